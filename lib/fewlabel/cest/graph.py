@@ -1,0 +1,49 @@
+"""The similarity graph of a batch, its reliable sub-graph, and the contrastive term (eq. 10, 12 and 13).
+
+A graph is two boolean matrices (n, n): entry (i, j) says that node i holds an edge to node j.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Graph(NamedTuple):
+    positive: Tensor
+    negative: Tensor
+
+
+def similarity_graph(labels: Tensor) -> Graph:
+    """The graph G of eq. 10: two different texts share a positive edge if their pseudo-labels agree."""
+    same = labels[:, None] == labels[None, :]
+    return Graph(same & ~torch.eye(len(labels), dtype=torch.bool, device=labels.device), ~same)
+
+
+def edge_reliability(reliability: Tensor) -> Tensor:
+    """Eq. 12: the mean of the two nodes' reliabilities, (n,) to (n, n)."""
+    return (reliability[:, None] + reliability[None, :]) / 2
+
+
+def reliable_subgraph(graph: Graph, reliability: Tensor, k: int) -> Graph:
+    """The graph G' of eq. 13: each node keeps its k most reliable edges of each sign, or as many as it has."""
+    score = edge_reliability(reliability)
+
+    def most_reliable(edges: Tensor) -> Tensor:
+        best = score.masked_fill(~edges, -torch.inf).topk(min(k, len(edges)), dim=1).indices
+        return torch.zeros_like(edges).scatter(1, best, True) & edges
+
+    return Graph(most_reliable(graph.positive), most_reliable(graph.negative))
+
+
+def contrastive(h: Tensor, graph: Graph, margin: float) -> Tensor:
+    """Eq. 10 and 13: R pulls the ends of a positive edge together, and pushes those of a negative one `margin` apart.
+
+    `h` is (n, width). The squared distance is averaged over dimensions and R over edges, the scale that the
+    paper's lambda belongs to.
+    """
+    squared = (h[:, None] - h[None, :]).square().mean(-1)
+    distance = squared.clamp(min=1e-12).sqrt()  # the root has no gradient at 0
+    positive, negative = (edges.to(h.device) for edges in graph)
+    total = (squared * positive).sum() + ((margin - distance).relu().square() * negative).sum()
+    return total / (positive.sum() + negative.sum()).clamp(min=1)

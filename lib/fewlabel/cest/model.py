@@ -1,0 +1,71 @@
+"""The classifier: the trainable top of an encoder, if it has one, and a small head."""
+
+from typing import Protocol, Self
+
+import torch
+from torch import Tensor, nn
+
+from fewlabel.cest.settings import Settings
+from fewlabel.runtime.dropout import Dropout
+
+
+class Inputs(Protocol):
+    """Rows that the model reads: a tensor of vectors (n, width), or the `Sequences` that its `body` takes."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, rows: Tensor, /) -> Self: ...
+
+
+class Centre(nn.Module):
+    """Subtracts the pool's mean vector and scales to a mean square of 1.
+
+    A sentence encoder's vectors crowd into a narrow cone; most of their length says nothing about the text.
+    """
+
+    mean: Tensor
+
+    def __init__(self, mean: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("mean", mean)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return nn.functional.normalize(vectors - self.mean, dim=-1) * len(self.mean) ** 0.5
+
+
+class Head(nn.Module):
+    """A vector to the features h, an unnormalised linear layer, and h to the logits."""
+
+    def __init__(self, width: int, classes: int, settings: Settings) -> None:
+        super().__init__()
+        self.classes = classes
+        self.features = nn.Sequential(Dropout(settings.input_dropout), nn.Linear(width, settings.hidden))
+        self.classifier = nn.Sequential(Dropout(settings.hidden_dropout), nn.Linear(settings.hidden, classes))
+
+    def forward(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        h = self.features(vectors)
+        return self.classifier(h), h
+
+
+class TextModel(nn.Module):
+    """Inputs to (logits, h). With no `body`, the inputs are the vectors that the head reads."""
+
+    def __init__(self, head: Head, body: nn.Module | None = None) -> None:
+        super().__init__()
+        self.head, self.body = head, body
+
+    def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        vectors = inputs if self.body is None else self.body(inputs)
+        return self.head(vectors.to(next(self.head.parameters()).device))
+
+    @torch.no_grad()
+    def vectors(self, inputs: Inputs) -> Tensor:
+        """What the head reads, with dropout off."""
+        body = nn.Identity() if self.body is None else self.body.eval()
+        return torch.cat([body(inputs[rows]).cpu() for rows in torch.arange(len(inputs)).split(32)])
+
+    @torch.no_grad()
+    def read(self, inputs: Inputs, dropout: bool = False) -> tuple[Tensor, Tensor]:
+        """Logits (n, C) and h (n, hidden) of any number of inputs, on the CPU."""
+        self.train(dropout)
+        outputs = [self(inputs[rows]) for rows in torch.arange(len(inputs)).split(256 if self.body is None else 32)]
+        return torch.cat([logits for logits, _ in outputs]).cpu(), torch.cat([h for _, h in outputs]).cpu()

@@ -1,0 +1,31 @@
+"""Further masked-language-model training on the unlabelled pool, which the authors do before self-training."""
+
+from itertools import islice
+from typing import Any
+
+import torch
+
+from fewlabel.runtime.batching import batches
+
+
+def pretrain(model: Any, tokenizer: Any, token_ids: list[torch.Tensor], steps: int, batch_size: int) -> list[float]:
+    """Train a `...ForMaskedLM` model in place, with BERT's 15% masking. Returns each step's loss."""
+    from transformers import DataCollatorForLanguageModeling, get_linear_schedule_with_warmup
+
+    mask = DataCollatorForLanguageModeling(tokenizer, mlm_probability=0.15)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=5e-5, fused=True)
+    schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
+    model.train()
+    losses = []
+    for rows in islice(batches(len(token_ids), batch_size), steps):
+        batch = mask([{"input_ids": token_ids[row].tolist()} for row in rows.tolist()])
+        if (batch["labels"] == -100).all():  # by chance nothing was masked, and the loss would be 0 / 0
+            continue
+        loss = model(**{name: values.to(model.device) for name, values in batch.items()}).loss
+        optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        schedule.step()
+        losses.append(loss.item())
+    return losses

@@ -1,0 +1,1 @@
+"""Benchmark sets, where they come from, and their seeded splits."""

@@ -1,0 +1,111 @@
+"""Fetching a data set from its official source into the cache."""
+
+import shutil
+import tempfile
+import urllib.request
+from pathlib import Path
+
+import pandas as pd
+
+from fewlabel.data.sources import SOURCES, TEXT, chosen_folder, folder_of
+from fewlabel.data.splits import fixed_sample, shuffled
+from fewlabel.errors import FewlabelError, first_line
+from fewlabel.runtime.cache import lock
+
+TIMEOUT = 20  # seconds of silence before a host counts as unreachable
+GITHUB = "https://raw.githubusercontent.com"
+AMAZON = "hsqmlzno1/HATN/23facdb09a5ec0f29e9f69c5733e7ac7977b2211/raw_data/electronics"
+BANKING = "PolyAI-LDN/task-specific-datasets/master/banking_data"
+HUB = {  # repository, and the path of a split's file in it
+    "ag_news": ("fancyzhx/ag_news", "data/{}-00000-of-00001.parquet"),
+    "dbpedia_14": ("fancyzhx/dbpedia_14", "dbpedia_14/{}-00000-of-00001.parquet"),
+    "imdb": ("stanfordnlp/imdb", "plain_text/{}-00000-of-00001.parquet"),
+    "sst2": ("SetFit/sst2", "{}.jsonl"),
+}
+CLASSES = {
+    "ag_news": "World Sports Business Sci/Tech",
+    "dbpedia_14": "Company EducationalInstitution Artist Athlete OfficeHolder MeanOfTransportation Building "
+    "NaturalPlace Village Animal Plant Album Film WrittenWork",
+}
+TORCHVISION = {"mnist": "MNIST", "fashion_mnist": "FashionMNIST", "cifar10": "CIFAR10"}
+
+
+def download(name: str) -> None:
+    """Fill the set's folder, which appears whole or not at all."""
+    folder = folder_of(name)
+    if chosen_folder():
+        raise FewlabelError(
+            f"The data set {name} is missing: there is no folder {folder}. Put it there (docs/data.md gives the "
+            "layout), or unset FEWLABEL_DATA to download it."
+        )
+    with lock(folder), tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
+        if folder.is_dir():  # another process has just fetched it
+            return
+        target = Path(scratch, folder.name)
+        target.mkdir()
+        try:
+            (_texts if name in TEXT else _images)(name, target)
+        except Exception as error:  # each client has errors of its own, and all mean the same here
+            raise FewlabelError(
+                f"Cannot download {name} ({first_line(error)}). Check your connection, or put the set in "
+                f"$FEWLABEL_DATA/{SOURCES[name].folder}; docs/data.md gives the layout."
+            ) from error
+        target.rename(folder)
+
+
+def _fetch(url: str, target: Path) -> Path:
+    with urllib.request.urlopen(url, timeout=TIMEOUT) as response, target.open("wb") as file:
+        shutil.copyfileobj(response, file)
+        if response.length:
+            raise OSError(f"the transfer of {url} broke off")
+    return target
+
+
+def _from_hub(name: str, split: str, scratch: Path) -> pd.DataFrame:
+    from huggingface_hub import hf_hub_url
+
+    repository, pattern = HUB[name]
+    file = _fetch(hf_hub_url(repository, pattern.format(split), repo_type="dataset"), scratch)
+    rows = pd.read_json(file, lines=True) if pattern.endswith("jsonl") else pd.read_parquet(file)
+    if "content" in rows:
+        rows["text"] = rows["title"].str.strip() + " " + rows["content"].str.strip()
+    return rows
+
+
+def _texts(name: str, folder: Path) -> None:
+    scratch, classes = folder.with_name("download"), CLASSES.get(name, "negative positive").split()
+    if name in HUB:
+        train, test = (_from_hub(name, split, scratch) for split in ("train", "test"))
+    elif name == "banking77":
+        train, test = (pd.read_csv(_fetch(f"{GITHUB}/{BANKING}/{split}.csv", scratch)) for split in ("train", "test"))
+        classes = sorted(set(train["category"]))
+        train, test = (rows.assign(label=rows["category"].map(classes.index)) for rows in (train, test))
+    else:  # two files of reviews, one a line, with no official split
+        files = [_fetch(f"{GITHUB}/{AMAZON}/review_{mood}", scratch).read_text("utf-8", "replace") for mood in classes]
+        lines = [(line.strip(), label) for label, file in enumerate(files) for line in file.split("\n") if line.strip()]
+        rows = pd.DataFrame(lines, columns=["text", "label"]).drop_duplicates("text")
+        rows = rows.iloc[shuffled(len(rows), seed=0)]
+        train, test = rows[len(rows) // 3 :], rows[: len(rows) // 3]
+
+    def letters(rows: pd.DataFrame) -> pd.Series:
+        return rows["text"].str.lower().str.replace(r"[\W_]+", "", regex=True)
+
+    in_train = letters(train)
+    train = train[~in_train.duplicated() & ~in_train.isin(letters(test))]  # no test text may be trained on
+    for split, rows in (("train", train), ("test", test)):
+        rows.iloc[fixed_sample(len(rows), 0)][["text", "label"]].to_parquet(folder / f"{split}.parquet", index=False)
+    (folder / "classes.txt").write_text("\n".join(classes) + "\n", encoding="utf-8")
+
+
+def _images(name: str, folder: Path) -> None:
+    import socket
+
+    import torchvision
+
+    before = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(TIMEOUT)  # torchvision has no limit of its own
+    try:
+        root = folder if name == "cifar10" else folder.parent  # it adds the folder's name for the other two
+        getattr(torchvision.datasets, TORCHVISION[name])(str(root), download=True)
+    finally:
+        socket.setdefaulttimeout(before)

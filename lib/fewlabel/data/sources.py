@@ -1,0 +1,115 @@
+"""Where each data set lies, what it is called, and the fingerprint of its content."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+
+from fewlabel.errors import FewlabelError
+from fewlabel.runtime.cache import Arrays, cached
+from fewlabel.runtime.files import cache_dir, digest, file_digest
+
+READER_VERSION = 1  # raise it when the same files would be read differently
+
+
+@dataclass(frozen=True)
+class Source:
+    title: str
+    folder: str = ""  # under the data folder; none for a set that comes in a pip package
+    published_as: str = ""  # the key of the paper's figures that stand beside ours, if not the set's own name
+
+
+TEXT = {
+    "ag_news": Source("AG News", "text/ag_news"),
+    "dbpedia_14": Source("DBpedia", "text/dbpedia_14"),
+    "imdb": Source("IMDB", "text/imdb"),
+    "amazon_electronics": Source("Amazon electronics (for Elec)", "text/amazon_electronics", "elec"),
+    "sst2": Source("SST-2", "text/sst2"),
+    "banking77": Source("Banking77", "text/banking77"),
+    "imdb_mini": Source("IMDB (mini)", published_as="imdb"),
+    "rotten_tomatoes": Source("Rotten Tomatoes"),
+}
+IMAGES = {
+    "mnist": Source("MNIST", "images/MNIST"),
+    "fashion_mnist": Source("Fashion-MNIST", "images/FashionMNIST"),
+    "cifar10": Source("CIFAR-10", "images/cifar10"),
+    "mnist_mini": Source("MNIST (mini)", published_as="mnist"),
+}
+SOURCES = TEXT | IMAGES
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Inputs are a list of texts, or a uint8 array (n, channels, height, width). Labels index `classes`."""
+
+    classes: list[str]
+    train: list[str] | np.ndarray
+    train_labels: np.ndarray
+    test: list[str] | np.ndarray
+    test_labels: np.ndarray
+
+
+def chosen_folder() -> Path | None:
+    """The folder that `FEWLABEL_DATA` names. Nothing is downloaded into it, or in its place."""
+    root = os.environ.get("FEWLABEL_DATA")
+    return Path(root).expanduser() if root else None
+
+
+def folder_of(name: str) -> Path:
+    """The set's folder: under `FEWLABEL_DATA` if that is set, and otherwise in the cache."""
+    return (chosen_folder() or cache_dir() / "data") / SOURCES[name].folder
+
+
+def is_here(name: str) -> bool:
+    """Whether the set can be read without a download."""
+    return not SOURCES[name].folder or folder_of(name).is_dir()
+
+
+def package_file(package: str, pattern: str) -> Path:
+    """A data file that a pip package ships, found without importing the package."""
+    try:
+        return next(Path(file.locate()) for file in metadata.files(package) or [] if file.match(pattern))
+    except (metadata.PackageNotFoundError, StopIteration) as error:
+        raise FewlabelError(f"The smoke profile reads its data from a package: pip install {package}") from error
+
+
+def damaged(path: Path, cause: str) -> FewlabelError:
+    """The error for a data file that is not there, or not what it should be."""
+    fault = f"is damaged ({cause})" if path.exists() else "is missing"
+    return FewlabelError(f"The data file {path} {fault}. Put a good copy there; docs/data.md gives the layout.")
+
+
+def _fetch(name: str) -> Path:
+    from fewlabel.data.download import download
+
+    if not is_here(name):
+        download(name)
+    return folder_of(name)
+
+
+def load(name: str) -> Dataset:
+    """The whole set, downloaded first if it is not here and `FEWLABEL_DATA` is not set."""
+    return _read(name, _fetch(name))
+
+
+@cache
+def _read(name: str, folder: Path) -> Dataset:
+    from fewlabel.data import images, text
+
+    return (text if name in TEXT else images).read(name, folder)
+
+
+def fingerprint(name: str) -> str:
+    """A hash of the set's content, however its files are compressed. It is remembered for files with these bytes."""
+
+    def compute() -> Arrays:
+        data = load(name)
+        return {"fingerprint": np.array(digest(data.train, data.train_labels, data.test, data.test_labels))}
+
+    if not SOURCES[name].folder:
+        return str(compute()["fingerprint"])
+    files = {file.name: file_digest(file) for file in _fetch(name).rglob("*") if file.is_file()}
+    return str(cached("fingerprints", digest(READER_VERSION, name, files), compute)["fingerprint"])

@@ -1,0 +1,175 @@
+"""A Hugging Face encoder, by name or folder: its tokens, its frozen states and its trainable top."""
+
+import json
+import re
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
+from safetensors import SafetensorError
+from torch import Tensor
+from tqdm import tqdm
+
+from fewlabel.encoders import onnx_int8
+from fewlabel.encoders.layers import Bottom, Sequences, Top, pool
+from fewlabel.encoders.settings import EncoderSettings, folder_revision
+from fewlabel.errors import FewlabelError, first_line
+from fewlabel.runtime.cache import Arrays, cached
+from fewlabel.runtime.devices import pick_device, threads
+from fewlabel.runtime.files import digest
+
+STATES_VERSION = 1  # raise it when the same settings would give other states
+CHUNK = 100  # texts in a cache file: the most that an interruption loses on each core
+PROBE = "A short sentence shows whether two ways through the model agree."
+
+
+class Encoder:
+    """Loads each part when it is first needed, so texts that are cached never load the weights."""
+
+    def __init__(self, settings: EncoderSettings) -> None:
+        self.settings = settings
+        self.config = self.load(transformers.AutoConfig)
+        self.depth: int = self.config.num_hidden_layers
+        trained = self.depth if settings.trainable_layers == "all" else int(settings.trainable_layers)
+        if trained > self.depth:
+            raise FewlabelError(
+                f"trainable_layers must be from 0 to {self.depth} for {settings.encoder}, or 'all'; got {trained}."
+            )
+        self.cut = self.depth - trained
+        self.revision = folder_revision(settings.encoder) or self._file("config.json").parent.name
+        self.pooling = self._stated_pooling() if settings.pooling == "auto" else settings.pooling
+        is_e5 = re.search(r"(^|[-_])e5([-_]|$)", Path(settings.encoder).name.lower())
+        self.prefix = settings.prefix if settings.prefix != "auto" else "query: " if is_e5 else ""
+        self.cpu_seconds = 0.0  # what the states handed out so far cost when they were computed
+        self._lock = threading.Lock()
+
+    def load(self, auto_class: Any, **options: Any) -> Any:
+        """`from_pretrained` from the disk if it can, and from the Hub if it must."""
+        transformers.logging.disable_progress_bar()
+        name = self.settings.encoder
+        for local in (True, False):
+            try:
+                loaded = auto_class.from_pretrained(name, local_files_only=local, **options)
+                if auto_class is transformers.AutoTokenizer and len(loaded) <= len(loaded.all_special_ids):
+                    raise OSError("it has no vocabulary")  # transformers would read every word as [UNK]
+                return loaded
+            except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+                cause = error
+        raise FewlabelError(
+            f"Cannot load the encoder {name!r} ({first_line(cause)}). Check its name and your connection to "
+            "huggingface.co, or give a folder that holds the model."
+        ) from cause
+
+    def _file(self, name: str) -> Path:
+        if Path(self.settings.encoder).is_dir():
+            return Path(self.settings.encoder, name)
+        try:
+            return Path(hf_hub_download(self.settings.encoder, name, local_files_only=True))
+        except EntryNotFoundError:
+            return Path(hf_hub_download(self.settings.encoder, name))
+
+    def _stated_pooling(self) -> str:
+        """What a sentence-transformers model states, in its old or its new config format."""
+        try:
+            stated = json.loads(self._file("1_Pooling/config.json").read_text())
+        except (FileNotFoundError, EntryNotFoundError, HfHubHTTPError):
+            return "mean"
+        return (
+            "cls" if stated.get("pooling_mode_cls_token") or stated.get("pooling_mode") in ("cls", ["cls"]) else "mean"
+        )
+
+    def model(self, auto_class: Any = transformers.AutoModel) -> Any:
+        """A fresh copy of the pre-trained weights, in float32."""
+        level = transformers.logging.get_verbosity()
+        transformers.logging.set_verbosity_error()  # it would list the checkpoint's unused heads
+        try:
+            return self.load(auto_class, dtype=torch.float32)
+        finally:
+            transformers.logging.set_verbosity(level)
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return self.load(transformers.AutoTokenizer)
+
+    def tokens(self, texts: Sequence[str]) -> Sequences:
+        """Token ids. A long text loses its middle, since a review tends to end with its verdict."""
+        positions = getattr(self.config, "max_position_embeddings", self.settings.max_tokens)
+        limit = min(self.settings.max_tokens, self.tokenizer.model_max_length, positions)
+        start = limit // 3
+        rows = self.tokenizer([self.prefix + text for text in texts], verbose=False)["input_ids"]
+        return Sequences([torch.tensor(r if len(r) <= limit else r[:start] + r[start - limit :]) for r in rows])
+
+    @cached_property
+    def _bottom(self) -> Callable[[np.ndarray], np.ndarray]:
+        if self.settings.backend == "onnx-int8":
+            key = digest(STATES_VERSION, self.revision, self.cut)
+            probe = self.tokens([PROBE]).items[0][None].numpy()
+            return onnx_int8.load(key, lambda: Bottom(self.model(), self.cut), probe)
+        device = pick_device()
+        bottom = Bottom(self.model(), self.cut).to(device).requires_grad_(False)
+        return lambda input_ids: bottom(torch.from_numpy(input_ids).to(device)).cpu().numpy()
+
+    def _encode(self, texts: Sequence[str]) -> Arrays:
+        """One text at a time: nothing is padded, and no text's 8-bit scale depends on its neighbours."""
+        with self._lock:
+            bottom, tokens = self._bottom, self.tokens(texts)
+        states = [torch.from_numpy(bottom(ids[None].numpy())) for ids in tokens.items]
+        if self.cut == self.depth:
+            rows = [pool(each, torch.ones(each.shape[:2]), self.pooling) for each in states]
+        else:
+            rows = [each[0] for each in states]
+        return {"states": torch.cat(rows).numpy(), "lengths": np.array([len(ids) for ids in tokens.items])}
+
+    def states(self, texts: Sequence[str], *, jobs: int = 1, cache: bool = True, title: str = "") -> Tensor | Sequences:
+        """What the trainable part reads: pooled vectors (n, width) if every layer is frozen, token ids if
+        none is, and otherwise each token's state below the cut. A `title` shows a progress bar."""
+        if self.cut == 0:
+            return self.tokens(texts)
+        what = [STATES_VERSION, self.revision, self.settings.backend, self.cut, self.settings.max_tokens]
+
+        def chunk(start: int) -> Arrays:
+            part = list(texts[start : start + CHUNK])
+            if not cache:
+                return self._encode(part)
+            return cached("states", digest(what, self.pooling, self.prefix, part), lambda: self._encode(part))
+
+        chunks = []
+        workers = ThreadPoolExecutor(jobs)
+        with threads(1), tqdm(total=len(texts), desc=title, unit="text", disable=not title, delay=1) as bar:
+            try:
+                for done in workers.map(chunk, range(0, len(texts), CHUNK)):
+                    chunks.append(done)
+                    bar.update(len(done["lengths"]))
+            finally:
+                workers.shutdown(wait=False, cancel_futures=True)
+        self.cpu_seconds += sum(float(each.get("cpu_seconds", 0)) for each in chunks)
+        states = torch.from_numpy(np.concatenate([each["states"] for each in chunks]))
+        if self.cut == self.depth:
+            return states
+        return Sequences(list(states.split([int(n) for each in chunks for n in each["lengths"]])))
+
+    def top(self, model: Any = None) -> Top | None:
+        """The trainable layers of `model` (default: the pre-trained weights), or None if all are frozen."""
+        if self.cut == self.depth:
+            return None
+        model = (self.model() if model is None else model).eval()
+        if self.cut == 0:
+            return Top(model, 0, self.pooling)
+        with torch.no_grad():  # some architectures pass more than the states from layer to layer
+            ids = self.tokens([PROBE]).items[0][None]
+            expected = pool(model(input_ids=ids).last_hidden_state, torch.ones(ids.shape), self.pooling)
+            below = Sequences(list(Bottom(model, self.cut)(ids)))
+            top = Top(model, self.cut, self.pooling)
+            if not torch.allclose(top(below), expected, atol=1e-3):
+                raise FewlabelError(
+                    f"{self.settings.encoder} gives other outputs when cut in two. Set trainable_layers to 0 or 'all'."
+                )
+        return top

@@ -1,0 +1,92 @@
+"""Cutting a transformer between two of its layers, whatever its architecture."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from fewlabel.errors import FewlabelError
+
+
+@dataclass
+class Sequences:
+    """Texts of uneven length, indexed like a tensor: token ids (length,) or states (length, width) of each."""
+
+    items: list[Tensor]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, rows: Tensor) -> "Sequences":
+        return Sequences([self.items[row] for row in rows.tolist()])
+
+    def padded(self, device: torch.device, fill: float = 0) -> tuple[Tensor, Tensor]:
+        """The items as one tensor, and the mask (n, longest) of real tokens."""
+        lengths = torch.tensor([len(item) for item in self.items])
+        mask = torch.arange(int(lengths.max())) < lengths[:, None]
+        return pad_sequence(self.items, batch_first=True, padding_value=fill).to(device), mask.to(device)
+
+
+def pool(states: Tensor, mask: Tensor, pooling: str) -> Tensor:
+    """One vector a text from `states` (n, length, width): the first token's, or the mean of the real tokens'."""
+    if pooling == "cls":
+        return states[:, 0]
+    return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+
+
+def layer_stack(model: Any) -> nn.ModuleList:
+    """The list that holds a model's transformer layers."""
+    for module in model.modules():
+        if isinstance(module, nn.ModuleList) and len(module) == model.config.num_hidden_layers:
+            return module
+    raise FewlabelError(
+        f"A {model.config.model_type} model has no separate layers to cut between. Set trainable_layers to 0 or 'all'."
+    )
+
+
+class Bottom(nn.Module):
+    """The frozen part: the token ids (1, length) of one text to the states that enter layer `cut`."""
+
+    def __init__(self, model: Any, cut: int) -> None:
+        super().__init__()
+        self.model, self.cut = model.eval(), cut
+
+    def forward(self, input_ids: Tensor) -> Tensor:
+        if self.cut == self.model.config.num_hidden_layers:
+            return self.model(input_ids=input_ids).last_hidden_state
+        return self.model(input_ids=input_ids, output_hidden_states=True).hidden_states[self.cut]
+
+
+class Top(nn.Module):
+    """The trainable part: `Sequences` to pooled vectors. It takes `model` over, and drops its layers below `cut`.
+
+    The model still builds its own masks and position terms, from blank token ids. A hook then swaps the cached
+    states in at the first layer that is left, so nothing here depends on the architecture.
+    """
+
+    def __init__(self, model: Any, cut: int, pooling: str) -> None:
+        super().__init__()
+        self.model, self.cut, self.pooling = model, cut, pooling
+        self.states: Tensor | None = None
+        if cut:
+            layers = layer_stack(model)
+            del layers[:cut]
+            model.get_input_embeddings().requires_grad_(False)
+            layers[0].register_forward_pre_hook(self._swap_in_states, with_kwargs=True)
+
+    def _swap_in_states(self, _: nn.Module, args: tuple, kwargs: dict) -> tuple[tuple, dict]:
+        if args:
+            return (self.states, *args[1:]), kwargs
+        return args, {**kwargs, "hidden_states" if "hidden_states" in kwargs else "x": self.states}
+
+    def forward(self, texts: Sequences) -> Tensor:
+        if self.cut:
+            self.states, mask = texts.padded(self.model.device)
+            input_ids = torch.zeros_like(mask, dtype=torch.long)
+        else:
+            input_ids, mask = texts.padded(self.model.device, self.model.config.pad_token_id or 0)
+        states = self.model(input_ids=input_ids, attention_mask=mask.long()).last_hidden_state
+        self.states = None
+        return pool(states, mask, self.pooling)

@@ -1,0 +1,33 @@
+"""Which encoder reads the texts, and how much of it is trained."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fewlabel.errors import FewlabelError, check_number
+from fewlabel.runtime.files import digest, file_digest
+from fewlabel.settings import Checked, choice, number
+
+
+@dataclass(frozen=True)
+class EncoderSettings(Checked):
+    encoder: str = "intfloat/e5-base-v2"  # a name on the Hugging Face Hub, or a folder
+    backend: str = choice("onnx-int8", "torch")  # what runs the frozen layers
+    trainable_layers: int | str = 0  # counted from the top; "all" trains the embeddings too
+    max_tokens: int = number(192, 8)  # a longer text keeps its first third and last two thirds of this
+    pooling: str = choice("auto", "mean", "cls")  # "auto": what the model states, or else the mean
+    prefix: str = "auto"  # put before each text; "auto": "query: " for e5 models, or else nothing
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.trainable_layers != "all":
+            check_number("trainable_layers, unless 'all',", self.trainable_layers, 0, whole=True)
+        for name in ("encoder", "prefix"):
+            if not isinstance(getattr(self, name), str):
+                raise FewlabelError(f"{name} must be text; got {getattr(self, name)!r}.")
+
+
+def folder_revision(encoder: str) -> str | None:
+    """A hash of the files of an encoder that is a folder, so that new weights there outdate its records."""
+    if not Path(encoder).is_dir():
+        return None
+    return digest([file_digest(file) for file in sorted(Path(encoder).iterdir()) if file.is_file()])

@@ -1,0 +1,35 @@
+"""The error that fewlabel raises for bad input, and the checks that raise it."""
+
+import difflib
+import math
+from collections.abc import Iterable
+from numbers import Integral, Real
+
+
+class FewlabelError(ValueError):
+    """A fault that the user can mend. Its message names the cause and the remedy."""
+
+
+def check_choice(what: str, value: object, choices: Iterable[object]) -> None:
+    """Refuse a value that is not among `choices`, and suggest the nearest one."""
+    choices = list(choices)
+    if value not in choices:
+        names = [str(choice) for choice in choices]
+        near = difflib.get_close_matches(str(value), names, n=1)
+        hint = f" Did you mean {near[0]!r}?" if near else ""
+        raise FewlabelError(f"Unknown {what} {value!r}.{hint} Choose from: {', '.join(names)}.")
+
+
+def check_number(name: str, value: object, low: float, high: float = math.inf, *, whole: bool = False) -> None:
+    """Refuse anything but a finite number from `low` to `high`, both included."""
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not (is_number and math.isfinite(value) and low <= value <= high):  # type: ignore[arg-type, operator]
+        kind = "a whole number" if whole else "a number"
+        span = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise FewlabelError(f"{name} must be {kind} {span}; got {value!r}.")
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, cut to what fits in a one-line message."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:200] if lines else type(error).__name__

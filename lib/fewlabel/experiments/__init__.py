@@ -1,0 +1,1 @@
+"""Profile -> run specifications -> sweep -> run records."""

@@ -1,0 +1,82 @@
+"""Finding the notebooks, asking each which runs it needs, and running it with papermill."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from fewlabel.errors import FewlabelError, check_choice
+
+
+@dataclass(frozen=True)
+class Notebook:
+    """Its cell tagged `parameters` holds its defaults, and its cell tagged `runs` sets `needs`, a list of runs."""
+
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    @cached_property
+    def _cells(self) -> list[dict[str, Any]]:
+        try:
+            return json.loads(self.path.read_text(encoding="utf-8"))["cells"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise FewlabelError(f"{self.path} is not a notebook any more. Restore it with git checkout.") from error
+
+    def _run_cells(self, tag: str, names: dict[str, Any]) -> dict[str, Any]:
+        for cell in self._cells:
+            if tag in cell["metadata"].get("tags", []):
+                exec(compile("".join(cell["source"]), str(self.path), "exec"), names)
+        return {name: value for name, value in names.items() if name != "__builtins__"}
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        return self._run_cells("parameters", {})
+
+    def needs(self, parameters: dict[str, Any]) -> list[Any]:
+        """The runs that it will ask for, so that one sweep can train those of all notebooks."""
+        return self._run_cells("runs", self.defaults | parameters).get("needs", [])
+
+    def execute(self, parameters: dict[str, Any], page: Path) -> None:
+        """Run it from top to bottom in its own folder, and save it as the web page `page`."""
+        import yaml
+
+        from fewlabel.report.pages import write_page
+
+        with tempfile.TemporaryDirectory() as scratch:
+            executed = Path(scratch, self.path.name)
+            command = [sys.executable, "-m", "papermill", str(self.path), str(executed), "-k", "python3"]
+            command += ["--cwd", str(self.path.parent), "--no-progress-bar", "--no-request-save-on-cell-execute"]
+            # Without the first of these, a kernel of the user's that is also called python3 would be picked.
+            environment = os.environ | {"JUPYTER_PREFER_ENV_PATH": "1", "OMP_NUM_THREADS": "1"}
+            environment.pop("MPLBACKEND", None)
+            done = subprocess.run(
+                [*command, "-y", yaml.safe_dump(parameters)], env=environment, capture_output=True, text=True
+            )
+            if done.returncode:
+                lines = re.sub(r"\x1b\[[0-9;]*m", "", done.stderr).strip().splitlines()
+                raise FewlabelError(lines[-1].removeprefix("FewlabelError: ") if lines else "Its process was killed.")
+            write_page(executed, page, self.path)
+
+
+def find(folder: Path, only: list[str]) -> list[Notebook]:
+    """All notebooks, or those that `only` names by their folder, their name, or whole words of their name."""
+    found = [Notebook(path) for path in sorted(folder.rglob("*.ipynb")) if ".ipynb_checkpoints" not in path.parts]
+
+    def matches(word: str) -> list[Notebook]:
+        word = Path(word).stem
+        exact = [each for each in found if word in (each.name, each.path.parent.name)]
+        if not (chosen := exact or [each for each in found if f"_{word}_" in f"_{each.name}_"]):
+            check_choice("notebook", word, [each.name for each in found])
+        return chosen
+
+    wanted = {each for word in only for each in matches(word)}
+    return [each for each in found if each in wanted or not only]

@@ -1,0 +1,174 @@
+"""One code path, three sizes. A profile lists what it changes in the settings' defaults, which are `laptop`'s."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+Changes = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ImagePlan:
+    """How one image set is run."""
+
+    seeds: int
+    tuning_seeds: int
+    shared: Changes  # by both methods and all scenarios
+    rates: tuple[tuple[str, float], ...]  # the optimisers and learning rates that are tried on the validation split
+    a: dict[str, tuple[float, float]]  # by method: for a pure pool, and for a dirty one
+    beta: tuple[float, float] = (1, 1)  # for pixels, and for VAE codes
+    by_method: dict[str, Changes] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Profile:
+    text_sets: tuple[str, ...]
+    text_seeds: int
+    curve_seeds: int  # for CEST's Figures 4 and 5, which need many runs a seed
+    tuning_seeds: int
+    text: Changes
+    label_counts: tuple[int, ...]  # CEST's Figure 5
+    other_encoders: tuple[str, ...]  # compared with the profile's own on the pool's hidden labels
+    top_layers: Changes  # the budget of the comparison between a frozen encoder and trained top layers
+    images: dict[str, ImagePlan]
+    sweep_set: str  # the set of paper 2's Figure 5,
+    sweep_seeds: int
+    sweep_a: tuple[float, ...] = (1, 10, 50, 100)
+    confound_set: str = "mnist"
+    a_grid: dict[str, tuple[float, ...]] = field(
+        default_factory=lambda: {"pseudo_label": (0.3, 1, 3), "mean_teacher": (1, 10, 50)}
+    )
+    beta_grid: tuple[float, ...] = (1, 3, 10)
+
+
+PAPER_SETS = ("ag_news", "dbpedia_14", "imdb", "amazon_electronics", "sst2")
+RATES_A = (("sgd", 0.03), ("sgd", 0.1), ("adam", 1e-3))
+RATES_B = (("rmsprop", 1e-4), ("rmsprop", 1e-3), ("adam", 1e-3), ("adam", 3e-3))
+TOP_LAYERS = {
+    **{"warmup_steps": 100, "teacher_steps": 8, "teacher_epochs": 0, "teacher_lr": 0.03, "encoder_lr": 3e-5},
+    **{"iterations": 2, "scored": 384, "selected_share": 0.75, "passes": 3, "student_epochs": 1},
+}
+
+SMOKE = Profile(
+    text_sets=("imdb_mini", "rotten_tomatoes"),
+    text_seeds=2,
+    curve_seeds=2,
+    tuning_seeds=1,
+    text={
+        **{"encoder": "intfloat/e5-small-v2", "backend": "torch", "max_tokens": 32, "pool_size": 200, "test_size": 100},
+        **{"teacher_steps": 40, "iterations": 3, "passes": 4},
+    },
+    label_counts=(3, 10, 30),
+    other_encoders=(),
+    top_layers=TOP_LAYERS | {"warmup_steps": 40, "teacher_steps": 2, "iterations": 1, "scored": 32, "passes": 2},
+    images={
+        "mnist_mini": ImagePlan(
+            seeds=5,
+            tuning_seeds=1,
+            shared={
+                **{"width": 0.25, "validation_images": 500, "vae_steps": 150, "optimizer": "adam", "lr": 5e-3},
+                **{"epochs": 6, "steps_per_epoch": 8, "ramp_start": 2, "ramp_end": 4, "eta": 0.8},
+            },
+            rates=(("adam", 1e-3), ("adam", 5e-3)),
+            a={"pseudo_label": (1, 1), "mean_teacher": (1, 1)},
+        )
+    },
+    sweep_set="mnist_mini",
+    sweep_seeds=2,
+    sweep_a=(1, 10),
+    confound_set="mnist_mini",
+    a_grid={"pseudo_label": (0.3, 1), "mean_teacher": (1, 10)},
+    beta_grid=(1, 3),
+)
+
+# The optimisers, a and beta below are the winners of `novel_tuning`, which a test holds them to.
+LAPTOP = Profile(
+    text_sets=PAPER_SETS,
+    text_seeds=10,
+    curve_seeds=5,
+    tuning_seeds=3,
+    text={},
+    label_counts=(3, 5, 10, 30, 50),
+    other_encoders=("intfloat/e5-small-v2",),
+    top_layers=TOP_LAYERS,
+    images={
+        "mnist": ImagePlan(
+            10,
+            2,
+            {"labels": 50, "optimizer": "sgd", "lr": 0.03},
+            RATES_A,
+            a={"pseudo_label": (1, 1), "mean_teacher": (1, 1)},
+        ),
+        "fashion_mnist": ImagePlan(
+            10,
+            2,
+            {"labels": 100, "optimizer": "adam", "lr": 1e-3},
+            RATES_A,
+            a={"pseudo_label": (1, 1), "mean_teacher": (1, 1)},
+        ),
+        "cifar10": ImagePlan(
+            5,
+            1,
+            {"labels": 3000, "width": 0.5, "optimizer": "adam", "lr": 3e-3, "vae_steps": 800},
+            RATES_B,
+            a={"pseudo_label": (1, 1), "mean_teacher": (1, 1)},
+        ),
+    },
+    sweep_set="cifar10",
+    sweep_seeds=3,
+)
+
+_AUTHORS = {"epochs": 50, "steps_per_epoch": 0, "pool_images": 0, "vae_steps": 25_000, "ramp_start": 2, "ramp_end": 30}
+PAPER = Profile(
+    text_sets=PAPER_SETS,
+    text_seeds=3,
+    curve_seeds=3,
+    tuning_seeds=1,
+    text={
+        **{"encoder": "google-bert/bert-base-uncased", "backend": "torch", "trainable_layers": "all"},
+        **{"pooling": "cls", "centre": False, "max_tokens": 256, "mlm_steps": 10_000},
+        **{"pool_size": 0, "test_size": 0, "validation_per_class": 30},
+        **{"encoder_dropout": 0.3, "input_dropout": 0.5, "hidden_dropout": 0.5},
+        **{"head_optimizer": "adamw", "encoder_lr": 1e-5, "teacher_lr": 1e-3, "student_lr": 1e-5},
+        **{"teacher_steps": 500, "teacher_epochs": 3, "check_every": 63, "student_epochs": 3, "labelled_weight": 0},
+        **{"iterations": 30, "scored": 8000, "selected_share": 0.25, "passes": 30},
+        **{"tau": 10, "k": 2, "margin": 1, "lam": 0.75, "batch_size": 32},
+    },
+    label_counts=(5, 10, 20, 30, 50, 100),
+    other_encoders=(),
+    top_layers={"mlm_steps": 0},
+    images={
+        "mnist": ImagePlan(
+            seeds=50,
+            tuning_seeds=3,
+            shared=_AUTHORS | {"labels": 50, "optimizer": "sgd", "lr": 0.1, "gamma": 0.99},
+            rates=RATES_A,
+            a={"pseudo_label": (1, 1), "mean_teacher": (1, 1)},
+            by_method={
+                "mean_teacher": {"labelled_batch": 25, "unlabelled_batch": 75, "gamma": 1, "eta": 0.999, "ramp_end": 50}
+            },
+        ),
+        "fashion_mnist": ImagePlan(
+            seeds=50,
+            tuning_seeds=3,
+            shared=_AUTHORS | {"labels": 100, "optimizer": "sgd", "lr": 0.1, "gamma": 1},
+            rates=RATES_A,
+            a={"pseudo_label": (1, 1), "mean_teacher": (1, 1)},
+            by_method={"mean_teacher": {"eta": 0.99, "ramp_end": 10}},
+        ),
+        "cifar10": ImagePlan(
+            seeds=20,
+            tuning_seeds=3,
+            shared=_AUTHORS | {"labels": 3000, "optimizer": "rmsprop", "lr": 1e-4, "gamma": 0.99},
+            rates=RATES_B,
+            a={"pseudo_label": (1, 1), "mean_teacher": (50, 50)},
+            by_method={
+                "pseudo_label": {"ramp_start": 10, "ramp_end": 40},
+                "mean_teacher": {"eta": 0.999, "ramp_end": 10},
+            },
+        ),
+    },
+    sweep_set="cifar10",
+    sweep_seeds=20,
+)
+
+PROFILES = {"smoke": SMOKE, "laptop": LAPTOP, "paper": PAPER}

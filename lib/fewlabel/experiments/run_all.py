@@ -1,0 +1,181 @@
+"""`./run_all.sh`: train what has no record, then run each notebook."""
+
+import argparse
+import os
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fewlabel.errors import FewlabelError, check_choice, check_number
+from fewlabel.experiments.notebooks import Notebook, find
+from fewlabel.experiments.profiles import PROFILES
+
+if TYPE_CHECKING:
+    from fewlabel.experiments.records import Store
+    from fewlabel.experiments.runs import Run
+
+CHECKOUT = Path(__file__).resolve().parents[3]
+OWN_FLAG = ("profile", "results", "overrides")  # notebook parameters that are not set through -p
+
+
+def parser() -> argparse.ArgumentParser:
+    made = argparse.ArgumentParser(
+        prog="./run_all.sh",
+        description="Regenerate the tables and figures. Runs that have a record are reused.",
+        allow_abbrev=False,
+    )
+    add = made.add_argument
+    add("--profile", default="laptop", metavar="P", help="smoke, laptop (the default) or paper")
+    add(
+        "--only",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a notebook (cest_table2) or a folder (cest); repeatable",
+    )
+    add("--fresh", action="store_true", help="train every run again")
+    add(
+        "--results",
+        type=Path,
+        default=CHECKOUT / "results",
+        metavar="DIR",
+        help="write under DIR/P (default: results/P)",
+    )
+    add("--jobs", type=int, metavar="N", help="processes (default: one for each core, or for each GPU)")
+    add("--dry-run", action="store_true", help="list what would be trained and what reused, and stop")
+    add(
+        "-p",
+        "--parameter",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUE"),
+        help="set a notebook parameter (-p seeds 3) or a setting (-p tau 5); repeatable",
+    )
+    return made
+
+
+def _value(text: str) -> Any:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _parameters(options: argparse.Namespace, notebooks: list[Notebook]) -> dict[Notebook, dict[str, Any]]:
+    """What each notebook is given. papermill would only warn of a misspelt name, so names are checked here."""
+    from fewlabel.experiments.study import SETTING_NAMES
+
+    declared = {name for each in notebooks for name in each.defaults} - set(OWN_FLAG)
+    given = {name: _value(text) for name, text in options.parameter}
+    for name in given:
+        check_choice("parameter", name, sorted(declared | set(SETTING_NAMES)))
+    if "encoder" in given and Path(str(given["encoder"])).is_dir():  # the notebooks run in their own folders
+        given["encoder"] = str(Path(str(given["encoder"])).resolve())
+    return {
+        each: {
+            "profile": options.profile,
+            "results": os.path.relpath(options.results.resolve(), each.path.parent.resolve()),
+            "overrides": {
+                name: value for name, value in given.items() if name in SETTING_NAMES and name not in each.defaults
+            },
+        }
+        | {name: value for name, value in given.items() if name in each.defaults}
+        for each in notebooks
+    }
+
+
+def _needs(parameters: dict[Notebook, dict[str, Any]], failed: dict[str, str]) -> dict[Notebook, list["Run"]]:
+    needs = {}
+    for each, given in parameters.items():
+        try:
+            needs[each] = each.needs(given)
+        except Exception as error:  # a notebook's own code may raise anything
+            failed[each.name] = str(error) if isinstance(error, FewlabelError) else repr(error)
+    read = {name for runs in needs.values() for run in runs for name in run.settings}
+    unread = set.intersection(*(set(given["overrides"]) for given in parameters.values())) - read
+    if unread and not failed:
+        raise FewlabelError(f"No run of the chosen notebooks reads {', '.join(sorted(unread))}. Leave it out.")
+    return needs
+
+
+def _dry_run(needs: dict[Notebook, list["Run"]], store: "Store", options: argparse.Namespace) -> None:
+    from fewlabel.experiments.sweep import plan
+
+    found = plan([run for runs in needs.values() for run in runs], store, options.fresh, download=False)
+    reused = set(found.reused)
+    for each, runs in needs.items():
+        keys = {run.key for run in runs}
+        print(f"{each.name:28} {len(keys - reused):5} to train {len(keys & reused):5} to reuse")
+    print(f"{len(found.to_train) + len(found.failures)} runs would be trained, and {len(reused)} reused.")
+    for message in dict.fromkeys(found.failures.values()):
+        print(message)
+
+
+def run_all(options: argparse.Namespace, folder: Path) -> dict[str, str]:
+    """Returns why each failed notebook failed."""
+    check_choice("profile", options.profile, PROFILES)
+    if options.jobs is not None:
+        check_number("--jobs", options.jobs, 1, whole=True)
+    notebooks = find(folder, [name for names in options.only for name in names.split(",")])
+    for variable in ("FEWLABEL_DATA", "FEWLABEL_CACHE"):  # the notebooks run in their own folders
+        if os.environ.get(variable):
+            os.environ[variable] = str(Path(os.environ[variable]).expanduser().resolve())
+
+    from fewlabel.experiments.records import Store
+    from fewlabel.experiments.sweep import cores, sweep
+    from fewlabel.report.pages import write_index
+
+    failed: dict[str, str] = {}
+    store, parameters = Store(options.results / options.profile), _parameters(options, notebooks)
+    needs = _needs(parameters, failed)
+    if options.dry_run:
+        _dry_run(needs, store, options)
+        return failed
+    done = sweep([run for runs in needs.values() for run in runs], store, options.jobs, options.fresh)
+    lost = f", {len(done.failures)} failed" if done.failures else ""
+    print(f"Runs: {len(done.trained)} trained, {len(done.reused)} reused{lost}.", flush=True)
+
+    def draw(each: Notebook) -> None:
+        try:
+            if causes := dict.fromkeys(done.failures[run.key] for run in needs[each] if run.key in done.failures):
+                raise FewlabelError("\n  ".join(causes))
+            each.execute(parameters[each], store.folder / "pages" / f"{each.name}.html")
+        except FewlabelError as error:
+            failed[each.name] = str(error)
+        print(f"  {'FAILED' if each.name in failed else 'done':7}{each.name}\n", end="", flush=True)
+
+    workers = ThreadPoolExecutor(min(options.jobs or cores(), 8))
+    try:
+        list(workers.map(draw, needs))
+    finally:
+        workers.shutdown(cancel_futures=True)
+    if len(failed) < len(notebooks):
+        print(f"Open {write_index(store.folder)}")
+    return failed
+
+
+def main(arguments: list[str] | None = None, folder: Path = CHECKOUT / "notebooks") -> int:
+    options = parser().parse_args(arguments)
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    try:
+        failed = run_all(options, folder)
+    except (FewlabelError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("\nStopped. The finished runs are kept: run again, without --fresh, to go on.", file=sys.stderr)
+        return 130
+    for cause in dict.fromkeys(failed.values()):
+        print(
+            f"Failed: {', '.join(name for name in sorted(failed) if failed[name] == cause)}\n  {cause}", file=sys.stderr
+        )
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

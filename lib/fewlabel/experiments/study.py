@@ -1,0 +1,139 @@
+"""What a notebook uses to say which runs it needs, and to get their records as a table."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fewlabel.cest.settings import Settings as LoopSettings
+from fewlabel.data import sources
+from fewlabel.data.scenarios import SCENARIOS
+from fewlabel.encoders.settings import EncoderSettings
+from fewlabel.errors import FewlabelError, check_choice, check_number
+from fewlabel.experiments import image_runs, text_runs
+from fewlabel.experiments.profiles import PROFILES
+from fewlabel.experiments.records import Store
+from fewlabel.experiments.runs import Run
+from fewlabel.experiments.sweep import sweep
+from fewlabel.novel.settings import Settings as NovelSettings
+
+_KINDS = (text_runs.TextSettings, EncoderSettings, LoopSettings, image_runs.ImageSettings, NovelSettings)
+_STRUCTURAL = {"algorithm", "scenario", "all_labels", "classifier", "scored_on", "tsne"}  # these say what a row is
+SETTING_NAMES = sorted({each.name for kind in _KINDS for each in fields(kind)} - _STRUCTURAL)
+FIRST_TUNING_SEED = 100  # reported seeds count up from 0
+
+
+def as_list(what: str, names: str | Iterable[str]) -> list[str]:
+    """A list of names, from a list or from "a,b" as a command line gives it."""
+    if isinstance(names, str):
+        names = names.split(",")
+    if not isinstance(names, Iterable) or not (found := list(dict.fromkeys(str(name).strip() for name in names))):
+        raise FewlabelError(f"{what} must be one or more names, separated by commas; got {names!r}.")
+    return found
+
+
+class Study:
+    """A profile, with a notebook's parameters laid over it, and the folder of its records.
+
+    A run's settings are the defaults, then the profile, then `overrides`, then what the notebook itself varies.
+    """
+
+    def __init__(
+        self,
+        profile: str = "laptop",
+        results: str | Path = "results",
+        seeds: int | None = None,
+        datasets: str | list[str] | None = None,
+        overrides: Mapping[str, Any] | None = None,
+    ) -> None:
+        check_choice("profile", profile, PROFILES)
+        if seeds is not None:
+            check_number("seeds", seeds, 1, FIRST_TUNING_SEED, whole=True)
+        if not isinstance(overrides, Mapping | None):
+            raise FewlabelError(f"overrides must be a dict such as {{'tau': 5}}; got {overrides!r}.")
+        self.name, self.profile, self.seeds = profile, PROFILES[profile], seeds
+        self.datasets = None if datasets is None else as_list("datasets", datasets)
+        self.overrides = dict(overrides or {})
+        for setting in self.overrides:
+            check_choice("setting", setting, SETTING_NAMES)
+        self.store = Store(Path(results) / profile)
+
+    def _sets(self, default: Iterable[str], known: Iterable[str]) -> list[str]:
+        for name in self.datasets or ():
+            check_choice("data set", name, known)
+        return list(self.datasets or default)
+
+    def _seeds(self, count: int, tuning: bool) -> range:
+        first = FIRST_TUNING_SEED if tuning else 0
+        return range(first, first + (self.seeds or count))
+
+    def text_runs(
+        self,
+        methods: str | Iterable[str],
+        *,
+        name: str = "{}",
+        sets: Iterable[str] = (),
+        seeds: int = 0,
+        tuning: bool = False,
+        **changes: Any,
+    ) -> list[Run]:
+        """Paper 1's runs of `methods`, on each data set and seed. In `name`, {} stands for the method.
+
+        `sets` and `seeds` replace the profile's. `tuning` takes other seeds, and scores on the pool's hidden labels.
+        """
+        profile = self.profile
+        settings = profile.text | self.overrides | changes | ({"scored_on": "pool"} if tuning else {})
+        return [
+            replace(text_runs.specify(dataset, method, seed, settings), method=name.format(method))
+            for dataset in self._sets(sets or profile.text_sets, sources.TEXT)
+            for method in as_list("methods", methods)
+            for seed in self._seeds(seeds or (profile.tuning_seeds if tuning else profile.text_seeds), tuning)
+        ]
+
+    def image_sets(self, sets: Iterable[str] = ()) -> list[str]:
+        """The image sets to run: the notebook's `datasets`, or else `sets`, or else all of the profile's."""
+        return self._sets(sets or self.profile.images, self.profile.images)
+
+    def image_runs(
+        self,
+        algorithm: str,
+        scenarios: str | Iterable[str] = SCENARIOS,
+        *,
+        name: str = "{}",
+        on: Iterable[str] = (),
+        seeds: int = 0,
+        tuning: bool = False,
+        **changes: Any,
+    ) -> list[Run]:
+        """Paper 2's runs of one method in `scenarios`, on the sets `on` (default: `image_sets()`).
+
+        `tuning` takes other seeds, and scores on the validation split. The weighted scenarios keep the pure pool's a.
+        """
+        runs = []
+        for dataset in on or self.image_sets():
+            plan = self.profile.images[dataset]
+            for scenario in as_list("scenarios", scenarios):
+                check_choice("scenario", scenario, SCENARIOS)
+                method = "pseudo_label" if scenario == "exclude" else algorithm  # one baseline serves both tables
+                tuned = {"a": plan.a[method][scenario == "include_dirty"], "beta": plan.beta[scenario.endswith("vae")]}
+                settings = plan.shared | plan.by_method.get(method, {}) | tuned | self.overrides | changes
+                settings |= {"algorithm": method, "scenario": scenario, "scored_on": "validation" if tuning else "test"}
+                for seed in self._seeds(seeds or (plan.tuning_seeds if tuning else plan.seeds), tuning):
+                    runs.append(image_runs.specify(dataset, name.format(scenario), seed, settings))
+        return runs
+
+    def collect(self, runs: list[Run]) -> pd.DataFrame:
+        """One row a run, with its settings, facts, scores and history. Runs that have no record are trained first."""
+        done = sweep(runs, self.store)
+        if done.failures:
+            raise FewlabelError("\n".join(dict.fromkeys(done.failures.values())))
+        rows = []
+        for asked in runs:
+            run = done.bound[asked.key]
+            record = self.store.read(run) or {}
+            row = {**record["settings"], **record["facts"], "accuracy": float("nan"), **record["scores"]}
+            row |= {name: record[name] for name in ("dataset", "seed", "status", "cpu_seconds", "device", "history")}
+            rows.append(row | {"kind": run.kind, "method": asked.method, "run": run})
+        return pd.DataFrame(rows)

@@ -1,0 +1,122 @@
+"""Train every run that has no record, on all cores or GPUs."""
+
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import joblib
+import torch
+from tqdm import tqdm
+
+from fewlabel.data import sources
+from fewlabel.errors import FewlabelError
+from fewlabel.experiments.records import Store
+from fewlabel.experiments.runs import Run
+from fewlabel.experiments.worker import execute, follow_parent
+from fewlabel.runtime.devices import pick_device
+
+# Without these, glibc hands each step's large tensors back to the system, and faults them in again.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
+
+
+@dataclass
+class Plan:
+    """The runs that were asked for, under the keys that they had before they were bound to data."""
+
+    bound: dict[str, Run] = field(default_factory=dict)
+    to_train: list[str] = field(default_factory=list)
+    reused: list[str] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def trained(self) -> list[str]:
+        return [key for key in self.to_train if key not in self.failures]
+
+
+def plan(runs: list[Run], store: Store, fresh: bool = False, download: bool = True) -> Plan:
+    """Find each run's data and record. A data set that cannot be had fails only its own runs.
+
+    Data that is here decides the fingerprint. Without it, stored records serve if none is missing. Only then is
+    the set downloaded. Either way all runs of a set get one fingerprint, so no row of a table mixes two.
+    """
+    by_dataset: dict[str, dict[str, Run]] = defaultdict(dict)
+    for run in runs:
+        by_dataset[run.dataset].setdefault(run.key, run)
+    result = Plan()
+    for name, asked in by_dataset.items():
+        try:
+            bound = None if fresh or sources.is_here(name) else store.bind_to_records(list(asked.values()))
+            missing = [False] * len(asked)
+            if bound is None:
+                if not (download or sources.is_here(name)):
+                    raise FewlabelError(f"The data set {name} is not here, and would be needed.")
+                bound = store.bind_to_data(list(asked.values()))
+                missing = [fresh or store.read(run) is None for run in bound]
+        except FewlabelError as error:
+            result.failures |= dict.fromkeys(asked, str(error))
+            continue
+        for key, run, is_missing in zip(asked, bound, missing, strict=True):
+            result.bound[key] = run
+            (result.to_train if is_missing else result.reused).append(key)
+    return result
+
+
+def cores() -> int:
+    return joblib.cpu_count(only_physical_cores=True)
+
+
+def default_jobs() -> int:
+    """One process for each GPU, or for each core."""
+    device = pick_device()
+    if device.type == "cpu":
+        return cores()
+    return torch.cuda.device_count() if device.type == "cuda" and device.index is None else 1
+
+
+def sweep(runs: list[Run], store: Store, jobs: int | None = None, fresh: bool = False) -> Plan:
+    """Train what `plan` finds missing. Each record is written as its run ends, so a rerun goes on from there."""
+    result = plan(runs, store, fresh)
+    for key in result.to_train:
+        run = result.bound[key]
+        try:
+            run.code.prepare(run, jobs or cores())
+        except FewlabelError as error:
+            result.failures[key] = str(error)
+    costs = {key: result.bound[key].code.cost(result.bound[key]) for key in result.trained}
+    if not costs:
+        return result
+    queue = {key: result.bound[key] for key in sorted(costs, key=lambda key: -costs[key])}  # no long run comes last
+    layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
+    with tqdm(
+        desc=f"Run 0/{len(queue)}", total=sum(costs.values()), bar_format=layout, smoothing=0, mininterval=1
+    ) as bar:
+        try:
+            for key, failure in _on_this_machine(queue, store, jobs or default_jobs()):
+                if failure:
+                    result.failures[key] = failure
+                cost = costs.pop(key)
+                bar.set_description_str(f"Run {len(queue) - len(costs)}/{len(queue)}", refresh=False)
+                bar.update(min(cost, bar.total - bar.n))
+        except BrokenExecutor:
+            message = "A worker was killed, perhaps for lack of memory. Run again, with fewer --jobs if it recurs."
+            result.failures |= dict.fromkeys(costs, message)
+    return result
+
+
+def _task(key: str, run: Run, store: Store, slots: Path) -> tuple[str, str | None]:
+    return key, execute(run, store, slots)
+
+
+def _on_this_machine(queue: dict[str, Run], store: Store, jobs: int) -> Iterator[tuple[str, str | None]]:
+    for name, value in KEEP_FREED_MEMORY.items():
+        os.environ.setdefault(name, value)
+    with (
+        tempfile.TemporaryDirectory() as slots,
+        joblib.parallel_config("loky", inner_max_num_threads=1, initializer=follow_parent, initargs=(os.getpid(),)),
+    ):
+        parallel = joblib.Parallel(min(jobs, len(queue)), return_as="generator_unordered", batch_size=1)
+        yield from parallel(joblib.delayed(_task)(key, run, store, Path(slots)) for key, run in queue.items())

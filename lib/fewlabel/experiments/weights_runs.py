@@ -1,0 +1,52 @@
+"""A look inside paper 2's weights: one seed's distances in both spaces, and how well they find the novel images."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from fewlabel.data import sources
+from fewlabel.experiments import image_runs
+from fewlabel.experiments.runs import Outcome, Run
+
+SHOWN = 10  # of the heaviest images, and of the lightest
+SAMPLED = 500  # distances kept of known images, and of novel ones
+
+prepare = image_runs.prepare
+
+
+def specify(weighted: Run) -> Run:
+    """The inspection of the split and the VAE that a `with_weights_vae` run uses."""
+    read = ("labels", "pool_images", "validation_images", "vae_steps")
+    return replace(
+        weighted, kind="weights", method="weights", settings={name: weighted.settings[name] for name in read}
+    )
+
+
+def cost(run: Run) -> float:
+    return 3.0
+
+
+def train(run: Run, device: torch.device) -> Outcome:
+    from sklearn.metrics import roc_auc_score
+
+    data, split = sources.load(run.dataset), image_runs.split_of(run)
+    images, novel = np.asarray(data.train), np.arange(len(split.dirty)) >= len(split.pure)
+    scores, facts, arrays = {}, {"labelled": len(split.labelled), "unlabelled": len(novel)}, {}
+    for space in ("raw", "vae"):
+        distances = image_runs.distances_of(run, split, space, device).numpy()
+        order = np.argsort(distances, kind="stable")
+        ends = np.concatenate([order[:SHOWN], order[-SHOWN:]])
+        scores |= {
+            f"auroc_{space}": 100 * float(roc_auc_score(novel, distances)),
+            f"max_{space}": float(distances.max()),
+        }
+        arrays |= {
+            f"known_{space}": distances[~novel][:SAMPLED],  # the pool is in a random order
+            f"novel_{space}": distances[novel][-SAMPLED:],
+            f"ends_{space}": images[split.dirty[ends]],
+            f"ends_novel_{space}": novel[ends],
+        }
+    vae = image_runs.vae_of(run, device)
+    arrays |= {"originals": images[vae["shown"]], "reconstructions": vae["reconstructions"]}
+    return Outcome(scores, facts=facts, arrays=arrays if run.seed == 0 else {})

@@ -1,0 +1,4 @@
+"""Novel classes in semi-supervised learning (Peng, Koh, Riddle and Pfahringer, ACML 2019).
+
+Read `pseudo_label` and `mean_teacher` side by side, and then `weights`.
+"""

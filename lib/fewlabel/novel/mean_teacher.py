@@ -1,0 +1,53 @@
+"""Mean Teacher (Tarvainen and Valpola, 2017): an average of past weights sets the targets (eq. 3, and eq. 6)."""
+
+import copy
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from fewlabel.novel.settings import Settings
+from fewlabel.novel.training import Data, Trainer, epochs
+
+
+def gaussian_ramp(epoch: int, a: float, end: int) -> float:
+    """a(t) of section 3.2: a * exp(-5 (1 - t / T)^2) up to epoch T, and `a` from then on."""
+    return a if epoch >= end else a * math.exp(-5 * (1 - epoch / end) ** 2)
+
+
+def consistency_loss(student_logits: Tensor, teacher_logits: Tensor, weights: Tensor) -> Tensor:
+    """The second term of eq. 6, without a(t): half the mean of w * |f - f'|^2 over all m + m' examples."""
+    difference = student_logits.softmax(1) - teacher_logits.detach().softmax(1)
+    return (weights * difference.square().sum(1)).mean() / 2
+
+
+def ema_decay(step: int, eta: float) -> float:
+    """lambda(s) of section 3.2: a plain average of the models so far, until that is slower than `eta`."""
+    return min(1 - 1 / (step + 1), eta)
+
+
+@torch.no_grad()
+def update_teacher(teacher: nn.Module, student: nn.Module, decay: float) -> None:
+    """teacher = decay * teacher + (1 - decay) * student."""
+    for average, current in zip(teacher.parameters(), student.parameters(), strict=True):
+        average.lerp_(current, 1 - decay)
+
+
+def mean_teacher(model: nn.Module, data: Data, settings: Settings) -> tuple[nn.Module, list[dict[str, float]]]:
+    """Train `model`, the student, in place; return the teacher and each epoch's losses."""
+    trainer = Trainer(model.train(), settings)
+    teacher = copy.deepcopy(model).requires_grad_(False)
+    for epoch, steps in enumerate(epochs(data, settings)):
+        a = gaussian_ramp(epoch, settings.a, settings.ramp_end)
+        for labelled_rows, unlabelled_rows in steps:
+            m = len(labelled_rows)
+            inputs = torch.cat([data.labelled[labelled_rows], data.unlabelled[unlabelled_rows]])
+            weights = torch.cat([data.weights.new_ones(m), data.weights[unlabelled_rows]])  # d = 0 if labelled
+            student_logits = model(inputs)
+            supervised = cross_entropy(student_logits[:m], data.labels[labelled_rows])
+            unsupervised = consistency_loss(student_logits, teacher(inputs), weights)
+            trainer.step(supervised, unsupervised, a)
+            update_teacher(teacher, model, ema_decay(trainer.steps, settings.eta))
+        trainer.end_epoch(a)
+    return teacher.eval(), trainer.history

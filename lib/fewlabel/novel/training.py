@@ -1,0 +1,74 @@
+"""What the two methods have in common: their data, batches, optimiser and history."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from fewlabel.novel.settings import Settings
+from fewlabel.runtime.batching import batches
+
+
+class Data(NamedTuple):
+    """Everything that a method may see, on the model's device."""
+
+    labelled: Tensor
+    labels: Tensor
+    unlabelled: Tensor
+    weights: Tensor  # w of eq. 5 and 6, one for each unlabelled example; all 1 gives eq. 2 and 3
+
+
+def epochs(data: Data, settings: Settings) -> Iterator[list[tuple[Tensor, Tensor]]]:
+    """Each epoch's steps, as (labelled rows, unlabelled rows).
+
+    The labelled rows have a random stream of their own, so they come in the same order whatever the pool.
+    """
+    own = torch.Generator().manual_seed(int(torch.randint(2**31, ())))
+    steps = zip(
+        batches(len(data.labelled), settings.labelled_batch, own),
+        batches(len(data.unlabelled), settings.unlabelled_batch),
+        strict=False,
+    )
+    for _ in range(settings.epochs):
+        yield list(
+            islice(steps, settings.steps_per_epoch or math.ceil(len(data.unlabelled) / settings.unlabelled_batch))
+        )
+
+
+class Trainer:
+    """Takes the gradient steps on supervised + a(t) * unsupervised, and keeps each epoch's means."""
+
+    def __init__(self, model: nn.Module, settings: Settings) -> None:
+        kinds = {"sgd": torch.optim.SGD, "rmsprop": torch.optim.RMSprop, "adam": torch.optim.Adam}
+        self.optimizer = kinds[settings.optimizer](model.parameters(), lr=settings.lr)
+        self.schedule = torch.optim.lr_scheduler.ExponentialLR(self.optimizer, settings.gamma)
+        self.history: list[dict[str, float]] = []
+        self.steps = 0
+        self._losses: list[Tensor] = []
+
+    def step(self, supervised: Tensor, unsupervised: Tensor, a: float) -> None:
+        self.optimizer.zero_grad()
+        (supervised + a * unsupervised).backward()
+        self.optimizer.step()
+        self.steps += 1
+        self._losses.append(torch.stack([supervised, unsupervised]).detach())
+
+    def end_epoch(self, a: float) -> None:
+        supervised, unsupervised = torch.stack(self._losses).mean(0).tolist()
+        if not math.isfinite(supervised + unsupervised):
+            raise FloatingPointError(f"The loss stopped being finite in epoch {len(self.history)}: lower lr or a.")
+        self.history.append({"steps": self.steps, "a": a, "supervised": supervised, "unsupervised": unsupervised})
+        self._losses.clear()
+        self.schedule.step()
+
+
+@torch.no_grad()
+def predict(model: nn.Module, inputs: Tensor) -> Tensor:
+    """The logits of any number of inputs, in evaluation mode."""
+    was_training = model.training
+    logits = torch.cat([model.eval()(block) for block in inputs.split(200)])
+    model.train(was_training)
+    return logits

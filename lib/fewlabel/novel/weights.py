@@ -1,0 +1,29 @@
+"""An unlabelled example counts for less the further it lies from every labelled one (section 4.1)."""
+
+import torch
+from torch import Tensor
+
+
+def nearest_labelled_distance(unlabelled: Tensor, labelled: Tensor, block: int = 1024) -> Tensor:
+    """d of section 4.1: each row's Euclidean distance to the closest labelled row, (n, ...) and (m, ...) to (n,).
+
+    Only `block` x m distances exist at a time. One matrix product finds the neighbour; the distance to it is then
+    taken directly, since the product loses digits.
+    """
+    labelled = labelled.flatten(1).float()
+    centre = labelled.mean(0)
+    labelled = labelled - centre
+    squares = labelled.square().sum(1)
+    distances = []
+    for rows in unlabelled.split(block):
+        rows = rows.flatten(1).float() - centre
+        nearest = torch.addmm(squares, rows, labelled.T, alpha=-2).argmin(1)
+        distances.append((rows - labelled[nearest]).norm(dim=1))
+    return torch.cat(distances)
+
+
+def distance_weights(distances: Tensor, beta: float, divide_by_max: bool = True) -> Tensor:
+    """Eq. 4: w = exp(-beta d). The authors' code first divides d by its maximum, which the paper does not say."""
+    if divide_by_max:
+        distances = distances / distances.max().clamp(min=1e-12)
+    return torch.exp(-beta * distances)

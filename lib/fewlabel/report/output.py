@@ -1,0 +1,168 @@
+"""What a notebook shows and saves. Every table and figure names its profile and its runs."""
+
+from io import BytesIO
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from IPython.display import Image, Markdown, display
+from matplotlib.figure import Figure
+
+from fewlabel.data.sources import SOURCES
+from fewlabel.experiments.study import Study
+from fewlabel.report import tables
+from fewlabel.report.stats import by_seed, paired, summarise
+from fewlabel.report.style import GREY, title
+from fewlabel.runtime.files import atomic, write_text
+
+
+def say(*paragraphs: str) -> None:
+    """Show text that was worked out from the records."""
+    display(Markdown("\n\n".join(paragraphs)))
+
+
+def picture(figure: Figure, alt: str) -> Image:
+    """The figure as an image for a cell's output. The figure is closed."""
+    buffer = BytesIO()
+    figure.savefig(buffer, format="png")
+    plt.close(figure)
+    return Image(buffer.getvalue(), alt=alt)
+
+
+def _values(column: pd.Series) -> str:
+    values = sorted(column.dropna().unique(), key=lambda value: (isinstance(value, str), value))
+    words = [value if isinstance(value, str) else f"{value:,.10g}" for value in values]
+    return f"{words[0]} to {words[-1]}" if len(words) > 3 else " or ".join(words)
+
+
+def _text_budget(runs: pd.DataFrame) -> str:
+    layers = _values(runs["trainable_layers"])
+    extra = runs["validation_per_class"].max()
+    return (
+        f"Encoder {_values(runs['encoder'])} ({_values(runs['backend'])}), "
+        + ("frozen" if layers == "0" else f"trainable layers: {layers}")
+        + (f", after {runs['mlm_steps'].max():,} steps of further pre-training" if runs["mlm_steps"].max() else "")
+        + (f". {_values(runs['labels_per_class'])} labels per class, " if "labels_per_class" in runs else ". ")
+        + (f"**and {extra} more per class to choose checkpoints**" if extra else "no validation labels")
+        + f". A {'sample' if runs['pool_size'].max() else 'pool'} of {_values(runs['pool'])} training texts, "
+        + (
+            f"and {_values(runs['scored_texts'])} test texts."
+            if (runs["scored_on"] == "test").all()
+            else "scored on its hidden labels."
+        )
+    )
+
+
+def _image_budget(runs: pd.DataFrame) -> str:
+    sets = []
+    for dataset, part in runs.groupby("dataset", sort=False):
+        width = part["width"].max()
+        network = ("network B" if dataset == "cifar10" else "network A") + (
+            f" at {width:g} of its width" if width != 1 else ""
+        )
+        sets.append(
+            f"{title(str(dataset))}: {network}, {_values(part['labels'])} labels, {_values(part['steps'])} steps, "
+            f"{part['seed'].nunique()} seed{'s' * (part['seed'].nunique() > 1)}"
+        )
+    scored = {"pseudo_label": "the network after its last step", "mean_teacher": "Mean Teacher's averaged teacher"}
+    which = " and ".join(text for algorithm, text in scored.items() if algorithm in set(runs["algorithm"]))
+    return "; ".join(sets) + f". Scored, on {_values(runs['scored_on'])} images of the known classes: {which}."
+
+
+class Report:
+    """Writes under `tables/` and `figures/` of the study's profile, and shows the same in the notebook."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        changes = ", ".join(f"{name}={value}" for name, value in study.overrides.items())
+        self.profile = study.name + (f", changed: {changes}" if changes else "")
+
+    def provenance(self, runs: pd.DataFrame) -> str:
+        """The profile, budget, seeds and machine behind some runs."""
+        budgets = {"text": _text_budget, "image": _image_budget}
+        finished = runs[runs["status"] == "finished"]
+        budget = [budgets[str(kind)](part) for kind, part in finished.groupby("kind") if kind in budgets]
+        first, last = runs["seed"].min(), runs["seed"].max()
+        seeds = f"Seed {first}" if first == last else f"Seeds {first} to {last}"
+        return " ".join([f"**Profile: {self.profile}.**", *budget, f"{seeds}, on {_values(runs['device'])}."])
+
+    def data(self, name: str, table: pd.DataFrame) -> None:
+        """Save `tables/<name>.csv`."""
+        text = table.assign(profile=self.profile).round(4).to_csv(index=False, lineterminator="\n")
+        write_text(self.study.store.folder / "tables" / f"{name}.csv", text)
+
+    def table(self, name: str, parts: dict[str, pd.DataFrame], runs: pd.DataFrame) -> None:
+        """Show tables of text under their captions, and save them as `tables/<name>.md` and `.tex`."""
+        note = self.provenance(runs)
+        text = "\n\n".join([*(f"{caption}\n\n{tables.markdown(part)}" for caption, part in parts.items()), note])
+        latex = [f"% {caption}\n{tables.latex(part)}" for caption, part in parts.items()]
+        write_text(self.study.store.folder / "tables" / f"{name}.md", text + "\n")
+        write_text(self.study.store.folder / "tables" / f"{name}.tex", "\n".join([*latex, f"% {note}\n"]))
+        say(text)
+
+    def comparison(
+        self,
+        name: str,
+        runs: pd.DataFrame,
+        baseline: str,
+        *,
+        paper: bool = False,
+        pairs: dict[str, tuple[str, str]] | None = None,
+    ) -> None:
+        """The usual result: accuracies, beside the `paper`'s table of this name, and paired differences.
+
+        The differences are each method's from `baseline`, and then the further (method, baseline) `pairs`.
+        """
+        is_text, methods = (runs["kind"] == "text").all(), list(runs["method"].unique())
+        summary = summarise(runs, baseline)
+        if paper:
+            theirs = tables.quoted(name, list(runs["dataset"].unique())).stack()
+            summary["published"] = [theirs.get(key) for key in zip(summary["method"], summary["dataset"], strict=True)]
+            summary["published_for"] = [SOURCES[dataset].published_as or dataset for dataset in summary["dataset"]]
+        if "validation_labels" in runs:
+            used = runs.groupby(["dataset", "method"])[["labelled", "validation_labels"]].max()
+            summary = summary.join(used.rename(columns={"labelled": "training_labels"}), on=["dataset", "method"])
+        self.data(name, summary if is_text else summary.rename(columns={"method": "scenario"}))
+
+        counts = _values(runs.groupby(["dataset", "method"]).size())
+        caption = f"Accuracy in percent: mean ± standard deviation. Runs in a cell: {counts}."
+        parts = {
+            caption + " Figures in brackets are quoted." * paper: tables.scores_table(
+                runs, name if paper else None, is_text
+            )
+        }
+        against = {f"{title(m)} − {title(baseline)}": (m, baseline) for m in methods if m != baseline}
+        if possible := {row: pair for row, pair in (against | (pairs or {})).items() if set(pair) <= set(methods)}:
+            parts["Paired difference in points, with its 95% interval over seeds."] = tables.differences_table(
+                runs, possible, is_text
+            )
+        self.table(name, parts, runs)
+
+    def figure(self, name: str, figure: Figure, runs: pd.DataFrame, alt: str) -> None:
+        """Show a figure, and save it as `figures/<name>.png` and `.pdf`."""
+        figure.supxlabel(f"Profile: {self.profile}", x=0.995, ha="right", fontsize=7, color=GREY, wrap=True)
+        for suffix, stamps in (("png", {"Description": alt}), ("pdf", {"CreationDate": None})):
+            with atomic(self.study.store.folder / "figures" / f"{name}.{suffix}") as scratch:
+                figure.savefig(scratch, dpi=130, metadata=stamps)
+        display(picture(figure, alt))
+        say(self.provenance(runs))
+
+
+def finding(runs: pd.DataFrame, method: str, baseline: str, score: str = "accuracy") -> str:
+    """A paired difference and what it allows, such as "+1.20 [+0.80, +1.60], a gain"."""
+    if not {method, baseline} <= set(runs["method"]):
+        return "not run"
+    difference = paired(runs, method, baseline, score)
+    return f"{difference}, {difference.verdict}"
+
+
+def beside_paper(runs: pd.DataFrame, method: str, table: str) -> str:
+    """Our mean and the published one, over the sets that both have, and which is ahead."""
+    theirs = tables.quoted(table, list(runs["dataset"].unique())).loc[method].dropna()
+    own = runs[runs["dataset"].isin(theirs.index) & (runs["method"] == method)]
+    if own["accuracy"].isna().all():
+        return "no figure to set beside the paper's"
+    ours = by_seed(own)[method].mean()
+    gap = round(ours, 2) - round(theirs.mean(), 2)
+    return (
+        f"{ours:.2f}, which is {abs(gap):.2f} {'above' if gap >= 0 else 'short of'} the published {theirs.mean():.2f}"
+    )

@@ -1,0 +1,66 @@
+"""Means, spreads and paired differences over seeds."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+
+class Difference(NamedTuple):
+    """A mean paired difference with its 95% t interval, which is NaN for fewer than two pairs."""
+
+    mean: float
+    low: float
+    high: float
+    pairs: int
+
+    def __str__(self) -> str:
+        if self.pairs < 2:
+            return f"{self.mean:+.2f} (one seed: no interval)" if self.pairs else "no pair"
+        return f"{self.mean:+.2f} [{self.low:+.2f}, {self.high:+.2f}]"
+
+    @property
+    def verdict(self) -> str:
+        """What the interval allows one to say."""
+        if self.pairs < 2:
+            return "too few seeds to tell"
+        return "a gain" if self.low > 0 else "a loss" if self.high < 0 else "no clear difference"
+
+
+def interval(differences: pd.Series) -> Difference:
+    """The mean of the differences that exist, and its interval."""
+    values = differences.dropna().to_numpy(float)
+    if len(values) < 2:
+        return Difference(values[0] if len(values) else math.nan, math.nan, math.nan, len(values))
+    half = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
+    return Difference(values.mean(), values.mean() - half, values.mean() + half, len(values))
+
+
+def by_seed(runs: pd.DataFrame, score: str = "accuracy") -> pd.DataFrame:
+    """Seeds by methods. Over several data sets, each entry is the average, or NaN if a set lacks that run."""
+    wide = runs.pivot(index=["seed", "dataset"], columns="method", values=score).astype(float)
+    whole = wide.groupby("seed").count() == runs["dataset"].nunique()
+    return wide.groupby("seed").mean().where(whole)[list(runs["method"].unique())]
+
+
+def paired(runs: pd.DataFrame, method: str, baseline: str, score: str = "accuracy") -> Difference:
+    """`method` minus `baseline`, seed by seed, averaged over the data sets in `runs`."""
+    wide = by_seed(runs[runs["method"].isin([method, baseline])], score)
+    return interval(wide[method] - wide[baseline])
+
+
+def summarise(runs: pd.DataFrame, baseline: str | None = None, score: str = "accuracy") -> pd.DataFrame:
+    """One row a data set and method. `runs` counts those that finished, and `diverged` the rest."""
+    rows = []
+    for (dataset, method), group in runs.groupby(["dataset", "method"], sort=False):
+        values, diverged = group[score].astype(float), int((group["status"] == "diverged").sum())
+        row = {"dataset": dataset, "method": method, "mean": values.mean(), "std": values.std()}
+        row |= {"runs": len(group) - diverged, "diverged": diverged}
+        if baseline in set(runs["method"]) and method != baseline:
+            difference = paired(runs[runs["dataset"] == dataset], str(method), str(baseline), score)
+            row |= {"baseline": baseline, "difference": difference.mean}
+            row |= {"difference_low": difference.low, "difference_high": difference.high}
+        rows.append(row)
+    return pd.DataFrame(rows)

@@ -1,0 +1,73 @@
+"""One name and one colour for each method, everywhere. The colours are Okabe and Ito's, safe for colour blindness."""
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fewlabel.data.sources import SOURCES
+
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#CC79A7",
+    "#56B4E9",
+    "#F0E442",
+)
+GREY, BLACK = "#777777", "#222222"
+CLASS_COLOURS = (BLUE, ORANGE, GREEN, PURPLE, RED, SKY, YELLOW)
+
+METHODS = {
+    "full": ("All labels of the pool", BLACK),
+    "logistic_regression": ("Logistic regression", "#AAAAAA"),
+    "supervised": ("Few labels alone", GREY),
+    "uda": ("UDA", YELLOW),
+    "self_training": ("Standard self-training", ORANGE),
+    "ust": ("UST", GREEN),
+    "cest": ("CEST", BLUE),
+    "no_robust_loss": ("CEST without PHCE", RED),
+    "no_reliable_subgraph": ("… nor the reliable sub-graph", PURPLE),
+    "no_smoothness": ("… nor the contrastive term", SKY),
+    "no_sampling": ("… nor sampling", ORANGE),
+    "pseudo_label": ("Pseudo-Label", BLUE),
+    "mean_teacher": ("Mean Teacher", ORANGE),
+    "exclude": ("exclude", GREY),
+    "include_pure": ("include_pure", GREEN),
+    "include_dirty": ("include_dirty", RED),
+    "with_weights_raw": ("with_weights_raw", SKY),
+    "with_weights_vae": ("with_weights_vae", BLUE),
+}
+
+
+def title(key: str) -> str:
+    """What a reader sees for a method's or a data set's key."""
+    if key in SOURCES:
+        return SOURCES[key].title
+    return METHODS[key][0] if key in METHODS else key
+
+
+def colour(method: str) -> str:
+    return METHODS[method][1] if method in METHODS else PURPLE
+
+
+def panels(
+    columns: int = 1, rows: int = 1, size: tuple[float, float] = (3.4, 3.0), **options: bool
+) -> tuple[Figure, list[Axes]]:
+    """A figure in the project's style, and its axes as a flat list. `size` is one panel's, in inches."""
+    mpl.rcParams.update(
+        {
+            **{"font.size": 9, "axes.titlesize": 10, "figure.dpi": 100, "legend.frameon": False, "pdf.fonttype": 42},
+            **{
+                "axes.spines.top": False,
+                "axes.spines.right": False,
+                "axes.prop_cycle": mpl.cycler(color=CLASS_COLOURS),
+            },
+        }
+    )
+    width = max(size[0] * columns, 5.5)  # room for the line that names the profile
+    figure, axes = plt.subplots(
+        rows, columns, figsize=(width, size[1] * rows), squeeze=False, layout="constrained", **options
+    )  # type: ignore[call-overload]
+    return figure, list(axes.flat)

@@ -1,0 +1,60 @@
+"""Hashes, atomic writes and the cache folder."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+
+def cache_dir() -> Path:
+    """Where downloads and encoded texts are kept: `FEWLABEL_CACHE`, or `~/.cache/fewlabel`."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "fewlabel"
+    return Path(os.environ.get("FEWLABEL_CACHE") or default).expanduser()
+
+
+def digest(*parts: object) -> str:
+    """16 hexadecimal digits that depend on the content of arrays and JSON values, on any machine."""
+    sha = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            sha.update(f"{part.dtype}{part.shape}".encode())
+            sha.update(np.ascontiguousarray(part).data)
+        else:
+            sha.update(json.dumps(part, sort_keys=True).encode())
+    return sha.hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    """A hash of a file's bytes, remembered for as long as its size and time stay the same."""
+    stat = path.stat()
+    return _file_digest(path.resolve(), stat.st_size, stat.st_mtime_ns)
+
+
+@cache
+def _file_digest(path: Path, *_stamp: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` on success, so no reader ever sees half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="")

@@ -1,0 +1,1 @@
+"""Problems in the plane, small enough to see. They run the same functions as the real experiments."""

@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# Regenerates every table and figure. ./run_all.sh --help lists the options.
+set -euo pipefail
+extras=notebooks
+source "$(dirname "$0")/scripts/environment.sh"
+exec "$python" -m fewlabel.experiments.run_all "$@"

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from fewlabel.cest.settings import Settings
+from fewlabel.runtime.batching import in_blocks
 from fewlabel.runtime.dropout import Dropout
 
 
@@ -61,11 +62,10 @@ class TextModel(nn.Module):
     def vectors(self, inputs: Inputs) -> Tensor:
         """What the head reads, with dropout off."""
         body = nn.Identity() if self.body is None else self.body.eval()
-        return torch.cat([body(inputs[rows]).cpu() for rows in torch.arange(len(inputs)).split(32)])
+        return in_blocks(lambda block: (body(block),), inputs)[0]
 
     @torch.no_grad()
     def read(self, inputs: Inputs, dropout: bool = False) -> tuple[Tensor, Tensor]:
         """Logits (n, C) and h (n, hidden) of any number of inputs, on the CPU."""
-        self.train(dropout)
-        outputs = [self(inputs[rows]) for rows in torch.arange(len(inputs)).split(256 if self.body is None else 32)]
-        return torch.cat([logits for logits, _ in outputs]).cpu(), torch.cat([h for _, h in outputs]).cpu()
+        logits, h = in_blocks(self.train(dropout), inputs)
+        return logits, h

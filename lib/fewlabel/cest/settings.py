@@ -12,25 +12,25 @@ class Settings(Checked):
 
     hidden: int = number(128, 1)  # the width of h
     input_dropout: float = number(0.3, 0, 0.95)  # on the vector that the head reads
-    hidden_dropout: float = number(0.3, 0, 0.95)  # on h
+    hidden_dropout: float = number(0.1, 0, 0.95)  # on h
     batch_size: int = number(32, 2)  # also the number of nodes in a graph
     head_optimizer: str = choice("sgd", "adamw")
-    weight_decay: float = number(1.0, 0)  # of the head under SGD, before it is divided by the number of classes
+    weight_decay: float = number(1.5, 0)  # of the head under SGD, before it is divided by the number of classes
     encoder_lr: float = number(1e-5, 0)  # for trainable encoder layers
 
     warmup_steps: int = number(0, 0)  # the head alone, before trainable layers join in
-    teacher_steps: int = number(200, 1)  # the first teacher trains for this many steps,
+    teacher_steps: int = number(100, 1)  # the first teacher trains for this many steps,
     teacher_epochs: int = number(10, 0)  # or for this many epochs if that is longer
-    teacher_lr: float = number(1e-3, 0)  # for the head
+    teacher_lr: float = number(0.03, 0)  # for the head
     check_every: int = number(20, 1)  # steps between checkpoints, where there are validation labels
 
     iterations: int = number(10, 0)  # 0 stops at the first teacher
-    scored: int = number(1000, 1)  # unlabelled texts pseudo-labelled in an iteration
+    scored: int = number(2000, 1)  # unlabelled texts pseudo-labelled in an iteration
     selected_share: float = number(0.5, 0.001, 1)  # the share of those that is drawn into S
     passes: int = number(10, 2)  # T of eq. 4
     sampling: str = choice("bald", "bald_by_class", "uniform")
-    student_epochs: int = number(2, 1)  # passes over S in an iteration
-    student_lr: float = number(1e-3, 0)  # for the head
+    student_epochs: int = number(1, 1)  # passes over S in an iteration
+    student_lr: float = number(0.015, 0)  # for the head
     labelled_weight: float = number(0.5, 0)  # of the labelled texts in the student's loss; 0 in the paper
 
     robust_loss: bool = switch(True)  # PHCE in place of cross-entropy

@@ -1,5 +1,6 @@
 """Fetching a data set from its official source into the cache."""
 
+import os
 import shutil
 import tempfile
 import urllib.request
@@ -65,7 +66,8 @@ def _from_hub(name: str, split: str, scratch: Path) -> pd.DataFrame:
     from huggingface_hub import hf_hub_url
 
     repository, pattern = HUB[name]
-    file = _fetch(hf_hub_url(repository, pattern.format(split), repo_type="dataset"), scratch)
+    url = hf_hub_url(repository, pattern.format(split), repo_type="dataset", endpoint=os.environ.get("HF_ENDPOINT"))
+    file = _fetch(url, scratch)
     rows = pd.read_json(file, lines=True) if pattern.endswith("jsonl") else pd.read_parquet(file)
     if "content" in rows:
         rows["text"] = rows["title"].str.strip() + " " + rows["content"].str.strip()

@@ -92,11 +92,17 @@ def _fetch(name: str) -> Path:
 
 def load(name: str) -> Dataset:
     """The whole set, downloaded first if it is not here and `FEWLABEL_DATA` is not set."""
-    return _read(name, _fetch(name))
+    return _read(name, _fetch(name), _files(name))
+
+
+def _files(name: str) -> str:
+    """A hash of the bytes in the set's folder. A set whose files change is read again."""
+    files = _fetch(name).rglob("*") if SOURCES[name].folder else []
+    return digest(READER_VERSION, name, {file.name: file_digest(file) for file in files if file.is_file()})
 
 
 @cache
-def _read(name: str, folder: Path) -> Dataset:
+def _read(name: str, folder: Path, _files: str) -> Dataset:
     from fewlabel.data import images, text
 
     return (text if name in TEXT else images).read(name, folder)
@@ -111,5 +117,4 @@ def fingerprint(name: str) -> str:
 
     if not SOURCES[name].folder:
         return str(compute()["fingerprint"])
-    files = {file.name: file_digest(file) for file in _fetch(name).rglob("*") if file.is_file()}
-    return str(cached("fingerprints", digest(READER_VERSION, name, files), compute)["fingerprint"])
+    return str(cached("fingerprints", _files(name), compute)["fingerprint"])

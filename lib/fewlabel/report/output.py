@@ -23,7 +23,7 @@ def say(*paragraphs: str) -> None:
 def picture(figure: Figure, alt: str) -> Image:
     """The figure as an image for a cell's output. The figure is closed."""
     buffer = BytesIO()
-    figure.savefig(buffer, format="png")
+    figure.savefig(buffer, format="png", bbox_inches="tight")
     plt.close(figure)
     return Image(buffer.getvalue(), alt=alt)
 
@@ -65,7 +65,11 @@ def _image_budget(runs: pd.DataFrame) -> str:
         )
     scored = {"pseudo_label": "the network after its last step", "mean_teacher": "Mean Teacher's averaged teacher"}
     which = " and ".join(text for algorithm, text in scored.items() if algorithm in set(runs["algorithm"]))
-    return "; ".join(sets) + f". Scored, on {_values(runs['scored_on'])} images of the known classes: {which}."
+    return (
+        "; ".join(sets)
+        + f". Scored, on {_values(runs['scored_on'])} images of the known classes: {which}. A validation split of "
+        + f"{_values(runs['validation_labels'])} more labels a set serves to choose the learning rate, a and β."
+    )
 
 
 class Report:
@@ -107,10 +111,11 @@ class Report:
         *,
         paper: bool = False,
         pairs: dict[str, tuple[str, str]] | None = None,
+        only_pairs: bool = False,
     ) -> None:
         """The usual result: accuracies, beside the `paper`'s table of this name, and paired differences.
 
-        The differences are each method's from `baseline`, and then the further (method, baseline) `pairs`.
+        The differences are each method's from `baseline`, unless `only_pairs`, and then the named `pairs`.
         """
         is_text, methods = (runs["kind"] == "text").all(), list(runs["method"].unique())
         summary = summarise(runs, baseline)
@@ -130,21 +135,32 @@ class Report:
                 runs, name if paper else None, is_text
             )
         }
-        against = {f"{title(m)} − {title(baseline)}": (m, baseline) for m in methods if m != baseline}
+        against = {
+            f"{title(m)} − {title(baseline)}": (m, baseline) for m in methods if m != baseline and not only_pairs
+        }
         if possible := {row: pair for row, pair in (against | (pairs or {})).items() if set(pair) <= set(methods)}:
             parts["Paired difference in points, with its 95% interval over seeds."] = tables.differences_table(
                 runs, possible, is_text
             )
         self.table(name, parts, runs)
 
-    def figure(self, name: str, figure: Figure, runs: pd.DataFrame, alt: str) -> None:
-        """Show a figure, and save it as `figures/<name>.png` and `.pdf`."""
-        figure.supxlabel(f"Profile: {self.profile}", x=0.995, ha="right", fontsize=7, color=GREY, wrap=True)
+    def figure(self, name: str, figure: Figure, runs: pd.DataFrame | None, alt: str) -> None:
+        """Show a figure, and save it as `figures/<name>.png` and `.pdf`. A diagram has no `runs`."""
+        if runs is not None:
+            figure.supxlabel(f"Profile: {self.profile}", x=0.995, ha="right", fontsize=7, color=GREY, wrap=True)
+        folder = self.study.store.folder / "figures"
         for suffix, stamps in (("png", {"Description": alt}), ("pdf", {"CreationDate": None})):
-            with atomic(self.study.store.folder / "figures" / f"{name}.{suffix}") as scratch:
-                figure.savefig(scratch, dpi=130, metadata=stamps)
+            with atomic(folder / f"{name}.{suffix}") as scratch:
+                figure.savefig(scratch, dpi=120, bbox_inches="tight", metadata=stamps)
+        plt.close(figure)
+        display(Image((folder / f"{name}.png").read_bytes(), alt=alt))
+        if runs is not None:
+            say(self.provenance(runs))
+
+    @staticmethod
+    def sketch(figure: Figure, alt: str) -> None:
+        """Show a figure that is not a result, and so is not saved."""
         display(picture(figure, alt))
-        say(self.provenance(runs))
 
 
 def finding(runs: pd.DataFrame, method: str, baseline: str, score: str = "accuracy") -> str:
@@ -160,7 +176,7 @@ def beside_paper(runs: pd.DataFrame, method: str, table: str) -> str:
     theirs = tables.quoted(table, list(runs["dataset"].unique())).loc[method].dropna()
     own = runs[runs["dataset"].isin(theirs.index) & (runs["method"] == method)]
     if own["accuracy"].isna().all():
-        return "no figure to set beside the paper's"
+        return "no figure that the paper has too"
     ours = by_seed(own)[method].mean()
     gap = round(ours, 2) - round(theirs.mean(), 2)
     return (

@@ -79,4 +79,11 @@ def markdown(table: pd.DataFrame) -> str:
 
 def latex(table: pd.DataFrame) -> str:
     """The same table for a document that uses booktabs."""
-    return table.to_latex(escape=True).replace("±", r"$\pm$").replace("…", r"\ldots{}").replace("−", "$-$")
+    return (
+        table.to_latex(escape=True)
+        .replace("±", r"$\pm$")
+        .replace("…", r"\ldots{}")
+        .replace("−", "$-$")
+        .replace("τ", r"$\tau$")
+        .replace("β", r"$\beta$")
+    )

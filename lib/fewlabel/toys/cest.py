@@ -22,12 +22,14 @@ SMALL = {"hidden": 16, "teacher_steps": 40, "iterations": 6, "passes": 5, "stude
 class Toy:
     """One run of the real loop: `Toy("cest", tau=3)`. Further arguments are settings."""
 
-    def __init__(self, method: str, labels_per_class: int = 2, seed: int = 0, **changes: Any) -> None:
+    def __init__(
+        self, method: str, labels_per_class: int = 2, seed: int = 0, roughness: float = 0.6, **changes: Any
+    ) -> None:
         self.labelled = clusters(CENTRES, labels_per_class, SPREAD, 3 * seed)
         self.pool, self.test = (clusters(CENTRES, 100, SPREAD, 3 * seed + part) for part in (1, 2))
         settings = Settings(**(SMALL | changes | METHODS[method]))
         with seeded(seed), threads(1):
-            self._directions, self._phases = torch.randn(2, 64) * 0.6, torch.rand(64) * 2 * math.pi
+            self._directions, self._phases = torch.randn(2, 64) * roughness, torch.rand(64) * 2 * math.pi
             self._centre = Centre(self._features(self.pool.xy).mean(0))
             self.model = TextModel(Head(64, len(CENTRES), settings))
             known = Labelled(self.encode(self.labelled.xy), self.labelled.labels)

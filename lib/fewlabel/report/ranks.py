@@ -1,0 +1,102 @@
+"""The Friedman test and Nemenyi's critical difference (Demšar, 2006), ranked over paired seeds."""
+
+import contextlib
+import io
+import warnings
+from typing import Any
+
+import pandas as pd
+from autorank import autorank, plot_stats
+from matplotlib.figure import Figure
+
+from fewlabel.errors import FewlabelError
+from fewlabel.report.output import Report, say
+from fewlabel.report.stats import by_seed, summarise
+from fewlabel.report.style import panels, title
+from fewlabel.report.tables import differences_table
+
+MIN_SEEDS = 5
+ALPHA = 0.05
+
+
+def rank(runs: pd.DataFrame) -> Any:
+    """autorank's result for one data set. A run that diverged takes the last place of its seed."""
+    scores = by_seed(runs).fillna(-1.0).reset_index(drop=True)
+    if len(scores) < MIN_SEEDS:
+        raise FewlabelError(f"Too few seeds for the Friedman test: {len(scores)}, and it needs {MIN_SEEDS}.")
+    if (scores.nunique(axis=1) == 1).all():
+        raise FewlabelError("The scenarios tie on every seed, so there is nothing to rank.")
+    # autorank also tests for normality and prints what it finds, which the forced Friedman test has no use for.
+    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="scipy|autorank")
+        return autorank(scores, alpha=ALPHA, order="descending", force_mode="nonparametric")
+
+
+def separated(result: Any, first: str, second: str) -> bool:
+    """Whether the Friedman test rejects, and the two mean ranks are further apart than the critical difference."""
+    ranks = result.rankdf["meanrank"]
+    return bool(result.pvalue < ALPHA and abs(ranks[first] - ranks[second]) > result.cd)
+
+
+def diagrams(runs: pd.DataFrame) -> tuple[Figure, dict[str, Any]]:
+    """One CD diagram for each data set, or the reason why it has none; and the results of the sets that have one."""
+    results = {}
+    figure, axes = panels(1, runs["dataset"].nunique(), size=(7, 2.1))
+    size = figure.get_size_inches().copy()
+    for axis, (dataset, part) in zip(axes, runs.groupby("dataset", sort=False), strict=True):
+        heading = f"{title(str(dataset))}, {part['seed'].nunique()} seeds"
+        if diverged := (part["status"] == "diverged").sum():
+            heading += f", {diverged} diverged and ranked last"
+        try:
+            result = results[str(dataset)] = rank(part)
+        except FewlabelError as error:
+            axis.text(0.5, 0.5, str(error), ha="center", transform=axis.transAxes)
+            axis.set_axis_off()
+        else:
+            heading += f": Friedman p = {result.pvalue:.2g}, CD = {result.cd:.2f}"
+            heading += "" if result.pvalue < ALPHA else "\nNot significant: the order below is not a finding"
+            with contextlib.redirect_stdout(io.StringIO()):
+                plot_stats(result, allow_insignificant=True, ax=axis)
+        axis.set_title(heading)
+    figure.set_size_inches(size)
+    return figure, results
+
+
+def show_ranks(report: Report, name: str, runs: pd.DataFrame, verdicts: dict[tuple[str, str], dict[str, str]]) -> None:
+    """The diagrams, and for each pair of scenarios the paper's verdict by data set, ours, and the paired difference."""
+    figure, results = diagrams(runs)
+    report.figure(name, figure, runs, "Critical-difference diagrams of the scenarios, one for each data set")
+    summary = summarise(runs)
+    summary["mean_rank"] = [
+        results[row.dataset].rankdf["meanrank"][row.method] if row.dataset in results else None
+        for row in summary.itertuples()
+    ]
+    for column, field in (("friedman_p", "pvalue"), ("critical_difference", "cd")):
+        summary[column] = summary["dataset"].map({dataset: getattr(each, field) for dataset, each in results.items()})
+    report.data(name, summary.rename(columns={"method": "scenario"}))
+
+    def ours(dataset: str, first: str, second: str) -> str:
+        if dataset not in results:
+            return "not tested"
+        ranks = results[dataset].rankdf["meanrank"]
+        if separated(results[dataset], first, second):
+            return "better" if ranks[first] < ranks[second] else "worse"
+        return "not separated"
+
+    parts = {}
+    for (first, second), theirs in verdicts.items():
+        rows = {
+            title(dataset): {
+                "The paper's verdict (quoted)": theirs.get(dataset, "none for this set"),
+                "Our Nemenyi test": ours(dataset, first, second),
+                "Our paired difference, in points": differences_table(part, {"": (first, second)}, False).iloc[0, 0],
+            }
+            for dataset, part in dict(list(runs.groupby("dataset", sort=False))).items()
+        }
+        parts[f"`{first}` against `{second}`"] = pd.DataFrame(rows).T
+    report.table(name, parts, runs)
+    say(
+        "**“Not separated” does not mean “no difference”.** The critical difference shrinks with the root of the "
+        "number of seeds, and the paper has 50 (20 on CIFAR-10). The 95% interval shows how large a difference could "
+        "be hiding."
+    )

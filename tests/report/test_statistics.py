@@ -1,0 +1,80 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy import stats
+
+from fewlabel.errors import FewlabelError
+from fewlabel.report import ranks, tables
+from fewlabel.report.stats import interval, paired, summarise
+
+
+def frame(scores, dataset="mnist"):
+    return pd.DataFrame(
+        {"dataset": dataset, "method": method, "seed": seed, "accuracy": value}
+        | {"status": "diverged" if math.isnan(value) else "finished"}
+        for method, values in scores.items()
+        for seed, value in enumerate(values)
+    )
+
+
+def test_the_interval():
+    found = interval(pd.Series([1, 2, 3]))  # t(0.975, 2) = 4.302653, and the standard error is 1 / sqrt(3)
+    assert found == approx((2, -0.484138, 4.484138, 3), abs=1e-6)
+    assert found.verdict == "no clear difference"
+    assert interval(pd.Series([-2, -2.1, -1.9])).verdict == "a loss"
+    assert interval(pd.Series([5.0])).verdict == "too few seeds to tell"
+
+
+def test_pairs_follow_the_seed_and_average_over_sets():
+    runs = pd.concat(
+        [frame({"a": [11, 52, 93], "b": [10, 50, 90]}), frame({"a": [3, 2, 4], "b": [0, 0, 0]}, "cifar10")]
+    )
+    expected = stats.ttest_1samp([2, 2, 3.5], 0).confidence_interval()
+    assert paired(runs.sample(frac=1, random_state=0), "a", "b") == approx((2.5, *expected, 3))
+
+
+def test_a_diverged_run_is_shown_and_ranked_last():
+    runs = frame({"a": [99, 99, 99, 99, math.nan], "b": [2, 3, 4, 5, 6], "c": [1, 2, 3, 4, 5]})
+    assert summarise(runs).loc[0, ["mean", "runs", "diverged"]].tolist() == [99, 4, 1]
+    assert tables.spread(runs, "a") == "99.00 ± 0.00, 1 diverged"
+    assert ranks.rank(runs).rankdf["meanrank"].to_dict() == approx({"a": 1.4, "b": 1.8, "c": 2.8})
+    assert "1 diverged" in ranks.diagrams(runs)[0].axes[0].get_title()
+
+
+@pytest.mark.parametrize(("k", "q", "seeds"), [(3, 2.343, 10), (4, 2.569, 5), (4, 2.569, 50)])
+def test_the_critical_difference_is_demsars(k, q, seeds):
+    scores = np.random.RandomState(0).normal(size=(k, seeds)) + 3 * np.arange(k)[:, None]  # normal, to tempt ANOVA
+    result = ranks.rank(frame({f"m{i}": row for i, row in enumerate(scores)}))
+    assert result.cd == approx(q * math.sqrt(k * (k + 1) / (6 * seeds)), rel=1e-3)
+    assert result.pvalue == approx(stats.friedmanchisquare(*scores).pvalue)
+    assert ranks.separated(result, "m0", f"m{k - 1}")
+
+
+@pytest.mark.parametrize(
+    ("scores", "message"),
+    [({"a": [1, 2], "b": [2, 3], "c": [3, 4]}, "Too few seeds"), (dict.fromkeys("abc", range(6)), "tie on every seed")],
+)
+def test_no_diagram_without_a_test(scores, message):
+    with pytest.raises(FewlabelError, match=message):
+        ranks.rank(frame(scores))
+    (axis,) = ranks.diagrams(frame(scores))[0].axes
+    assert not axis.lines and message in axis.texts[0].get_text()
+
+
+def test_published_figures_stand_beside_ours():
+    runs = pd.concat([frame({"cest": [90, 92]}, "amazon_electronics"), frame({"cest": [80, 80]}, "sst2")])
+    table = tables.scores_table(runs, "cest_table2", average=True)
+    assert table.loc["CEST"].tolist() == [
+        "91.00 ± 1.41 (paper 92.26)",
+        "80.00 ± 0.00 (paper 89.71)",
+        "85.50 ± 0.71 (paper 90.98)",
+    ]
+    assert table.loc["UDA", "SST-2"] == "not run (paper 83.58)"
+
+
+def test_the_quoted_tables_have_the_papers_averages():
+    for name, average in (("cest_table2", 91.57), ("cest_table3", 91.57), ("cest_table4", 91.16)):
+        assert tables.published(name).query("method == 'cest'")["accuracy"].mean() == approx(average, abs=0.005)

@@ -1,0 +1,102 @@
+"""Every notebook at the smoke profile, from nothing, and what they wrote."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("**/[!.]*.ipynb"))
+NOTEBOOKS = [path for path in NOTEBOOKS if ".ipynb_checkpoints" not in path.parts]
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+@pytest.fixture(scope="module")
+def smoke(checkout, tmp_path_factory):
+    results = tmp_path_factory.mktemp("results")
+    command = [checkout / "run_all.sh", "--profile", "smoke", "--results", results]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert re.search(r"Runs: \d+ trained, 0 reused\.", done.stdout)
+    return results / "smoke"
+
+
+def table(smoke, name):
+    return pd.read_csv(smoke / "tables" / f"{name}.csv")
+
+
+@each_notebook
+def test_it_is_stored_without_outputs_and_its_solution_holds(path):
+    cells = json.loads(path.read_text())["cells"]
+    assert not any(cell.get("outputs") for cell in cells)
+    prose = "".join(line for cell in cells if cell["cell_type"] == "markdown" for line in cell["source"])
+    solutions = re.findall(r"<summary>Solution</summary>\s*```python\n(.*?)```", prose, re.S)
+    assert solutions or path.stem == "00_start_here"
+    for solution in solutions:
+        exec(solution, {})
+    for link in re.findall(r"\]\((?!http)([^)#]+)", prose):
+        assert (path.parent / link).exists()
+
+
+@each_notebook
+def test_smoke_page(smoke, checkout, path):
+    page = (smoke / "pages" / f"{path.stem}.html").read_text()
+    assert "data:image/png" in page and "Profile: smoke" in page
+    assert not re.search(r"\bnan\b|Warning|\$\$", re.sub(r"base64,[^\"]*", "", page))
+    assert str(checkout) not in page
+    assert f"pages/{path.stem}.html" in (smoke / "index.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "name", ["cest_figure3", "cest_figure4", "cest_figure5", *(f"novel_figure{n}" for n in range(1, 6))]
+)
+def test_smoke_figure(smoke, name):
+    assert (smoke / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+    assert np.asarray(Image.open(smoke / "figures" / f"{name}.png").convert("L")).std() > 10
+
+
+def test_smoke_table2_agrees_with_the_records(smoke):
+    records = [json.loads(path.read_text()) for path in smoke.glob("runs/rotten_tomatoes/*.json")]
+    wanted = {"labels_per_class": 30, "scored_on": "test", "label_noise": 0, "scored": 2000, "robust_loss": True}
+    scores = [each["scores"]["accuracy"] for each in records if wanted.items() <= each["settings"].items()]
+    row = table(smoke, "cest_table2").query("dataset == 'rotten_tomatoes' and method == 'cest'").iloc[0]
+    assert [row["mean"], row["std"], row["runs"]] == pytest.approx(
+        [np.mean(scores), np.std(scores, ddof=1), 2], abs=1e-3
+    )
+    assert table(smoke, "cest_table2").query("dataset == 'imdb_mini' and method == 'cest'")["published"].item() == 90.2
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "floor"),
+    [
+        *(("cest_table2", 12, 60), ("cest_table3", 12, 60), ("cest_table4", 10, 55), ("cest_table5", 2, 60)),
+        *(("cest_figure4", 10, 55), ("cest_figure5", 12, 50), ("cest_top_layers", 4, 60), ("cest_defaults", 26, 40)),
+        *(("novel_table3_pseudo_label", 5, 70), ("novel_table4_mean_teacher", 5, 70), ("novel_confounds", 8, 70)),
+        *(("novel_figure5", 4, 70), ("novel_tuning", 14, 40), ("novel_weights", 2, 60)),
+    ],
+)
+def test_smoke_table_is_whole_and_above_chance(smoke, name, rows, floor):
+    found = table(smoke, name)
+    assert len(found) == rows and (found["profile"] == "smoke").all() and (found["runs"] > 0).all()
+    assert found["mean"].between(floor, 100).all()
+
+
+def test_smoke_notebooks_share_their_runs(smoke):
+    second, third = (table(smoke, f"cest_table{n}").set_index(["method", "dataset"])["mean"] for n in (2, 3))
+    assert second["self_training"].equals(third["no_sampling"]) and second["cest"].equals(third["cest"])
+
+
+def test_smoke_graph_separates_the_classes_more(smoke):
+    separation = table(smoke, "cest_figure3").groupby("method")["mean"].mean()
+    assert separation["Full graph"] > separation["No graph"] > 0
+
+
+@pytest.mark.parametrize(("figure", "k"), [(1, 3), (2, 3), (3, 4), (4, 4)])
+def test_smoke_ranks(smoke, figure, k):
+    found = table(smoke, f"novel_figure{figure}")
+    assert found["mean_rank"].sum() == pytest.approx(k * (k + 1) / 2)
+    assert found["critical_difference"].round(2).tolist() == [{3: 1.48, 4: 2.10}[k]] * k

@@ -1,0 +1,61 @@
+"""The files around the code: the two lists of packages, the docs, and the committed results."""
+
+import re
+import subprocess
+import sys
+import tomllib
+
+import pandas as pd
+import pytest
+import yaml
+
+from fewlabel.experiments.notebooks import find
+from fewlabel.experiments.records import Store
+from fewlabel.experiments.study import Study
+from fewlabel.experiments.sweep import plan
+from fewlabel.report.stats import paired, summarise
+
+
+def test_conda_and_pip_ask_for_the_same_packages(checkout):
+    project = tomllib.loads((checkout / "pyproject.toml").read_text())["project"]
+    conda = yaml.safe_load((checkout / "environment.yml").read_text())
+    python, *named, pip, through_pip = conda["dependencies"]
+    renamed = {line.replace("pytorch", "torch").replace("matplotlib-base", "matplotlib") for line in named}
+    wanted = {*project["dependencies"], *project["optional-dependencies"]["notebooks"]}
+    assert renamed | set(through_pip["pip"]) == wanted | {"-e ."}
+    assert python.startswith(f"python{project['requires-python']}") and pip == "pip"
+    assert conda["channels"] == ["conda-forge"]
+
+
+def test_training_imports_no_notebook_tools():
+    script = "import sys, fewlabel.experiments.study, fewlabel.encoders.encoder; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"papermill", "IPython", "nbconvert", "autorank", "onnxruntime", "matplotlib"} & set(loaded)
+
+
+def test_links_in_the_docs(checkout):
+    for page in [checkout / "README.md", *checkout.glob("docs/*.md")]:
+        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / link).exists(), f"{page.name}: {link}"
+
+
+def test_the_committed_records_cover_every_notebook_without_data(checkout, tmp_path, monkeypatch):
+    monkeypatch.setenv("FEWLABEL_DATA", str(tmp_path))
+    runs = [run for notebook in find(checkout / "notebooks", []) for run in notebook.needs({})]
+    found = plan(runs, Store(checkout / "results/laptop"))
+    assert len(found.reused) == len({run.key for run in runs}) > 0
+
+
+@pytest.mark.parametrize(("name", "count"), [("cest_table2", 30), ("cest_table4", 10)])
+def test_the_committed_tables_and_the_readme_follow_the_records(checkout, tmp_path, monkeypatch, name, count):
+    monkeypatch.setenv("FEWLABEL_DATA", str(tmp_path))
+    study = Study("laptop", checkout / "results")
+    runs = study.collect(study.text_runs(["supervised", "cest"], labels_per_class=count))
+    stored = pd.read_csv(checkout / f"results/laptop/tables/{name}.csv").query("method in ['supervised', 'cest']")
+    assert stored["mean"].tolist() == pytest.approx(summarise(runs)["mean"].tolist(), abs=1e-4)
+    assert str(paired(runs, "cest", "supervised")) in (checkout / "README.md").read_text()
+
+
+def test_the_laptop_profile_uses_the_validation_winners(checkout):
+    used = pd.read_csv(checkout / "results/laptop/tables/novel_tuning.csv").query("used")
+    assert len(used) == 3 * 7 and used["best"].all()

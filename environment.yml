@@ -10,6 +10,7 @@ dependencies:
   - numpy>=2.0
   - onnx>=1.17
   - onnxruntime>=1.20
+  - openpyxl>=3.1
   - pandas>=2.2
   - pillow>=11
   - pyarrow>=17

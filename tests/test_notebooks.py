@@ -35,7 +35,7 @@ def test_it_is_stored_without_outputs_and_its_solution_holds(path):
     assert not any(cell.get("outputs") for cell in cells)
     prose = "".join(line for cell in cells if cell["cell_type"] == "markdown" for line in cell["source"])
     solutions = re.findall(r"<summary>Solution</summary>\s*```python\n(.*?)```", prose, re.S)
-    assert solutions or path.stem == "00_start_here"
+    assert solutions or path.stem in ("00_start_here", "your_own_data")
     for solution in solutions:
         exec(solution, {})
     for link in re.findall(r"\]\((?!http)([^)#]+)", prose):
@@ -76,6 +76,7 @@ def test_smoke_table2_agrees_with_the_records(smoke):
         *(("cest_table2", 12, 60), ("cest_table3", 12, 60), ("cest_table4", 10, 55), ("cest_table5", 2, 60)),
         *(("cest_figure4", 10, 55), ("cest_figure5", 12, 50), ("cest_top_layers", 4, 60), ("cest_defaults", 26, 40)),
         *(("novel_table3_pseudo_label", 5, 70), ("novel_table4_mean_teacher", 5, 70), ("novel_confounds", 8, 70)),
+        *(("beyond_peers", 16, 50), ("beyond_novel_texts", 9, 50), ("beyond_hard_pools", 36, 35)),
         *(("novel_figure5", 4, 70), ("novel_tuning", 14, 40), ("novel_weights", 2, 60)),
     ],
 )

@@ -2,12 +2,19 @@
 
 import difflib
 import math
-from collections.abc import Iterable
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 
 
 class FewlabelError(ValueError):
     """A fault that the user can mend. Its message names the cause and the remedy."""
+
+
+class BackendError(FewlabelError):
+    """The chosen backend cannot run an encoder that torch could."""
 
 
 def check_choice(what: str, value: object, choices: Iterable[object]) -> None:
@@ -33,3 +40,11 @@ def first_line(error: BaseException) -> str:
     """A library's error, cut to what fits in a one-line message."""
     lines = str(error).strip().splitlines()
     return lines[0][:200] if lines else type(error).__name__
+
+
+@contextmanager
+def short_warnings() -> Iterator[None]:
+    """On a command line, show a warning as its message alone."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+        yield

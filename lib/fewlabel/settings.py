@@ -36,7 +36,7 @@ class Checked:
                 check_choice(each.name, value, each.metadata["choices"])
             else:
                 continue
-            object.__setattr__(self, each.name, type(each.default)(value))
+            object.__setattr__(self, each.name, type(each.default)(value))  # type: ignore[misc]
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """A copy with those of `changes` that name a field of this class."""

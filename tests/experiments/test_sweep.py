@@ -24,7 +24,7 @@ def test_records_are_reused_until_something_changes(image_study, monkeypatch):
     runs = image_study.image_runs("pseudo_label", "exclude,include_pure")
     assert counts(image_study, runs + runs) == (2, 0, 0)
     assert counts(image_study, runs) == (0, 2, 0)
-    assert counts(image_study, runs, fresh=True) == (2, 0, 0)
+    assert counts(image_study, runs, fresh={run.key for run in runs}) == (2, 0, 0)
     assert counts(image_study, image_study.image_runs("pseudo_label", "exclude,include_pure", a=7)) == (1, 1, 0)
     monkeypatch.setitem(VERSIONS, "image", 99)
     assert counts(image_study, runs) == (2, 0, 0)
@@ -52,7 +52,7 @@ def test_records_need_no_data_but_a_missing_run_does(image_study, data):
     assert counts(image_study, runs) == (0, 1, 0)
     (image_study.store.folder / "manifest.json").write_text("{")
     assert counts(image_study, runs) == (0, 1, 0)
-    assert counts(image_study, runs, fresh=True) == (0, 0, 1)
+    assert counts(image_study, runs, fresh={run.key for run in runs}) == (0, 0, 1)
     assert counts(image_study, runs) == (0, 1, 0)
     assert counts(image_study, image_study.image_runs("pseudo_label", "include_pure")) == (0, 0, 1)
 

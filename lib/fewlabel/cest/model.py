@@ -1,6 +1,6 @@
 """The classifier: the trainable top of an encoder, if it has one, and a small head."""
 
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import torch
 from torch import Tensor, nn
@@ -55,7 +55,7 @@ class TextModel(nn.Module):
         self.head, self.body = head, body
 
     def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        vectors = inputs if self.body is None else self.body(inputs)
+        vectors: Any = inputs if self.body is None else self.body(inputs)
         return self.head(vectors.to(next(self.head.parameters()).device))
 
     @torch.no_grad()

@@ -20,6 +20,7 @@ class Source:
     title: str
     folder: str = ""  # under the data folder; none for a set that comes in a pip package
     published_as: str = ""  # the key of the paper's figures that stand beside ours, if not the set's own name
+    parts: tuple[str, ...] = ()  # for a mixture: the set of the known classes, and the set of the novel texts
 
 
 TEXT = {
@@ -38,7 +39,11 @@ IMAGES = {
     "cifar10": Source("CIFAR-10", "images/cifar10"),
     "mnist_mini": Source("MNIST (mini)", published_as="mnist"),
 }
-SOURCES = TEXT | IMAGES
+MIXTURES = {
+    "ag_news_with_dbpedia": Source("AG News, with DBpedia texts", parts=("ag_news", "dbpedia_14")),
+    "rotten_tomatoes_with_imdb": Source("Rotten Tomatoes, with IMDB texts", parts=("rotten_tomatoes", "imdb_mini")),
+}
+SOURCES = TEXT | IMAGES | MIXTURES
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ def folder_of(name: str) -> Path:
 
 def is_here(name: str) -> bool:
     """Whether the set can be read without a download."""
-    return not SOURCES[name].folder or folder_of(name).is_dir()
+    return all(not SOURCES[each].folder or folder_of(each).is_dir() for each in SOURCES[name].parts or (name,))
 
 
 def package_file(package: str, pattern: str) -> Path:
@@ -115,6 +120,8 @@ def fingerprint(name: str) -> str:
         data = load(name)
         return {"fingerprint": np.array(digest(data.train, data.train_labels, data.test, data.test_labels))}
 
+    if SOURCES[name].parts:
+        return digest([fingerprint(part) for part in SOURCES[name].parts])
     if not SOURCES[name].folder:
         return str(compute()["fingerprint"])
     return str(cached("fingerprints", _files(name), compute)["fingerprint"])

@@ -57,7 +57,7 @@ class Encoder:
         name = self.settings.encoder
         for local in (True, False):
             try:
-                loaded = auto_class.from_pretrained(name, local_files_only=local, **options)
+                loaded = auto_class.from_pretrained(name, local_files_only=local, trust_remote_code=False, **options)
                 if auto_class is transformers.AutoTokenizer and len(loaded) <= len(loaded.all_special_ids):
                     raise OSError("it has no vocabulary")  # transformers would read every word as [UNK]
                 return loaded

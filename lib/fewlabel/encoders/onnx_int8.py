@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from fewlabel.encoders.layers import Bottom
-from fewlabel.errors import FewlabelError, first_line
+from fewlabel.errors import BackendError, first_line
 from fewlabel.runtime.cache import cached
 
 
@@ -65,6 +65,6 @@ def load(key: str, make_bottom: Callable[[], Bottom], probe: np.ndarray) -> Call
     try:
         return _session(cached("onnx", key, convert)["model"])
     except (ImportError, RuntimeError) as error:
-        raise FewlabelError(
+        raise BackendError(
             f"The onnx-int8 backend cannot run this encoder ({first_line(error)}). Set backend=torch."
         ) from error

@@ -31,6 +31,9 @@ class Notebook:
         except (ValueError, KeyError, TypeError) as error:
             raise FewlabelError(f"{self.path} is not a notebook any more. Restore it with git checkout.") from error
 
+    def has_tag(self, tag: str) -> bool:
+        return any(tag in cell["metadata"].get("tags", []) for cell in self._cells)
+
     def _run_cells(self, tag: str, names: dict[str, Any]) -> dict[str, Any]:
         for cell in self._cells:
             if tag in cell["metadata"].get("tags", []):

@@ -32,12 +32,15 @@ class Profile:
     images: dict[str, ImagePlan]
     sweep_set: str  # the set of paper 2's Figure 5,
     sweep_seeds: int
-    sweep_a: tuple[float, ...] = (1, 10, 50, 100)
+    sweep_a: tuple[float, ...] = (1, 10, 50)
     confound_set: str = "mnist"
     a_grid: dict[str, tuple[float, ...]] = field(
         default_factory=lambda: {"pseudo_label": (0.3, 1, 3), "mean_teacher": (1, 10, 50)}
     )
     beta_grid: tuple[float, ...] = (1, 3, 10)
+    novel_sets: tuple[str, ...] = ("dbpedia_14", "ag_news", "ag_news_with_dbpedia")  # for novel texts in the pool
+    known_pool: int = 300
+    many_classes: tuple[str, ...] = ("banking77",)
 
 
 PAPER_SETS = ("ag_news", "dbpedia_14", "imdb", "amazon_electronics", "sst2")
@@ -78,6 +81,9 @@ SMOKE = Profile(
     confound_set="mnist_mini",
     a_grid={"pseudo_label": (0.3, 1), "mean_teacher": (1, 10)},
     beta_grid=(1, 3),
+    novel_sets=("rotten_tomatoes_with_imdb",),
+    known_pool=60,
+    many_classes=(),
 )
 
 # The optimisers, a and beta below are the winners of `novel_tuning`, which a test holds them to.
@@ -96,21 +102,24 @@ LAPTOP = Profile(
             2,
             {"labels": 50, "optimizer": "sgd", "lr": 0.03},
             RATES_A,
-            a={"pseudo_label": (1, 1), "mean_teacher": (1, 1)},
+            a={"pseudo_label": (0.3, 3), "mean_teacher": (1, 50)},
+            beta=(10, 10),
         ),
         "fashion_mnist": ImagePlan(
             10,
             2,
             {"labels": 100, "optimizer": "adam", "lr": 1e-3},
             RATES_A,
-            a={"pseudo_label": (1, 1), "mean_teacher": (1, 1)},
+            a={"pseudo_label": (3, 0.3), "mean_teacher": (10, 50)},
+            beta=(1, 10),
         ),
         "cifar10": ImagePlan(
             5,
             1,
             {"labels": 3000, "width": 0.5, "optimizer": "adam", "lr": 3e-3, "vae_steps": 800},
             RATES_B,
-            a={"pseudo_label": (1, 1), "mean_teacher": (1, 1)},
+            a={"pseudo_label": (0.3, 0.3), "mean_teacher": (1, 10)},
+            beta=(3, 3),
         ),
     },
     sweep_set="cifar10",
@@ -169,6 +178,7 @@ PAPER = Profile(
     },
     sweep_set="cifar10",
     sweep_seeds=20,
+    known_pool=10_000,
 )
 
 PROFILES = {"smoke": SMOKE, "laptop": LAPTOP, "paper": PAPER}

@@ -3,12 +3,11 @@
 import argparse
 import os
 import sys
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fewlabel.errors import FewlabelError, check_choice, check_number
+from fewlabel.errors import FewlabelError, check_choice, check_number, short_warnings
 from fewlabel.experiments.notebooks import Notebook, find
 from fewlabel.experiments.profiles import PROFILES
 
@@ -103,10 +102,10 @@ def _needs(parameters: dict[Notebook, dict[str, Any]], failed: dict[str, str]) -
     return needs
 
 
-def _dry_run(needs: dict[Notebook, list["Run"]], store: "Store", options: argparse.Namespace) -> None:
+def _dry_run(needs: dict[Notebook, list["Run"]], store: "Store", fresh: set[str]) -> None:
     from fewlabel.experiments.sweep import plan
 
-    found = plan([run for runs in needs.values() for run in runs], store, options.fresh, download=False)
+    found = plan([run for runs in needs.values() for run in runs], store, fresh, download=False)
     reused = set(found.reused)
     for each, runs in needs.items():
         keys = {run.key for run in runs}
@@ -122,6 +121,8 @@ def run_all(options: argparse.Namespace, folder: Path) -> dict[str, str]:
     if options.jobs is not None:
         check_number("--jobs", options.jobs, 1, whole=True)
     notebooks = find(folder, [name for names in options.only for name in names.split(",")])
+    if options.profile != "smoke" and not options.only:  # a plain redraw needs no model
+        notebooks = [each for each in notebooks if not each.has_tag("needs-encoder")]
     for variable in ("FEWLABEL_DATA", "FEWLABEL_CACHE"):  # the notebooks run in their own folders
         if os.environ.get(variable):
             os.environ[variable] = str(Path(os.environ[variable]).expanduser().resolve())
@@ -133,10 +134,12 @@ def run_all(options: argparse.Namespace, folder: Path) -> dict[str, str]:
     failed: dict[str, str] = {}
     store, parameters = Store(options.results / options.profile), _parameters(options, notebooks)
     needs = _needs(parameters, failed)
+    redone = [each for each in needs if options.fresh and (options.only or not each.has_tag("kept-by-fresh"))]
+    fresh = {run.key for each in redone for run in needs[each]}
     if options.dry_run:
-        _dry_run(needs, store, options)
+        _dry_run(needs, store, fresh)
         return failed
-    done = sweep([run for runs in needs.values() for run in runs], store, options.jobs, options.fresh)
+    done = sweep([run for runs in needs.values() for run in runs], store, options.jobs, fresh)
     lost = f", {len(done.failures)} failed" if done.failures else ""
     print(f"Runs: {len(done.trained)} trained, {len(done.reused)} reused{lost}.", flush=True)
 
@@ -161,9 +164,9 @@ def run_all(options: argparse.Namespace, folder: Path) -> dict[str, str]:
 
 def main(arguments: list[str] | None = None, folder: Path = CHECKOUT / "notebooks") -> int:
     options = parser().parse_args(arguments)
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
-        failed = run_all(options, folder)
+        with short_warnings():
+            failed = run_all(options, folder)
     except (FewlabelError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2

@@ -12,7 +12,7 @@ from fewlabel.data import sources
 from fewlabel.data.scenarios import SCENARIOS
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import FewlabelError, check_choice, check_number
-from fewlabel.experiments import image_runs, text_runs
+from fewlabel.experiments import image_runs, pool_runs, text_runs
 from fewlabel.experiments.profiles import PROFILES
 from fewlabel.experiments.records import Store
 from fewlabel.experiments.runs import Run
@@ -90,6 +90,18 @@ class Study:
             for dataset in self._sets(sets or profile.text_sets, sources.TEXT)
             for method in as_list("methods", methods)
             for seed in self._seeds(seeds or (profile.tuning_seeds if tuning else profile.text_seeds), tuning)
+        ]
+
+    def pool_runs(
+        self, methods: Iterable[str], *, name: str = "{}", sets: Iterable[str] = (), seeds: int = 0, **changes: Any
+    ) -> list[Run]:
+        """Runs of `CESTClassifier` and its peers, on the profile's encoder with all of it frozen."""
+        settings = self.profile.text | self.overrides | changes
+        return [
+            replace(pool_runs.specify(dataset, method, seed, settings), method=name.format(method))
+            for dataset in self._sets(sets or self.profile.text_sets, sources.TEXT | sources.MIXTURES)
+            for method in methods
+            for seed in self._seeds(seeds or self.profile.curve_seeds, tuning=False)
         ]
 
     def image_sets(self, sets: Iterable[str] = ()) -> list[str]:

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,7 +37,7 @@ class Plan:
         return [key for key in self.to_train if key not in self.failures]
 
 
-def plan(runs: list[Run], store: Store, fresh: bool = False, download: bool = True) -> Plan:
+def plan(runs: list[Run], store: Store, fresh: Container[str] = (), download: bool = True) -> Plan:
     """Find each run's data and record. A data set that cannot be had fails only its own runs.
 
     Data that is here decides the fingerprint. Without it, stored records serve if none is missing. Only then is
@@ -49,13 +49,14 @@ def plan(runs: list[Run], store: Store, fresh: bool = False, download: bool = Tr
     result = Plan()
     for name, asked in by_dataset.items():
         try:
-            bound = None if fresh or sources.is_here(name) else store.bind_to_records(list(asked.values()))
+            redo = [key in fresh for key in asked]
+            bound = None if any(redo) or sources.is_here(name) else store.bind_to_records(list(asked.values()))
             missing = [False] * len(asked)
             if bound is None:
                 if not (download or sources.is_here(name)):
                     raise FewlabelError(f"The data set {name} is not here, and would be needed.")
                 bound = store.bind_to_data(list(asked.values()))
-                missing = [fresh or store.read(run) is None for run in bound]
+                missing = [again or store.read(run) is None for again, run in zip(redo, bound, strict=True)]
         except FewlabelError as error:
             result.failures |= dict.fromkeys(asked, str(error))
             continue
@@ -77,8 +78,11 @@ def default_jobs() -> int:
     return torch.cuda.device_count() if device.type == "cuda" and device.index is None else 1
 
 
-def sweep(runs: list[Run], store: Store, jobs: int | None = None, fresh: bool = False) -> Plan:
-    """Train what `plan` finds missing. Each record is written as its run ends, so a rerun goes on from there."""
+def sweep(runs: list[Run], store: Store, jobs: int | None = None, fresh: Container[str] = ()) -> Plan:
+    """Train what `plan` finds missing. Each record is written as its run ends, so a rerun goes on from there.
+
+    The runs whose keys are in `fresh` are trained even if they have a record.
+    """
     result = plan(runs, store, fresh)
     for key in result.to_train:
         run = result.bound[key]

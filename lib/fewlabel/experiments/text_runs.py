@@ -47,8 +47,9 @@ def specify(dataset: str, method: str, seed: int, changes: dict[str, Any]) -> Ru
     """Check the settings, and leave out those that the run does not read, so that equal runs get one key."""
     check_choice("method", method, [*METHODS, "logistic_regression"])
     own = METHODS.get(method, {"classifier": method, "iterations": 0}) | {"all_labels": method == "full"}
-    setup, encoder, loop = (kind().updated(changes | own) for kind in (TextSettings, EncoderSettings, Settings))
-    settings = asdict(setup) | asdict(encoder) | asdict(loop)
+    changes = changes | own
+    setup, loop = TextSettings().updated(changes), Settings().updated(changes)
+    settings = asdict(setup) | asdict(EncoderSettings().updated(changes)) | asdict(loop)
     if setup.mlm_steps and settings["trainable_layers"] != "all":
         raise FewlabelError("Further pre-training changes every layer: set trainable_layers=all, or mlm_steps=0.")
     if revision := folder_revision(settings["encoder"]):
@@ -66,8 +67,8 @@ class Texts(NamedTuple):
     """A set's fixed pool and test sample, as far as the frozen layers take them."""
 
     encoder: Any
-    pool: Inputs
-    test: Inputs | None
+    pool: Any  # pooled vectors or `Sequences`, as is `test`, which a tuning run does not have
+    test: Any
     test_labels: Tensor
     cpu_seconds: float
 
@@ -105,7 +106,7 @@ def _open(settings: EncoderSettings, _files: str | None) -> Any:
 _recent: dict[str, Texts] = {}
 
 
-def _texts(run: Run, jobs: int = 0) -> Texts:
+def texts_of(run: Run, jobs: int = 0) -> Texts:
     """Encode the pool and the test sample, or read them from the cache. `jobs` also shows progress."""
     setup, settings = TextSettings().updated(run.settings), EncoderSettings().updated(run.settings)
     test_size = setup.test_size if setup.scored_on == "test" else None
@@ -130,7 +131,7 @@ def _texts(run: Run, jobs: int = 0) -> Texts:
     return _recent[key]
 
 
-def _pretrained(run: Run, texts: Any, device: torch.device) -> tuple[Any, dict[str, float]]:
+def _pretrained(run: Run, texts: Any, device: torch.device) -> tuple[Any, dict[str, list[float]]]:
     """The encoder after further pre-training, which is done once for all of a set's seeds and methods."""
     from transformers import AutoModelForMaskedLM
 
@@ -159,7 +160,7 @@ def _pretrained(run: Run, texts: Any, device: torch.device) -> tuple[Any, dict[s
 
 def prepare(run: Run, jobs: int) -> None:
     _draw(run)  # refuses a budget that the pool cannot meet, before anything is encoded
-    _texts(run, jobs)
+    texts_of(run, jobs)
 
 
 def cost(run: Run) -> float:
@@ -174,7 +175,7 @@ def cost(run: Run) -> float:
 
 
 def train(run: Run, device: torch.device) -> Outcome:
-    setup, texts = TextSettings().updated(run.settings), _texts(run)
+    setup, texts = TextSettings().updated(run.settings), texts_of(run)
     labels, labelled, validation, unlabelled = _draw(run)
     pool, test = texts.pool, texts.test
     facts: dict[str, Any] = {"model_revision": texts.encoder.revision, "encoding_cpu_seconds": texts.cpu_seconds}

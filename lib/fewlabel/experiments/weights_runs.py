@@ -32,7 +32,9 @@ def train(run: Run, device: torch.device) -> Outcome:
 
     data, split = sources.load(run.dataset), image_runs.split_of(run)
     images, novel = np.asarray(data.train), np.arange(len(split.dirty)) >= len(split.pure)
-    scores, facts, arrays = {}, {"labelled": len(split.labelled), "unlabelled": len(novel)}, {}
+    facts = {"labelled": len(split.labelled), "unlabelled": len(novel)}
+    scores: dict[str, float] = {}
+    arrays: dict[str, np.ndarray] = {}
     for space in ("raw", "vae"):
         distances = image_runs.distances_of(run, split, space, device).numpy()
         order = np.argsort(distances, kind="stable")

@@ -36,11 +36,11 @@ def _values(column: pd.Series) -> str:
 
 def _text_budget(runs: pd.DataFrame) -> str:
     layers = _values(runs["trainable_layers"])
-    extra = runs["validation_per_class"].max()
+    extra, further = (runs[name].max() if name in runs else 0 for name in ("validation_per_class", "mlm_steps"))
     return (
         f"Encoder {_values(runs['encoder'])} ({_values(runs['backend'])}), "
         + ("frozen" if layers == "0" else f"trainable layers: {layers}")
-        + (f", after {runs['mlm_steps'].max():,} steps of further pre-training" if runs["mlm_steps"].max() else "")
+        + (f", after {further:,} steps of further pre-training" if further else "")
         + (f". {_values(runs['labels_per_class'])} labels per class, " if "labels_per_class" in runs else ". ")
         + (f"**and {extra} more per class to choose checkpoints**" if extra else "no validation labels")
         + f". A {'sample' if runs['pool_size'].max() else 'pool'} of {_values(runs['pool'])} training texts, "
@@ -82,7 +82,7 @@ class Report:
 
     def provenance(self, runs: pd.DataFrame) -> str:
         """The profile, budget, seeds and machine behind some runs."""
-        budgets = {"text": _text_budget, "image": _image_budget}
+        budgets = {"text": _text_budget, "pool": _text_budget, "image": _image_budget}
         finished = runs[runs["status"] == "finished"]
         budget = [budgets[str(kind)](part) for kind, part in finished.groupby("kind") if kind in budgets]
         first, last = runs["seed"].min(), runs["seed"].max()
@@ -117,7 +117,7 @@ class Report:
 
         The differences are each method's from `baseline`, unless `only_pairs`, and then the named `pairs`.
         """
-        is_text, methods = (runs["kind"] == "text").all(), list(runs["method"].unique())
+        is_text, methods = (runs["kind"] != "image").all(), list(runs["method"].unique())
         summary = summarise(runs, baseline)
         if paper:
             theirs = tables.quoted(name, list(runs["dataset"].unique())).stack()

@@ -18,6 +18,7 @@ PAPERS = {
     "00": "Start here",
     "cest": "CEST (Tsai, Lin and Fu, AAAI 2022)",
     "novel": "Novel classes (Peng, Koh, Riddle and Pfahringer, ACML 2019)",
+    "beyond": "Beyond the papers: CESTClassifier on real pools",
 }
 
 

@@ -42,7 +42,7 @@ def diagrams(runs: pd.DataFrame) -> tuple[Figure, dict[str, Any]]:
     """One CD diagram for each data set, or the reason why it has none; and the results of the sets that have one."""
     results = {}
     figure, axes = panels(1, runs["dataset"].nunique(), size=(7, 2.1))
-    size = figure.get_size_inches().copy()
+    width, height = figure.get_size_inches()  # autorank resizes the figure
     for axis, (dataset, part) in zip(axes, runs.groupby("dataset", sort=False), strict=True):
         heading = f"{title(str(dataset))}, {part['seed'].nunique()} seeds"
         if diverged := (part["status"] == "diverged").sum():
@@ -58,7 +58,7 @@ def diagrams(runs: pd.DataFrame) -> tuple[Figure, dict[str, Any]]:
             with contextlib.redirect_stdout(io.StringIO()):
                 plot_stats(result, allow_insignificant=True, ax=axis)
         axis.set_title(heading)
-    figure.set_size_inches(size)
+    figure.set_size_inches(width, height)
     return figure, results
 
 

@@ -38,6 +38,11 @@ METHODS = {
     "supervised_top_layers": ("Few labels alone, top layers trained", GREY),
     "cest_frozen": ("CEST, frozen", BLUE),
     "cest_top_layers": ("CEST, top layers trained", BLUE),
+    "safe": ("CESTClassifier", BLUE),
+    "plain": ("CESTClassifier, novel_safe=False", RED),
+    "alone": ("Few labels alone", GREY),
+    "sklearn_self_training": ("SelfTrainingClassifier", ORANGE),
+    "label_spreading": ("LabelSpreading", GREEN),
     "pseudo_label": ("Pseudo-Label", BLUE),
     "mean_teacher": ("Mean Teacher", ORANGE),
     "exclude": ("exclude", GREY),
@@ -69,7 +74,7 @@ def panels(
             **{
                 "axes.spines.top": False,
                 "axes.spines.right": False,
-                "axes.prop_cycle": mpl.cycler(color=CLASS_COLOURS),
+                "axes.prop_cycle": plt.cycler(color=CLASS_COLOURS),
             },
         }
     )

@@ -30,6 +30,10 @@ def digest(*parts: object) -> str:
     return sha.hexdigest()[:16]
 
 
+def bytes_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
 def file_digest(path: Path) -> str:
     """A hash of a file's bytes, remembered for as long as its size and time stay the same."""
     stat = path.stat()

@@ -16,7 +16,7 @@ from fewlabel.toys.plane import clusters, draw
 
 CENTRES = [(-1.5, -0.9), (1.5, -0.9), (0.0, 1.5)]
 SPREAD = (0.7, 0.7)
-SMALL = {"hidden": 16, "teacher_steps": 40, "iterations": 6, "passes": 5, "student_epochs": 2}
+SMALL: dict[str, Any] = {"hidden": 16, "teacher_steps": 40, "iterations": 6, "passes": 5, "student_epochs": 2}
 
 
 class Toy:

@@ -18,7 +18,7 @@ from fewlabel.toys.plane import clusters, draw
 CENTRES = [(-1.0, -0.6), (1.0, -0.6)]
 SPREAD = (0.45, 0.9)
 NOVEL_CENTRE, NOVEL_SPREAD = (0.6, 2.2), (1.0, 0.3)
-SMALL = {"epochs": 10, "steps_per_epoch": 12, "ramp_start": 2, "ramp_end": 6, "lr": 0.3, "eta": 0.9}
+SMALL: dict[str, Any] = {"epochs": 10, "steps_per_epoch": 12, "ramp_start": 2, "ramp_end": 6, "lr": 0.3, "eta": 0.9}
 
 
 class Toy:
@@ -51,5 +51,10 @@ class Toy:
         """Novel points are red crosses, whose size follows their weight."""
         draw(axis, lambda xy: predict(self.model, xy), self.labelled, self.known.xy, f"{heading}: {self.accuracy:.0f}%")
         axis.scatter(
-            *self.novel.T, s=1 + 14 * self.weights[len(self.known.xy) :], marker="x", linewidths=0.6, color=RED
+            self.novel[:, 0],
+            self.novel[:, 1],
+            s=1 + 14 * self.weights[len(self.known.xy) :],
+            marker="x",
+            linewidths=0.6,
+            color=RED,
         )

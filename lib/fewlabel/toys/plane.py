@@ -37,8 +37,15 @@ def draw(axis: Axes, classify: Callable[[Tensor], Tensor], labelled: Points, unl
     axis.imshow(
         regions, cmap=colours, vmin=0, vmax=colours.N - 1, alpha=0.22, origin="lower", extent=(-REACH, REACH) * 2
     )
-    axis.scatter(*unlabelled.T, s=4, color="#888888", linewidths=0)
-    axis.scatter(*labelled.xy.T, s=45, c=np.array(CLASS_COLOURS)[labelled.labels], edgecolors=BLACK, zorder=3)
+    axis.scatter(unlabelled[:, 0], unlabelled[:, 1], s=4, color="#888888", linewidths=0)
+    axis.scatter(
+        labelled.xy[:, 0],
+        labelled.xy[:, 1],
+        s=45,
+        c=np.array(CLASS_COLOURS)[labelled.labels],
+        edgecolors=BLACK,
+        zorder=3,
+    )
     axis.set(title=heading, xticks=[], yticks=[], xlim=(-REACH, REACH), ylim=(-REACH, REACH))
     axis.spines[:].set_visible(False)
 

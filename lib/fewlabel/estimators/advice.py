@@ -1,0 +1,107 @@
+"""How good a fitted `CESTClassifier` is likely to be, and what to label next."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy.stats import binomtest
+from sklearn.base import clone
+from sklearn.cluster import KMeans
+from sklearn.feature_extraction.text import CountVectorizer
+from torch import Tensor
+from torch.nn.functional import normalize
+from tqdm import tqdm
+
+from fewlabel.cest.certainty import bald
+from fewlabel.estimators.cest import CESTClassifier
+from fewlabel.estimators.novelty import spherical_k_means
+from fewlabel.runtime.devices import seeded
+
+FOLDS = 5
+STRANGE = 2.0  # a group is reported if its middle text is this many deviations out from the labelled texts
+
+
+class Accuracy(NamedTuple):
+    right: int
+    tested: int
+
+    def __str__(self) -> str:
+        low, high = binomtest(self.right, self.tested).proportion_ci(method="wilson")
+        return f"{self.right / self.tested:.1%} (95% interval {low:.1%} to {high:.1%})"
+
+
+def cross_validate(model: CESTClassifier, texts: list[str], labels: list[Any]) -> dict[str, Accuracy]:
+    """The accuracy of `model`'s settings on held-out labels, with self-training and without. Empty if none can be.
+
+    Copies of a text share a fold, and a held-out text leaves the pool too. A class with one text is never held out.
+    """
+    vectors, y = model._vectors(texts, cache=True).numpy(), np.array(labels, dtype=object)
+    same = np.unique([" ".join(text.casefold().split()) for text in texts], return_inverse=True)[1]
+    known, random = np.array([label is not None for label in labels]), np.random.RandomState(0)
+    fold_of, turn = np.full(len(texts), -1), 0
+    for name in model.classes_:
+        groups = np.unique(same[y == name])
+        for group in random.permutation(groups) if len(groups) > 1 else []:
+            fold_of[group], turn = turn % FOLDS, turn + 1
+    fold, right = fold_of[same], {"CEST": 0, "Few labels alone": 0}
+    tested = 0
+    for held in tqdm([fold == each for each in range(FOLDS)], "Cross-validating", disable=not model.verbose, delay=1):
+        if not (held & known).any() or len(set(y[~held & known])) < 2:
+            continue
+        tested += int((held & known).sum())
+        for name, iterations in zip(right, (model.iterations, 0), strict=True):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # the fit itself has given them
+                fitted = clone(model).set_params(iterations=iterations).fit(vectors[~held], y[~held])
+            right[name] += int((fitted.predict(vectors[held & known]) == y[held & known]).sum())
+    return {name: Accuracy(count, tested) for name, count in right.items() if tested}
+
+
+def survey(model: CESTClassifier, texts: list[str]) -> tuple[Tensor, np.ndarray, np.ndarray]:
+    """Each text's vector, predicted class and novelty. The texts of a fit come from its cache."""
+    vectors = model._vectors(texts, cache=True)
+    guesses = model.classes_[model.model_(vectors).argmax(1).numpy()]
+    return vectors, guesses, model.model_.novelty(vectors).sigmoid().numpy()
+
+
+def worth_labelling(model: CESTClassifier, vectors: Tensor, count: int) -> list[int]:
+    """The rows that dropout passes disagree on most (BALD), one from each of `count` clusters of the doubtful ones."""
+    fitted = model.model_
+    with seeded(0):
+        inputs = fitted.inputs(vectors)
+        gain = bald(torch.stack([fitted.adjust(fitted.network.read(inputs, True)[0]).softmax(1) for _ in range(20)]))
+    ranked = gain.argsort(descending=True, stable=True)[: 10 * count]
+    distinct = np.sort(np.unique(inputs[ranked].numpy(), axis=0, return_index=True)[1])
+    ranked = ranked[distinct]
+    groups = KMeans(min(count, len(ranked)), n_init=1, random_state=0).fit_predict(inputs[ranked].numpy())
+    return ranked[np.sort(np.unique(groups, return_index=True)[1])].tolist()
+
+
+class Group(NamedTuple):
+    rows: list[int]  # the most central first
+    words: list[str]  # common in the group, and rare outside it
+
+
+def unnamed_groups(model: CESTClassifier, vectors: Tensor, texts: list[str]) -> list[Group]:
+    """Clusters of the pool that lie far from every labelled class, the largest first."""
+    novelty = model.model_.novelty
+    directions, strangeness = normalize(vectors - novelty.mean).float(), novelty(vectors)
+    with seeded(0):
+        centres = spherical_k_means(directions, min(len(texts) // 15 + 1, 2 * len(model.classes_) + 12))
+    closeness, cluster = (directions @ centres.T).max(1)
+    members = [(cluster == each).nonzero()[:, 0] for each in cluster.unique()]
+    strange = [rows for rows in members if len(rows) >= 5 and strangeness[rows].median() > STRANGE]
+    if not strange:
+        return []
+    counter = CountVectorizer(binary=True, stop_words="english", token_pattern=r"[^\W\d_]{3,}")
+    present = counter.fit_transform([*texts, "padding"])[:-1]  # so that there is always one word
+    groups = []
+    for rows in sorted(strange, key=len, reverse=True):
+        inside = np.asarray(present[rows.numpy()].sum(0)).ravel()
+        telling = inside**2 / np.maximum(np.asarray(present.sum(0)).ravel(), 1)
+        words = [
+            counter.get_feature_names_out()[place] for place in np.argsort(-telling, kind="stable")[:5] if inside[place]
+        ]
+        groups.append(Group(rows[closeness[rows].argsort(descending=True)].tolist(), words))
+    return groups

@@ -1,0 +1,124 @@
+"""What the three estimators share: reading `y`, seeding, predicting, saving and loading."""
+
+import warnings
+from numbers import Real
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+
+from fewlabel.errors import FewlabelError
+from fewlabel.estimators import storage
+
+
+def given_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows are labelled, and their labels. -1, None and NaN mark the others."""
+    if y is None:
+        raise FewlabelError("This estimator requires y to be passed, but the target y is None.")
+    y = column_or_1d(np.asarray(y, dtype=None if isinstance(y, np.ndarray) else object), warn=True)
+    if y.dtype.kind == "U":  # NumPy has already turned the marker into text
+        known = y != "-1"
+    else:
+        known = ~pd.isna(y)
+        known[known] = [not (isinstance(label, Real) and label == -1) for label in y[known]]
+    labels = y[known]
+    if labels.dtype == object and len(labels):
+        is_text = [isinstance(label, str) for label in labels]
+        if any(is_text) and not all(is_text):
+            raise FewlabelError("y mixes text and numbers. Use one kind of label, and -1 or None for unlabelled rows.")
+        labels = labels if all(is_text) else np.array(labels.tolist())
+    return known, labels
+
+
+class FewLabelClassifier(ClassifierMixin, BaseEstimator):
+    """A subclass provides `fit`, `_logits`, `_state` and `_restore`."""
+
+    random_state: Any
+
+    def _read_labels(self, rows: Any, y: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        """Sets `classes_`. Returns which rows are labelled, and their class numbers."""
+        known, labels = given_labels(y)
+        check_consistent_length(rows, known)
+        if not len(labels):
+            raise FewlabelError("No row has a label. Label a few examples of each class.")
+        check_classification_targets(labels)
+        classes, numbers = np.unique(labels, return_inverse=True)
+        if len(classes) < 2:
+            raise FewlabelError(f"All labels are of one class, {classes.tolist()[0]!r}. Label at least two classes.")
+        if known.all():
+            warnings.warn("There are no unlabelled rows, so the model learns from the labels alone.", stacklevel=3)
+        self.classes_ = classes
+        return torch.from_numpy(known), torch.from_numpy(numbers)
+
+    def _seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _logits(self, X: Any) -> torch.Tensor:
+        raise NotImplementedError
+
+    def _state(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+        raise NotImplementedError
+
+    def _restore(self, facts: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
+        raise NotImplementedError
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each row's probability of each of `classes_`. Trained on its own guesses, a model tends to be too sure."""
+        check_is_fitted(self, "model_")
+        return self._logits(X).double().softmax(1).numpy()
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's likeliest class."""
+        likeliest = self.predict_proba(X).argmax(1)
+        return self.classes_[likeliest]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy on the rows that have a label, so that cross-validation works on partly labelled data."""
+        known, labels = given_labels(y)
+        if not known.any():
+            raise FewlabelError("No row to be scored has a label. Shuffle the rows, or use fewer folds.")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return accuracy_score(labels, self.predict(X)[known], sample_weight=weights)
+
+    def save(self, folder: str | PathLike) -> None:
+        """Write the fitted model as JSON and safetensors. A model that is there stays whole until this one is."""
+        check_is_fitted(self, "model_")
+        facts, tensors = self._state()
+        plain = {
+            name: value.item() if isinstance(value, np.generic) else value for name, value in self.get_params().items()
+        }
+        plain = {name: str(value) if isinstance(value, PathLike) else value for name, value in plain.items()}
+        names = getattr(self, "feature_names_in_", None)
+        description = {
+            "estimator": type(self).__name__,
+            "parameters": {name: value for name, value in plain.items() if isinstance(value, str | Real | None)},
+            "classes": self.classes_.tolist(),
+            "features": getattr(self, "n_features_in_", None),
+            "feature_names": None if names is None else names.tolist(),
+            "facts": facts,
+        }
+        storage.write(Path(folder), description, tensors)
+
+    @classmethod
+    def load(cls, folder: str | PathLike, **parameters: Any) -> Self:
+        """Read what `save` wrote; no code is run from it. A model with a `network` of your own needs that again."""
+        description, tensors = storage.read(Path(folder))
+        if description["estimator"] != cls.__name__:
+            raise FewlabelError(f"{folder} holds a {description['estimator']}, not a {cls.__name__}.")
+        loaded, classes = cls(**description["parameters"] | parameters), description["classes"]
+        loaded.classes_ = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
+        if description["features"] is not None:
+            loaded.n_features_in_ = description["features"]
+        if description["feature_names"] is not None:
+            loaded.feature_names_in_ = np.array(description["feature_names"], dtype=object)
+        with torch.random.fork_rng(devices=[]):
+            loaded._restore(description["facts"], tensors)
+        return loaded

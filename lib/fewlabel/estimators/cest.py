@@ -1,0 +1,170 @@
+"""`CESTClassifier`: a text classifier from a few labels and a pool of unlabelled texts."""
+
+import warnings
+from dataclasses import asdict, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import joblib
+import numpy as np
+import pandas as pd
+import torch
+from scipy.sparse import issparse
+from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import Tensor
+
+from fewlabel.cest.settings import Settings
+from fewlabel.encoders.settings import EncoderSettings, folder_revision
+from fewlabel.errors import BackendError, FewlabelError, check_choice
+from fewlabel.estimators.base import FewLabelClassifier
+from fewlabel.estimators.recipe import VectorModel, fit_vectors
+from fewlabel.runtime.devices import pick_device, seeded, threads
+
+
+def as_texts(X: Any) -> list[str] | None:
+    """X as a list of texts, or None if it holds numbers."""
+    if isinstance(X, str):
+        raise FewlabelError("X is one text. Pass a list of texts, such as [text].")
+    if issparse(X) or getattr(getattr(X, "dtype", None), "kind", "O") in "fiubc":
+        return None
+    cells = np.asarray(X, dtype=object)
+    if not any(isinstance(cell, str) for cell in cells.flat):
+        return None
+    if cells.size != len(cells):
+        raise FewlabelError(f"X has texts and {cells.size // len(cells)} columns. Pass the one column of texts.")
+    if missing := np.flatnonzero(pd.isna(cells.ravel())).tolist():
+        raise FewlabelError(
+            f"Row {missing[0]} of X has no text ({len(missing)} in all). Drop such rows, or fill them in."
+        )
+    return [str(cell) for cell in cells.flat]
+
+
+@lru_cache(maxsize=1)
+def _encoder(settings: EncoderSettings, _files: str | None) -> Any:
+    from fewlabel.encoders.encoder import Encoder
+
+    return Encoder(settings)
+
+
+class CESTClassifier(FewLabelClassifier):
+    """Contrast-enhanced self-training on a frozen encoder, made safe for unequal and for novel classes.
+
+    X holds texts (a list, or one pandas column) or ready-made embeddings (n, width). In y, -1, None and NaN mark an
+    unlabelled row.
+
+    Parameters
+    ----------
+    encoder : a Hugging Face name or folder. It is not used for embeddings.
+    backend : "onnx-int8", "torch", or "auto", which takes the first on a CPU if it works for the encoder.
+    max_tokens : a longer text loses its middle.
+    iterations : rounds of self-training; 0 trains on the labels alone.
+    novel_safe : weight down the unlabelled texts that look like none of the labelled classes.
+    tau, lam, k : PHCE's clip (eq. 16), the weight of the contrastive term, and the edges that a node keeps (eq. 13).
+    verbose : show progress while texts are encoded.
+    random_state : a seed, for the same model every time.
+
+    Attributes
+    ----------
+    classes_ : the labels, sorted.
+    class_shares_ : the estimated share of each class in the pool.
+    """
+
+    def __init__(
+        self,
+        encoder: str = EncoderSettings.encoder,
+        *,
+        backend: str = "auto",
+        max_tokens: int = 192,
+        iterations: int = 10,
+        novel_safe: bool = True,
+        tau: float = 10.0,
+        lam: float = 0.75,
+        k: int = 2,
+        verbose: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.encoder = encoder
+        self.backend = backend
+        self.max_tokens = max_tokens
+        self.iterations = iterations
+        self.novel_safe = novel_safe
+        self.tau = tau
+        self.lam = lam
+        self.k = k
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from the labelled and the unlabelled rows. Encoded texts are cached on disk, so a refit is quick."""
+        settings = Settings(iterations=self.iterations, tau=self.tau, lam=self.lam, k=self.k, passes=4)
+        check_choice("novel_safe", self.novel_safe, (True, False))
+        check_choice("backend", self.backend, ("auto", "onnx-int8", "torch"))
+        for learnt in ("model_", "n_features_in_", "feature_names_in_"):
+            vars(self).pop(learnt, None)
+        texts = as_texts(X)
+        rows = validate_data(self, X, dtype=np.float32) if texts is None else texts
+        known, labels = self._read_labels(rows, y)
+        self._reader: EncoderSettings | None = None
+        self._notes: dict[str, Any] = {}
+        vectors = torch.tensor(np.ascontiguousarray(rows)) if texts is None else self._first_encoding(texts)
+        with seeded(self._seed()), threads(1):
+            self.model_ = fit_vectors(vectors[known], labels, vectors[~known], settings, self.novel_safe).double()
+        return self
+
+    @property
+    def class_shares_(self) -> np.ndarray:
+        return self.model_.shares.numpy()
+
+    def novelty(self, X: Any) -> np.ndarray:
+        """From 0 to 1: how unlike every labelled class each row is. A typical labelled text has 0.5."""
+        check_is_fitted(self, "model_")
+        return self._assess(X)[1]
+
+    def _first_encoding(self, texts: list[str]) -> Tensor:
+        """Settle the encoder and its backend, which every later prediction must share."""
+        name = str(Path(self.encoder).resolve() if Path(self.encoder).is_dir() else self.encoder)
+        quickest = "onnx-int8" if pick_device().type == "cpu" else "torch"
+        self._reader = EncoderSettings(name, quickest if self.backend == "auto" else self.backend, 0, self.max_tokens)
+        try:
+            return self._encode(texts, cache=True)
+        except BackendError:
+            if self.backend != "auto":
+                raise
+            self._reader = replace(self._reader, backend="torch")
+            return self._encode(texts, cache=True)
+
+    def _encode(self, texts: list[str], cache: bool) -> Tensor:
+        if self._reader is None:
+            raise FewlabelError("This model was fitted on embeddings, so it cannot read texts. Pass embeddings.")
+        encoder = _encoder(self._reader, folder_revision(self._reader.encoder))
+        if self._notes.setdefault("revision", encoder.revision) != encoder.revision:
+            warnings.warn(f"The encoder {self._reader.encoder} has changed since this model was fitted.", stacklevel=2)
+        reach = 100 * self._reader.max_tokens  # characters at each end: far more than the tokens that are kept
+        texts = [
+            " ".join((text if len(text) <= 2 * reach else f"{text[:reach]} {text[-reach:]}").split()) for text in texts
+        ]
+        jobs = joblib.cpu_count(only_physical_cores=True)
+        return encoder.states(texts, jobs=jobs, cache=cache, title="Encoding" if self.verbose else "")
+
+    def _vectors(self, X: Any, cache: bool = False) -> Tensor:
+        if (texts := as_texts(X)) is not None:
+            return self._encode(texts, cache).double()
+        if self._reader is not None:
+            raise FewlabelError("This model was fitted on texts. Pass a list of one or more texts.")
+        return torch.tensor(np.ascontiguousarray(validate_data(self, X, dtype=np.float64, reset=False)))
+
+    def _logits(self, X: Any) -> Tensor:
+        return self.model_(self._vectors(X))
+
+    def _assess(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Probabilities and novelty, from one pass through the encoder."""
+        vectors = self._vectors(X)
+        return self.model_(vectors).softmax(1).numpy(), self.model_.novelty(vectors).sigmoid().numpy()
+
+    def _state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        return {"encoder": self._reader and asdict(self._reader), "notes": self._notes}, self.model_.state_dict()
+
+    def _restore(self, facts: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+        self._reader, self._notes = facts["encoder"] and EncoderSettings(**facts["encoder"]), facts["notes"]
+        self.model_ = VectorModel.restore(tensors).double()

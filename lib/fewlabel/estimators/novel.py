@@ -1,0 +1,141 @@
+"""`PseudoLabelClassifier` and `MeanTeacherClassifier`: paper 2's methods, for images or feature vectors."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.utils.validation import validate_data
+from torch import Tensor, nn
+
+from fewlabel.errors import FewlabelError, check_number, first_line
+from fewlabel.estimators.base import FewLabelClassifier
+from fewlabel.novel.mean_teacher import mean_teacher
+from fewlabel.novel.networks import network_a, network_b, perceptron
+from fewlabel.novel.pseudo_label import pseudo_label
+from fewlabel.novel.settings import Settings
+from fewlabel.novel.training import Data, predict
+from fewlabel.novel.weights import distance_weights, nearest_labelled_distance
+from fewlabel.runtime.devices import pick_device, seeded
+
+
+class _NetworkClassifier(FewLabelClassifier):
+    """X holds feature vectors (n, d), or images: (n, h, w), (n, c, h, w) or (n, h, w, c). It is standardised for you.
+    In y, -1, None and NaN mark an unlabelled row.
+
+    Parameters
+    ----------
+    network : a torch module that gives one logit a class; a copy is trained, and gets images as (n, c, h, w). None
+        takes the paper's network A for 28 x 28 greyscale, its B for 32 x 32 colour, and otherwise a small perceptron.
+    epochs, steps_per_epoch : the length of the run, in steps of 50 labelled and 50 unlabelled rows.
+    lr : Adam's learning rate.
+    a : the full weight of the unlabelled loss.
+    beta : above 0, an unlabelled row is weighted down by its distance to the nearest labelled one (eq. 4).
+    random_state : a seed, for the same model every time.
+    """
+
+    _method: Callable[[nn.Module, Data, Settings], tuple[nn.Module, list[dict[str, float]]]]
+
+    def __init__(
+        self,
+        network: nn.Module | None = None,
+        *,
+        epochs: int = 25,
+        steps_per_epoch: int = 16,
+        lr: float = 1e-3,
+        a: float = 1.0,
+        beta: float = 0.0,
+        random_state: Any = None,
+    ) -> None:
+        self.network = network
+        self.epochs = epochs
+        self.steps_per_epoch = steps_per_epoch
+        self.lr = lr
+        self.a = a
+        self.beta = beta
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from the labelled and the unlabelled rows."""
+        for name in ("epochs", "steps_per_epoch"):
+            check_number(name, getattr(self, name), 1, whole=True)
+        check_number("beta", self.beta, 0)
+        ramp = {"ramp_start": self.epochs // 6, "ramp_end": self.epochs * 3 // 5}
+        eta = max(1 - 20 / (self.epochs * self.steps_per_epoch), 0)  # the teacher averages over a twentieth of the run
+        settings = Settings(optimizer="adam", gamma=0.3 ** (1 / self.epochs), eta=eta).updated(self.get_params() | ramp)
+        vars(self).pop("model_", None)
+        inputs = self._inputs(X, reset=True)
+        known, labels = self._read_labels(inputs, y)
+        spread, self._centre = torch.std_mean(inputs, dim=0 if inputs.ndim == 2 else None, correction=0)
+        self._spread = torch.where(spread > 0, spread, 1)
+        inputs, device = (inputs - self._centre) / self._spread, pick_device()
+        pool = inputs[:1] if known.all() else inputs[~known]
+        weights = torch.full((len(pool),), float(not known.all()))
+        if self.beta:
+            weights *= distance_weights(nearest_labelled_distance(pool, inputs[known]), self.beta)
+        with seeded(self._seed()):
+            model = self._new_network()
+            self._check_network(model, inputs[:2])
+            data = Data(*(part.to(device) for part in (inputs[known], labels, pool, weights)))
+            model, self.history_ = type(self)._method(model.to(device), data, settings)
+        self.model_ = model.cpu()
+        return self
+
+    def _inputs(self, X: Any, reset: bool) -> Tensor:
+        inputs = torch.tensor(
+            np.ascontiguousarray(validate_data(self, X, dtype=np.float32, allow_nd=True, reset=reset))
+        )
+        if inputs.ndim == 3:
+            inputs = inputs[:, None]
+        elif inputs.ndim == 4 and inputs.shape[3] <= 4 < inputs.shape[1]:
+            inputs = inputs.permute(0, 3, 1, 2).contiguous()
+        if reset:
+            self._shape = list(inputs.shape[1:])
+        elif list(inputs.shape[1:]) != self._shape:
+            raise FewlabelError(f"The model was fitted on rows of shape {self._shape}; got {list(inputs.shape[1:])}.")
+        return inputs
+
+    def _new_network(self) -> nn.Module:
+        if self.network is not None:
+            if not isinstance(self.network, nn.Module):
+                raise FewlabelError(f"network must be a torch module or None; got {self.network!r}.")
+            return copy.deepcopy(self.network).cpu()
+        papers = {(1, 28, 28): network_a, (3, 32, 32): network_b}.get(tuple(self._shape))  # type: ignore[arg-type]
+        return papers(len(self.classes_)) if papers else perceptron(int(np.prod(self._shape)), len(self.classes_), 128)
+
+    def _check_network(self, model: nn.Module, rows: Tensor) -> None:
+        try:
+            shape = tuple(predict(model, rows).shape[1:])
+        except RuntimeError as error:
+            raise FewlabelError(f"network cannot read rows of shape {self._shape} ({first_line(error)}).") from error
+        if shape != (len(self.classes_),):
+            raise FewlabelError(f"network must give {len(self.classes_)} logits, one for each class; it gives {shape}.")
+
+    def _logits(self, X: Any) -> Tensor:
+        return predict(self.model_, (self._inputs(X, reset=False) - self._centre) / self._spread)
+
+    def _state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        facts = {"shape": self._shape, "own_network": self.network is not None, "history": self.history_}
+        return facts, {"centre": self._centre, "spread": self._spread, **self.model_.state_dict(prefix="network.")}
+
+    def _restore(self, facts: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+        if facts["own_network"] and self.network is None:
+            raise FewlabelError("This model has a network of your own. Give one like it: load(folder, network=module).")
+        self._shape, self.history_ = facts["shape"], facts["history"]
+        self._centre, self._spread = tensors.pop("centre"), tensors.pop("spread")
+        self.model_ = self._new_network().eval()
+        try:
+            self.model_.load_state_dict({name.removeprefix("network."): value for name, value in tensors.items()})
+        except RuntimeError as error:
+            raise FewlabelError("network does not have the layers of the one that was saved.") from error
+
+
+class PseudoLabelClassifier(_NetworkClassifier):
+    __doc__ = f"Pseudo-Label (Lee, 2013), with the novel-classes paper's weights.\n\n    {_NetworkClassifier.__doc__}"
+    _method = pseudo_label
+
+
+class MeanTeacherClassifier(_NetworkClassifier):
+    __doc__ = f"Mean Teacher (Tarvainen and Valpola, 2017); the teacher predicts.\n\n    {_NetworkClassifier.__doc__}"
+    _method = mean_teacher

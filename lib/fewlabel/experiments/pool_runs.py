@@ -1,0 +1,149 @@
+"""`CESTClassifier` and its peers on one pool of encoded texts, which may be unbalanced or hold novel classes."""
+
+import time
+import warnings
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from fewlabel.data import sources
+from fewlabel.data.splits import draw_labels, fixed_sample, shuffled
+from fewlabel.encoders.settings import EncoderSettings
+from fewlabel.errors import FewlabelError
+from fewlabel.experiments import text_runs
+from fewlabel.experiments.runs import Outcome, Run
+from fewlabel.settings import Checked, choice, number, switch
+
+OURS: dict[str, dict[str, Any]] = {"safe": {}, "plain": {"novel_safe": False}, "alone": {"iterations": 0}}
+PEERS = ("logistic_regression", "sklearn_self_training", "label_spreading")
+
+
+@dataclass(frozen=True)
+class PoolSettings(Checked):
+    estimator: str = choice(*OURS, *PEERS)
+    imbalance: float = number(1.0, 1)  # every other class is this many times rarer, in the pool and the test texts
+    labels_follow_pool: bool = switch(False)  # and among the labels too
+    known_pool: int = number(0, 0)  # above 0: this many unlabelled texts of known classes, and novel ones beside them
+    novel_share: float = number(0.0, 0, 0.95)
+
+
+def specify(dataset: str, method: str, seed: int, changes: dict[str, Any]) -> Run:
+    read = [*asdict(EncoderSettings()), "encoder_files", "pool_size", "test_size", "labels_per_class", "scored_on"]
+    frozen = text_runs.specify(dataset, "logistic_regression", seed, changes).settings
+    own = asdict(PoolSettings().updated(changes | {"estimator": method}))
+    return Run("pool", dataset, method, seed, {name: frozen[name] for name in read if name in frozen} | own)
+
+
+class Part(NamedTuple):
+    vectors: np.ndarray
+    labels: np.ndarray  # -1 for a novel class
+
+    def take(self, rows: np.ndarray) -> "Part":
+        return Part(self.vectors[rows], self.labels[rows])
+
+
+def _encoded(run: Run, jobs: int = 0) -> tuple[Part, Part, list[str], float]:
+    """The pool, the test texts, the known classes, and what encoding the pool and the test texts cost."""
+    pools, tests, seconds = [], [], 0.0
+    names = sources.SOURCES[run.dataset].parts or (run.dataset,)
+    for place, name in enumerate(names):
+        texts = text_runs.texts_of(replace(run, dataset=name, fingerprint=sources.fingerprint(name)), jobs)
+        labels = sources.load(name).train_labels
+        labels = labels[fixed_sample(len(labels), run.settings["pool_size"])]
+        for parts, vectors, truth in ((pools, texts.pool, labels), (tests, texts.test, texts.test_labels.numpy())):
+            parts.append(Part(vectors.numpy(), np.full_like(truth, -1) if place else truth))
+        seconds += texts.cpu_seconds
+    pool, test = (Part(*map(np.concatenate, zip(*parts, strict=True))) for parts in (pools, tests))
+    classes = sources.load(names[0]).classes
+    if run.settings["known_pool"] and len(names) == 1:  # the seed picks half of the classes to be novel
+        if len(classes) < 4:
+            raise FewlabelError(f"{run.dataset} has too few classes to hold half out. Choose a set with four or more.")
+        kept = np.sort(shuffled(len(classes), run.seed)[: len(classes) // 2])
+        number_of = np.full(len(classes), -1)
+        number_of[kept] = range(len(kept))
+        pool, test = (Part(part.vectors, number_of[part.labels]) for part in (pool, test))
+        classes = [classes[each] for each in kept]
+    return pool, test, classes, seconds
+
+
+def _thinned(part: Part, rare: np.ndarray, factor: float) -> Part:
+    keep = np.ones(len(part.labels), dtype=bool)
+    for label in rare:
+        rows = np.flatnonzero(part.labels == label)
+        keep[rows[max(round(len(rows) / factor), 2) :]] = False
+    return part.take(keep)
+
+
+def _problem(run: Run, jobs: int = 0) -> tuple[Part, Part, Part, float]:
+    """The labelled, unlabelled and test texts of a run."""
+    setup = PoolSettings().updated(run.settings)
+    pool, test, classes, seconds = _encoded(run, jobs)
+    known, novel = pool.take(pool.labels >= 0), pool.take(pool.labels < 0)
+    labelled_rows, _, other_rows = draw_labels(known.labels, classes, run.settings["labels_per_class"], run.seed)
+    labelled, unlabelled = known.take(labelled_rows), known.take(other_rows)
+    rare = np.arange(run.seed % 2, len(classes), 2)
+    unlabelled, test = (_thinned(part, rare, setup.imbalance) for part in (unlabelled, test))
+    if setup.labels_follow_pool:
+        labelled = _thinned(labelled, rare, setup.imbalance)
+    if setup.known_pool:
+        count = round(setup.known_pool * setup.novel_share / (1 - setup.novel_share))
+        if len(unlabelled.labels) < setup.known_pool or len(novel.labels) < count:
+            raise FewlabelError(f"The pool of {run.dataset} is too small. Lower known_pool, or raise pool_size.")
+        parts = (
+            unlabelled.take(np.arange(setup.known_pool)),
+            novel.take(shuffled(len(novel.labels), run.seed)[:count]),
+        )
+        unlabelled = Part(*map(np.concatenate, zip(*parts, strict=True)))
+    return labelled, unlabelled, test, seconds
+
+
+def prepare(run: Run, jobs: int) -> None:
+    _problem(run, jobs)
+
+
+def cost(run: Run) -> float:
+    return 2.0 if run.settings["estimator"] in ("safe", "plain") else 0.4
+
+
+def _estimator(name: str, seed: int) -> Any:
+    """The peers get vectors that are centred on the pool and normalised, as their best results need."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import Normalizer, StandardScaler
+    from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
+
+    from fewlabel.estimators.cest import CESTClassifier
+
+    if name in OURS:
+        return CESTClassifier(random_state=seed, **OURS[name])
+    regression = LogisticRegression(C=10, class_weight="balanced", max_iter=1000)
+    peers = {
+        "logistic_regression": SelfTrainingClassifier(regression, max_iter=0),  # which fits the labelled rows alone
+        "sklearn_self_training": SelfTrainingClassifier(LogisticRegression(C=100, max_iter=1000), threshold=0.75),
+        "label_spreading": LabelSpreading("knn", n_neighbors=40, alpha=0.5),
+    }
+    return make_pipeline(StandardScaler(with_std=False), Normalizer(), peers[name])
+
+
+def train(run: Run, device: torch.device) -> Outcome:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.metrics import f1_score, roc_auc_score
+
+    labelled, unlabelled, test, encoding = _problem(run)
+    model = _estimator(run.settings["estimator"], run.seed)
+    y = np.concatenate([labelled.labels, np.full(len(unlabelled.labels), -1)])
+    start = time.process_time()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # label spreading stops at its 30 rounds
+        model.fit(np.concatenate([labelled.vectors, unlabelled.vectors]), y)
+    scores = {"fit_seconds": time.process_time() - start}
+    known = test.take(test.labels >= 0)
+    guesses = model.predict(known.vectors)
+    scores["accuracy"] = 100 * float((guesses == known.labels).mean())
+    scores["macro_f1"] = 100 * float(f1_score(known.labels, guesses, average="macro"))
+    if hasattr(model, "novelty") and (test.labels < 0).any():
+        scores["auroc"] = 100 * float(roc_auc_score(test.labels < 0, model.novelty(test.vectors)))
+    facts = {"labelled": len(labelled.labels), "validation_labels": 0, "pool": len(y), "scored_texts": len(guesses)}
+    return Outcome(scores, facts=facts | {"encoding_cpu_seconds": encoding})

@@ -1,0 +1,91 @@
+import shutil
+
+import pandas as pd
+import pytest
+
+from fewlabel.cli import main
+from fewlabel.userfiles.table import Table
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory, reviews, tiny_encoder):
+    """A folder with tickets.csv, and the model that was fitted on it."""
+    folder, rows = tmp_path_factory.mktemp("fitted"), reviews(100)
+    names = rows["label"].map({0: "=bad", 1: "NA"}).mask(rows.index >= 40)
+    pd.DataFrame({"id": [f"{i:03}" for i in rows.index], "Ticket": rows["text"], "Team": names}).to_csv(
+        folder / "tickets.csv", index=False
+    )
+    assert main(["fit", str(folder / "tickets.csv"), "-o", str(folder / "model"), "--encoder", tiny_encoder]) == 0
+    return folder
+
+
+@pytest.fixture
+def here(fitted, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(fitted, tmp_path / "work"))
+    return tmp_path / "work"
+
+
+def test_predict_keeps_every_row_and_column(here, monkeypatch):
+    monkeypatch.setattr("fewlabel.commands.predict.BLOCK", 7)
+    with (here / "tickets.csv").open("a") as file:
+        file.write("100,,\n101,@café was good,\n")
+    assert main("predict model tickets.csv -o out.csv".split()) == 0
+    before, after = (
+        pd.DataFrame([c for _, c in t.rows()], columns=t.columns)
+        for t in (Table(here / "tickets.csv"), Table(here / "out.csv"))
+    )
+    assert after.iloc[:, :3].equals(before)
+    assert list(after.columns[3:]) == ["predicted_label", "confidence", "novelty"]
+    assert (after["predicted_label"][:100] == ["=bad", "NA"] * 50).mean() > 0.7
+    assert after.iloc[100, 3:].tolist() == ["", "", ""]
+    assert after["confidence"][:100].astype(float).between(0.5, 1).all()
+    raw = pd.read_csv("out.csv", dtype=str, keep_default_na=False)
+    assert not raw.stack().str.match("[=+@-]").any()
+
+    assert main("predict model out.csv -o again.csv".split()) == 0
+    again = pd.read_csv("again.csv")
+    assert again["confidence"].equals(again["confidence_1"])
+
+
+def test_fit_with_a_second_file_says_what_it_read(here, capsys, tiny_encoder, reviews):
+    pd.read_csv("tickets.csv", keep_default_na=False)[:20].to_csv("few.tsv", sep="\t", index=False)
+    reviews(30, seed=3)[["text"]].to_json("pool.jsonl", orient="records", lines=True)
+    assert main(["fit", "few.tsv", "pool.jsonl", "-o", "model", "--encoder", tiny_encoder]) == 0
+    out = capsys.readouterr().out
+    assert "from the column 'Ticket', with labels from 'Team'" in out and "20 are labelled, and 30 are not" in out
+    assert "on 20 labelled texts" in out and out.count("95% interval") == 2
+
+
+def test_suggest_lists_unlabelled_rows(here, capsys):
+    assert main("suggest model tickets.csv -n 5".split()) == 0
+    rows = {int(line.split()[0]) for line in capsys.readouterr().out.splitlines()[1:6]}
+    assert len(rows) == 5 and min(rows) >= 42
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("predict model tickets.csv -o ./tickets.csv", "is the input file"),
+        ("predict model tickets.csv -o model/model.json", "ends in .csv"),
+        ("predict . tickets.csv -o out.csv", "not a fewlabel model"),
+        ("predict model tickets.csv -o out.csv --text body", "no column 'body'"),
+        ("fit tickets.csv -o tickets.csv", "not a fewlabel model"),
+        ("fit tickets.csv -o model --encoder /no/such/model", "Cannot load the encoder"),
+        ("fit tickets.csv -o model --label id", "differs in every row"),
+        ("fit one.csv -o model", "only one class, 'a'"),
+        ("fit none.csv -o model", "has no labels"),
+        ("fit missing.csv -o model", "There is no file"),
+        ("suggest model tickets.csv -n 0", "-n must be"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_changes_nothing(here, capsys, command, message):
+    (here / "one.csv").write_text("text,label\ngood,a\nbad,\n")
+    (here / "none.csv").write_text("text,label\ngood,\nbad,\n")
+
+    def files():
+        return {path: path.read_bytes() for path in here.rglob("*") if path.is_file()}
+
+    before = files()
+    assert main(command.split()) == 2
+    assert message in capsys.readouterr().err
+    assert files() == before

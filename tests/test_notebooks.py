@@ -86,6 +86,14 @@ def test_smoke_table_is_whole_and_above_chance(smoke, name, rows, floor):
     assert found["mean"].between(floor, 100).all()
 
 
+def test_smoke_claims_agree_with_their_table(smoke):
+    claim = table(smoke, "claims").set_index("claim").loc["CEST beats 10 labels per class alone"]
+    assert claim["effect"] == pytest.approx(
+        table(smoke, "cest_table4").query("method == 'cest'")["difference"].mean(), abs=1e-3
+    )
+    assert claim["scope"] == "frozen encoder" and claim["published_effect"] == pytest.approx(90.65 - 75.40)
+
+
 def test_smoke_notebooks_share_their_runs(smoke):
     second, third = (table(smoke, f"cest_table{n}").set_index(["method", "dataset"])["mean"] for n in (2, 3))
     assert second["self_training"].equals(third["no_sampling"]) and second["cest"].equals(third["cest"])

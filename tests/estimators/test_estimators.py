@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.linalg import hadamard
 from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -26,7 +27,7 @@ each_estimator = pytest.mark.parametrize(
 def blobs(sizes, labelled=8, seed=0, gap=3.0):
     """Vectors with a common offset, like an encoder's; their classes; and `labelled` labels for each class."""
     truth = np.repeat(range(len(sizes)), sizes)
-    x = np.random.RandomState(seed).normal(size=(len(truth), 64)) + gap * np.eye(64)[truth] + 5
+    x = np.random.RandomState(seed).normal(size=(len(truth), 64)) + gap * hadamard(64)[1 + truth] / 8 + 5
     first = np.concatenate([np.arange(size) < labelled for size in sizes])
     return x, truth, np.where(first, truth, -1)
 
@@ -44,7 +45,7 @@ def test_scikit_learns_checks(model):
 
 @each_estimator
 def test_every_way_to_mark_an_unlabelled_row_gives_one_model(model):
-    x, truth, y = blobs([40, 40], gap=8)
+    x, truth, y = blobs([40, 40], gap=4)
     expected = model.fit(x, y).predict_proba(x)
     names = [["no", "yes"][label] if label >= 0 else None for label in y]
     marked = [names, [name or -1 for name in names], np.array([name or -1 for name in names]), pd.Series(names)]

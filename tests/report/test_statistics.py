@@ -8,7 +8,8 @@ from scipy import stats
 
 from fewlabel.errors import FewlabelError
 from fewlabel.report import ranks, tables
-from fewlabel.report.stats import interval, paired, summarise
+from fewlabel.report.claims import HELD, NOT_HELD, OPEN, claimed_gain, claimed_tie
+from fewlabel.report.stats import Difference, interval, paired, summarise
 
 
 def frame(scores, dataset="mnist"):
@@ -78,3 +79,13 @@ def test_published_figures_stand_beside_ours():
 def test_the_quoted_tables_have_the_papers_averages():
     for name, average in (("cest_table2", 91.57), ("cest_table3", 91.57), ("cest_table4", 91.16)):
         assert tables.published(name).query("method == 'cest'")["accuracy"].mean() == approx(average, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "gain", "tie"),
+    [(0.1, 0.4, HELD, HELD), (-0.2, 0.4, NOT_HELD, HELD), (-0.2, 3, OPEN, OPEN), (-4, -2, NOT_HELD, NOT_HELD)],
+)
+def test_verdicts_on_a_published_gain_of_2(low, high, gain, tie):
+    effect = Difference((low + high) / 2, low, high, 5)
+    assert (claimed_gain(effect, 2.0), claimed_tie(effect)) == (gain, tie)
+    assert claimed_gain(effect._replace(pairs=1), 2.0) == claimed_tie(effect._replace(pairs=1)) == OPEN

@@ -117,6 +117,10 @@ class Encoder:
         bottom = Bottom(self.model(), self.cut).to(device).requires_grad_(False)
         return lambda input_ids: bottom(torch.from_numpy(input_ids).to(device)).cpu().numpy()
 
+    def release(self) -> None:
+        """Free the frozen layers' weights. They are loaded again if they are needed."""
+        vars(self).pop("_bottom", None)
+
     def _encode(self, texts: Sequence[str]) -> Arrays:
         """One text at a time: nothing is padded, and no text's 8-bit scale depends on its neighbours."""
         with self._lock:

@@ -93,8 +93,10 @@ def _needs(parameters: dict[Notebook, dict[str, Any]], failed: dict[str, str]) -
     for each, given in parameters.items():
         try:
             needs[each] = each.needs(given)
+        except FewlabelError as error:  # a bad parameter: stop before anything is trained
+            raise FewlabelError(f"{error} (In the notebook {each.name}.)") from error
         except Exception as error:  # a notebook's own code may raise anything
-            failed[each.name] = str(error) if isinstance(error, FewlabelError) else repr(error)
+            failed[each.name] = repr(error)
     read = {name for runs in needs.values() for run in runs for name in run.settings}
     unread = set.intersection(*(set(given["overrides"]) for given in parameters.values())) - read
     if unread and not failed:

@@ -123,6 +123,7 @@ def texts_of(run: Run, jobs: int = 0) -> Texts:
         before, test_rows = encoder.cpu_seconds, fixed_sample(len(data.test), setup.test_size)
         pool = states(data.train, _pool_rows(run.dataset, setup.pool_size), "pool")
         test = None if test_size is None else states(data.test, test_rows, "test")
+        encoder.release()
         if settings.trainable_layers or len(_recent) > 20:  # token states are large: keep one set's at a time
             _recent.clear()
         _recent[key] = Texts(
@@ -170,7 +171,7 @@ def cost(run: Run) -> float:
         loop.teacher_steps + loop.iterations * loop.student_epochs * loop.scored * loop.selected_share / loop.batch_size
     )
     forward_passes = 3 * steps * loop.batch_size + loop.iterations * loop.scored * (1 + passes)
-    each = 0.1 if layers == "all" else 0.006 * layers or 1e-5
+    each = 0.1 if layers == "all" else 0.015 * layers or 1e-5
     return 0.2 + forward_passes * each + 5 * run.settings["tsne"]
 
 

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import signal
 import threading
 import time
 import traceback
@@ -50,7 +51,8 @@ def execute(run: Run, store: Store, slots: Path) -> str | None:
 
 
 def follow_parent(parent: int) -> None:
-    """End this worker when the sweep that started it is gone, even by `kill -9`."""
+    """End this worker when the sweep that started it is gone, even by `kill -9`. Ctrl-C is the sweep's to handle."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
         while os.getppid() == parent:

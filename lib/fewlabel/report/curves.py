@@ -36,3 +36,9 @@ def dots(axis: Axes, runs: pd.DataFrame, rows: str) -> None:
         axis.plot(part["accuracy"].mean(), height, "D", color=shade, markeredgecolor="white", markersize=7, label=label)
     axis.set_yticks(range(len(names)), [title(name) for name in names])
     axis.set(xlabel="test accuracy (%): each seed, and the mean", ylim=(len(names) - 0.4, -0.6))
+
+
+def drops(runs: pd.DataFrame) -> list[float]:
+    """How unsteady each run is: all the test accuracy that it loses from one iteration to the next."""
+    curves = (pd.Series([entry["test_accuracy"] for entry in history], dtype=float) for history in runs["history"])
+    return [-curve.diff().clip(upper=0).sum() if len(curve) else float("nan") for curve in curves]

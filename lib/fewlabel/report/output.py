@@ -31,7 +31,11 @@ def picture(figure: Figure, alt: str) -> Image:
 def _values(column: pd.Series) -> str:
     values = sorted(column.dropna().unique(), key=lambda value: (isinstance(value, str), value))
     words = [value if isinstance(value, str) else f"{value:,.10g}" for value in values]
-    return f"{words[0]} to {words[-1]}" if len(words) > 3 else " or ".join(words)
+    return (
+        f"{words[0]} to {words[-1]}"
+        if len(words) > 3
+        else " or ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    )
 
 
 def _text_budget(runs: pd.DataFrame) -> str:

@@ -16,9 +16,11 @@ from fewlabel.runtime.files import write_text
 
 PAPERS = {
     "00": "Start here",
+    "claims": "The scorecard",
     "cest": "CEST (Tsai, Lin and Fu, AAAI 2022)",
     "novel": "Novel classes (Peng, Koh, Riddle and Pfahringer, ACML 2019)",
     "beyond": "Beyond the papers: CESTClassifier on real pools",
+    "your": "Your own data",
 }
 
 

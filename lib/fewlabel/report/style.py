@@ -21,7 +21,7 @@ CLASS_COLOURS = (BLUE, ORANGE, GREEN, PURPLE, RED, SKY, YELLOW)
 
 METHODS = {
     "full": ("All labels of the pool", BLACK),
-    "logistic_regression": ("Logistic regression", "#AAAAAA"),
+    "logistic_regression": ("Logistic regression", PURPLE),
     "supervised": ("Few labels alone", GREY),
     "uda": ("UDA", YELLOW),
     "self_training": ("Standard self-training", ORANGE),

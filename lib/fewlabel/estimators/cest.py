@@ -101,7 +101,7 @@ class CESTClassifier(FewLabelClassifier):
         check_choice("novel_safe", self.novel_safe, (True, False))
         check_choice("backend", self.backend, ("auto", "onnx-int8", "torch"))
         for learnt in ("model_", "n_features_in_", "feature_names_in_"):
-            vars(self).pop(learnt, None)
+            self.__dict__.pop(learnt, None)
         texts = as_texts(X)
         rows = validate_data(self, X, dtype=np.float32) if texts is None else texts
         known, labels = self._read_labels(rows, y)

@@ -64,7 +64,7 @@ class _NetworkClassifier(FewLabelClassifier):
         ramp = {"ramp_start": self.epochs // 6, "ramp_end": self.epochs * 3 // 5}
         eta = max(1 - 20 / (self.epochs * self.steps_per_epoch), 0)  # the teacher averages over a twentieth of the run
         settings = Settings(optimizer="adam", gamma=0.3 ** (1 / self.epochs), eta=eta).updated(self.get_params() | ramp)
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         inputs = self._inputs(X, reset=True)
         known, labels = self._read_labels(inputs, y)
         spread, self._centre = torch.std_mean(inputs, dim=0 if inputs.ndim == 2 else None, correction=0)
@@ -78,7 +78,7 @@ class _NetworkClassifier(FewLabelClassifier):
             model = self._new_network()
             self._check_network(model, inputs[:2])
             data = Data(*(part.to(device) for part in (inputs[known], labels, pool, weights)))
-            model, self.history_ = type(self)._method(model.to(device), data, settings)
+            model, self.history_ = self._method(model.to(device), data, settings)
         self.model_ = model.cpu()
         return self
 
@@ -133,9 +133,9 @@ class _NetworkClassifier(FewLabelClassifier):
 
 class PseudoLabelClassifier(_NetworkClassifier):
     __doc__ = f"Pseudo-Label (Lee, 2013), with the novel-classes paper's weights.\n\n    {_NetworkClassifier.__doc__}"
-    _method = pseudo_label
+    _method = staticmethod(pseudo_label)
 
 
 class MeanTeacherClassifier(_NetworkClassifier):
     __doc__ = f"Mean Teacher (Tarvainen and Valpola, 2017); the teacher predicts.\n\n    {_NetworkClassifier.__doc__}"
-    _method = mean_teacher
+    _method = staticmethod(mean_teacher)

@@ -46,7 +46,9 @@ class Part(NamedTuple):
 
 def _encoded(run: Run, jobs: int = 0) -> tuple[Part, Part, list[str], float]:
     """The pool, the test texts, the known classes, and what encoding the pool and the test texts cost."""
-    pools, tests, seconds = [], [], 0.0
+    pools: list[Part] = []
+    tests: list[Part] = []
+    seconds = 0.0
     names = sources.SOURCES[run.dataset].parts or (run.dataset,)
     for place, name in enumerate(names):
         texts = text_runs.texts_of(replace(run, dataset=name, fingerprint=sources.fingerprint(name)), jobs)

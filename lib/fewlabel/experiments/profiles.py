@@ -34,6 +34,7 @@ class Profile:
     sweep_seeds: int
     sweep_a: tuple[float, ...] = (1, 10, 50)
     confound_set: str = "mnist"
+    confound_seeds: int = 5
     a_grid: dict[str, tuple[float, ...]] = field(
         default_factory=lambda: {"pseudo_label": (0.3, 1, 3), "mean_teacher": (1, 10, 50)}
     )
@@ -91,14 +92,14 @@ LAPTOP = Profile(
     text_sets=PAPER_SETS,
     text_seeds=10,
     curve_seeds=5,
-    tuning_seeds=3,
+    tuning_seeds=2,
     text={},
-    label_counts=(3, 5, 10, 30, 50),
+    label_counts=(3, 10, 30, 50),
     other_encoders=("intfloat/e5-small-v2",),
     top_layers=TOP_LAYERS,
     images={
         "mnist": ImagePlan(
-            10,
+            5,
             2,
             {"labels": 50, "optimizer": "sgd", "lr": 0.03},
             RATES_A,
@@ -106,7 +107,7 @@ LAPTOP = Profile(
             beta=(10, 10),
         ),
         "fashion_mnist": ImagePlan(
-            10,
+            5,
             2,
             {"labels": 100, "optimizer": "adam", "lr": 1e-3},
             RATES_A,
@@ -178,6 +179,7 @@ PAPER = Profile(
     },
     sweep_set="cifar10",
     sweep_seeds=20,
+    confound_seeds=50,
     known_pool=10_000,
 )
 

@@ -73,8 +73,9 @@ def fit_vectors(labelled: Tensor, labels: Tensor, pool: Tensor, settings: Settin
     model.centre = mean - (model.shares - 1 / classes) @ class_means(labelled, labels)
 
     # The head's rates suit e5's vectors. Others are scaled so that their main direction is no stronger than e5's.
-    strongest = torch.linalg.matrix_norm(normalize(seen[:: len(seen) // 500 + 1] - model.centre), 2) ** 2
-    model.length = (60 * len(seen[:: len(seen) // 500 + 1]) / strongest).clamp(max=768).sqrt()
+    directions = normalize(seen[:: len(seen) // 500 + 1] - model.centre)
+    strongest = torch.linalg.matrix_norm(directions, 2) ** 2
+    model.length = (60 * len(directions) / strongest).clamp(max=768).sqrt()
     model.network.head.features[1].weight.data *= math.sqrt(labelled.shape[1]) / model.length  # type: ignore[operator]
     settings = replace(settings, weight_decay=settings.weight_decay * min(1, math.sqrt(30 * classes / len(labels))))
 
@@ -83,13 +84,16 @@ def fit_vectors(labelled: Tensor, labels: Tensor, pool: Tensor, settings: Settin
     gauge = model.inputs(seen)
     train_teacher(model.network, known, settings, last)
     model.sharpness = sharpness(model.network.read(gauge)[0])
-    for _ in range(settings.iterations if len(pool) else 0):
+    if not len(pool):
+        return model.eval()
+
+    # A handful of unlabelled texts should not outvote the labels.
+    settings = replace(settings, labelled_weight=max(settings.labelled_weight, min(len(labelled) / len(pool), 2)))
+    for _ in range(settings.iterations):
         chosen = annotate(model.network, unlabelled, settings)
         guesses, weights = model(pool[chosen.rows]).argmax(1), trust(pool[chosen.rows])
         weights = weights / (guesses.bincount(weights, minlength=classes)[guesses] + 5)  # each class counts alike
         chosen = chosen._replace(labels=guesses, weights=weights / weights.mean())
-        # A handful of unlabelled texts should not outvote the labels.
-        step = replace(settings, labelled_weight=max(settings.labelled_weight, min(len(labelled) / len(pool), 2)))
-        train_student(model.network, known, unlabelled, chosen, step, last)
+        train_student(model.network, known, unlabelled, chosen, settings, last)
         model.sharpness = sharpness(model.network.read(gauge)[0])
     return model.eval()

@@ -28,7 +28,9 @@ dependencies:
   - mlxtend>=0.23
   - nbconvert>=7.16
   - papermill>=2.6
+  - psutil>=6
   - pyyaml>=6
+  - sentence-transformers>=5.2
   - torchvision>=0.26
   - pip
   - pip:

@@ -130,4 +130,4 @@ def image_study(data, tmp_path):
 @pytest.fixture
 def one_job(monkeypatch):
     """Sweeps run in this process: no worker has to start, and a test can watch or break them."""
-    monkeypatch.setattr("fewlabel.experiments.sweep.default_jobs", lambda: 1)
+    monkeypatch.setattr("fewlabel.experiments.sweep.default_jobs", lambda small: 1)

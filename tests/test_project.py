@@ -1,9 +1,12 @@
 """The files around the code: the two lists of packages, the docs, and the committed results."""
 
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -59,3 +62,20 @@ def test_the_committed_tables_and_the_readme_follow_the_records(checkout, tmp_pa
 def test_the_laptop_profile_uses_the_validation_winners(checkout):
     used = pd.read_csv(checkout / "results/laptop/tables/novel_tuning.csv").query("used")
     assert len(used) == 3 * 7 and used["best"].all()
+
+
+def test_following_the_page_on_extending(checkout, tmp_path, data, tiny_encoder):
+    copy, page = tmp_path / "copy", (checkout / "docs/extending.md").read_text()
+    for name in ("lib", "notebooks", "scripts"):
+        shutil.copytree(checkout / name, copy / name)
+    for name in ("run_all.sh", "pyproject.toml"):
+        shutil.copy(checkout / name, copy)
+    shutil.copytree(data / "text/sst2", data / "text/tickets")
+    for file, after, added in re.findall(r"```diff\n--- (.*)\n (.*\n)\+(.*\n)```", page):
+        (copy / file).write_text((copy / file).read_text().replace(after, after + added))
+    (command,) = re.findall(r"```sh\n(.*)\n```", page)
+    small = ["-p", "encoder", tiny_encoder, "-p", "backend", "torch", "-p", "iterations", "2", "--jobs", "1"]
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run([*command.split(), *small], cwd=copy, env=os.environ | path, check=True)
+    table = (copy / "mine/laptop/tables/cest_table4.md").read_text()
+    assert "Support tickets" in table and "Picky CEST − Few labels alone" in table

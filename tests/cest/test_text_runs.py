@@ -31,14 +31,14 @@ def test_no_test_text_or_hidden_label_reaches_training(
     before = text_study.collect([run])
 
     reviews(60, seed=5).to_parquet(data / "text/sst2/test.parquet")
-    real = text_runs._draw
+    real = text_runs.draw
 
     def spoil_hidden_labels(run):
         labels, labelled, validation, unlabelled = real(run)
         labels[unlabelled] = 1 - labels[unlabelled]
         return labels, labelled, validation, unlabelled
 
-    monkeypatch.setattr(text_runs, "_draw", spoil_hidden_labels)
+    monkeypatch.setattr(text_runs, "draw", spoil_hidden_labels)
     after = text_study.collect([run])
     assert torch.equal(*trained_weights)
     accuracies = [frame["history"][0][-1]["pseudo_label_accuracy"] for frame in (before, after)]

@@ -8,7 +8,7 @@ from fewlabel.cest.model import Inputs, TextModel
 
 def mc_dropout(model: TextModel, inputs: Inputs, passes: int) -> Tensor:
     """Class probabilities (T, n, C) from T passes with dropout on. Their mean over T is eq. 4."""
-    return torch.stack([model.read(inputs, dropout=True)[0].softmax(-1) for _ in range(passes)])
+    return model.read_often(inputs, passes).softmax(-1)
 
 
 def entropy(probabilities: Tensor) -> Tensor:

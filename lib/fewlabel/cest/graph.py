@@ -8,6 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fewlabel.runtime.gpu import send
+
 
 class Graph(NamedTuple):
     positive: Tensor
@@ -44,6 +46,6 @@ def contrastive(h: Tensor, graph: Graph, margin: float) -> Tensor:
     """
     squared = (h[:, None] - h[None, :]).square().mean(-1)
     distance = squared.clamp(min=1e-12).sqrt()  # the root has no gradient at 0
-    positive, negative = (edges.to(h.device) for edges in graph)
+    positive, negative = (send(edges, h.device) for edges in graph)
     total = (squared * positive).sum() + ((margin - distance).relu().square() * negative).sum()
     return total / (positive.sum() + negative.sum()).clamp(min=1)

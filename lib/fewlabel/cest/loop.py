@@ -15,6 +15,8 @@ from fewlabel.cest.model import Inputs, TextModel
 from fewlabel.cest.settings import Settings
 from fewlabel.cest.training import Checkpoints, Labelled, labelled_loss, train
 from fewlabel.runtime.batching import batches
+from fewlabel.runtime.gpu import send
+from fewlabel.runtime.resume import resumable
 
 
 class Selection(NamedTuple):
@@ -60,12 +62,12 @@ def flip(labels: Tensor, classes: int, share: float) -> Tensor:
 
 def student_losses(logits: Tensor, h: Tensor, batch: Selection, settings: Settings) -> dict[str, Tensor]:
     """Step 4's objective on one batch of S: the mean loss of the pseudo-labels, plus lambda times R."""
-    labels = batch.labels.to(logits.device)
+    labels = send(batch.labels, logits.device)
     if settings.robust_loss:
         each = phce(logits, labels, settings.tau)
     else:
         each = cross_entropy(logits, labels, reduction="none")
-    fit = (batch.weights.to(logits.device) * each).mean()
+    fit = (send(batch.weights, logits.device) * each).mean()
     if settings.graph == "none":
         return {"loss": fit, "pseudo_label_loss": fit}
 
@@ -126,10 +128,11 @@ def self_train(
     know test texts or hidden labels, and nothing that it returns steers the training.
     """
     best = Checkpoints(validation)
-    history: list[dict[str, Any]] = [
-        {"iteration": 0, **train_teacher(model, labelled, settings, best), **observe(model, None)}
-    ]
-    for iteration in range(1, settings.iterations + 1):
+    history: list[dict[str, Any]] = []
+    for iteration in resumable(range(settings.iterations + 1), model, best, history):
+        if iteration == 0:
+            history.append({"iteration": 0, **train_teacher(model, labelled, settings, best), **observe(model, None)})
+            continue
         chosen = annotate(model, unlabelled, settings)
         # Step 5 is free: S is fixed by now, so the teacher's own weights go on as the student.
         losses = train_student(model, labelled, unlabelled, chosen, settings, best)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from fewlabel.cest.settings import Settings
 from fewlabel.runtime.batching import in_blocks
 from fewlabel.runtime.dropout import Dropout
+from fewlabel.runtime.gpu import device_of, resident, send
 
 
 class Inputs(Protocol):
@@ -56,16 +57,27 @@ class TextModel(nn.Module):
 
     def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         vectors: Any = inputs if self.body is None else self.body(inputs)
-        return self.head(vectors.to(next(self.head.parameters()).device))
+        return self.head(send(vectors, self.device))
+
+    @property
+    def device(self) -> torch.device:
+        return device_of(self.head)
 
     @torch.no_grad()
     def vectors(self, inputs: Inputs) -> Tensor:
         """What the head reads, with dropout off."""
         body = nn.Identity() if self.body is None else self.body.eval()
-        return in_blocks(lambda block: (body(block),), inputs)[0]
+        return in_blocks(lambda block: (body(block),), inputs, self.device.type != "cpu")[0]
 
     @torch.no_grad()
     def read(self, inputs: Inputs, dropout: bool = False) -> tuple[Tensor, Tensor]:
         """Logits (n, C) and h (n, hidden) of any number of inputs, on the CPU."""
-        logits, h = in_blocks(self.train(dropout), inputs)
+        logits, h = in_blocks(self.train(dropout), inputs, self.device.type != "cpu")
         return logits, h
+
+    def read_often(self, inputs: Inputs, passes: int) -> Tensor:
+        """Logits (passes, n, C), each pass with its own dropout. A GPU takes all the passes at once."""
+        if self.device.type == "cpu":
+            return torch.stack([self.read(inputs, dropout=True)[0] for _ in range(passes)])
+        repeated = resident(inputs, self.device)[torch.arange(len(inputs)).repeat(passes)]
+        return self.read(repeated, dropout=True)[0].unflatten(0, (passes, -1))

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from fewlabel.runtime.batching import batches
+from fewlabel.runtime.gpu import Descent, mixed_precision, send
 
 
 def pretrain(model: Any, tokenizer: Any, token_ids: list[torch.Tensor], steps: int, batch_size: int) -> list[float]:
@@ -15,17 +16,16 @@ def pretrain(model: Any, tokenizer: Any, token_ids: list[torch.Tensor], steps: i
     mask = DataCollatorForLanguageModeling(tokenizer, mlm_probability=0.15)
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-5, fused=True)
     schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
+    descent = Descent(model.device, optimizer)
     model.train()
     losses = []
     for rows in islice(batches(len(token_ids), batch_size), steps):
         batch = mask([{"input_ids": token_ids[row].tolist()} for row in rows.tolist()])
         if (batch["labels"] == -100).all():  # by chance nothing was masked, and the loss would be 0 / 0
             continue
-        loss = model(**{name: values.to(model.device) for name, values in batch.items()}).loss
-        optimizer.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
+        with mixed_precision(model.device):
+            loss = model(**{name: send(values, model.device) for name, values in batch.items()}).loss
+        descent.step(loss, clip=1.0)
         schedule.step()
-        losses.append(loss.item())
-    return losses
+        losses.append(loss.detach())
+    return [loss.item() for loss in losses]

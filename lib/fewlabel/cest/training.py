@@ -3,14 +3,17 @@
 import copy
 from collections import defaultdict
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR
 
 from fewlabel.cest.model import Inputs, TextModel
 from fewlabel.cest.settings import Settings
+from fewlabel.runtime.gpu import Descent, send
 
 
 class Labelled(NamedTuple):
@@ -21,7 +24,7 @@ class Labelled(NamedTuple):
 def labelled_loss(model: TextModel, labelled: Labelled, rows: Tensor) -> Tensor:
     """The mean cross-entropy of some labelled rows."""
     logits, _ = model(labelled.inputs[rows])
-    return cross_entropy(logits, labelled.labels[rows].to(logits.device))
+    return cross_entropy(logits, send(labelled.labels[rows], logits.device))
 
 
 class Checkpoints:
@@ -43,21 +46,30 @@ class Checkpoints:
         if self.weights is not None:
             model.load_state_dict(self.weights)
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"score": self.score, "weights": self.weights}
 
-def _optimizers(model: TextModel, head_lr: float, settings: Settings) -> list[torch.optim.Optimizer]:
-    """AdamW, as the authors have it. On frozen vectors the head does better with SGD and a strong weight decay.
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
 
+
+def falling_rates(
+    model: TextModel, head_lr: float, steps: int, settings: Settings
+) -> tuple[list[Optimizer], list[LambdaLR]]:
+    """The optimisers, and schedules that take their rates linearly to 0.
+
+    The authors use AdamW. On frozen vectors the head does better with SGD and a strong weight decay.
     Each class has a share of 1 / C in a mean loss, so the decay is divided by C to weigh the same on any set.
     """
     head, decay = model.head.parameters(), settings.weight_decay / model.head.classes
-    optimizers: list[torch.optim.Optimizer] = [
+    optimizers: list[Optimizer] = [
         torch.optim.SGD(head, head_lr, momentum=0.9, weight_decay=decay, fused=True)
         if settings.head_optimizer == "sgd"
         else torch.optim.AdamW(head, head_lr, fused=True)
     ]
     if model.body is not None:
         optimizers.append(torch.optim.AdamW(model.body.parameters(), settings.encoder_lr, fused=True))
-    return optimizers
+    return optimizers, [LambdaLR(each, lambda step: 1 - step / steps) for each in optimizers]
 
 
 def train(
@@ -68,17 +80,15 @@ def train(
     settings: Settings,
     checkpoints: Checkpoints,
 ) -> dict[str, float]:
-    """Descend on the term "loss", at rates that fall linearly to 0. Returns each term's mean over the steps."""
-    optimizers = _optimizers(model, head_lr, settings)
-    schedules = [torch.optim.lr_scheduler.LambdaLR(each, lambda step: 1 - step / steps) for each in optimizers]
+    """Descend on the term "loss". Returns each term's mean over the steps."""
+    optimizers, schedules = falling_rates(model, head_lr, steps, settings)
+    descent = Descent(model.device, *optimizers)
     totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
     for step in range(1, steps + 1):
         model.train()
         losses = next_losses()
-        model.zero_grad()
-        losses["loss"].backward()
-        for optimizer, schedule in zip(optimizers, schedules, strict=True):
-            optimizer.step()
+        descent.step(losses["loss"])
+        for schedule in schedules:
             schedule.step()
         for name, value in losses.items():
             totals[name] = totals[name] + value.detach()

@@ -82,6 +82,8 @@ def _texts(name: str, folder: Path) -> None:
         train, test = (pd.read_csv(_fetch(f"{GITHUB}/{BANKING}/{split}.csv", scratch)) for split in ("train", "test"))
         classes = sorted(set(train["category"]))
         train, test = (rows.assign(label=rows["category"].map(classes.index)) for rows in (train, test))
+    elif name != "amazon_electronics":
+        raise LookupError("it has no known source")
     else:  # two files of reviews, one a line, with no official split
         files = [_fetch(f"{GITHUB}/{AMAZON}/review_{mood}", scratch).read_text("utf-8", "replace") for mood in classes]
         lines = [(line.strip(), label) for label, file in enumerate(files) for line in file.split("\n") if line.strip()]

@@ -21,15 +21,19 @@ class Source:
     folder: str = ""  # under the data folder; none for a set that comes in a pip package
     published_as: str = ""  # the key of the paper's figures that stand beside ours, if not the set's own name
     parts: tuple[str, ...] = ()  # for a mixture: the set of the known classes, and the set of the novel texts
+    # Rough figures, which serve only to estimate times before the set is here.
+    classes: int = 2
+    tokens: int = 100  # in a text
+    size: int = 25_000  # training texts, or images of the known classes
 
 
 TEXT = {
-    "ag_news": Source("AG News", "text/ag_news"),
-    "dbpedia_14": Source("DBpedia", "text/dbpedia_14"),
-    "imdb": Source("IMDB", "text/imdb"),
-    "amazon_electronics": Source("Amazon electronics (for Elec)", "text/amazon_electronics", "elec"),
-    "sst2": Source("SST-2", "text/sst2"),
-    "banking77": Source("Banking77", "text/banking77"),
+    "ag_news": Source("AG News", "text/ag_news", classes=4, tokens=55, size=120_000),
+    "dbpedia_14": Source("DBpedia", "text/dbpedia_14", classes=14, tokens=70, size=560_000),
+    "imdb": Source("IMDB", "text/imdb", tokens=175),
+    "amazon_electronics": Source("Amazon electronics (for Elec)", "text/amazon_electronics", "elec", tokens=110),
+    "sst2": Source("SST-2", "text/sst2", tokens=28),
+    "banking77": Source("Banking77", "text/banking77", classes=77, tokens=20),
     "imdb_mini": Source("IMDB (mini)", published_as="imdb"),
     "rotten_tomatoes": Source("Rotten Tomatoes"),
 }
@@ -43,7 +47,8 @@ MIXTURES = {
     "ag_news_with_dbpedia": Source("AG News, with DBpedia texts", parts=("ag_news", "dbpedia_14")),
     "rotten_tomatoes_with_imdb": Source("Rotten Tomatoes, with IMDB texts", parts=("rotten_tomatoes", "imdb_mini")),
 }
-SOURCES = TEXT | IMAGES | MIXTURES
+GENERATED = "synthetic"  # the "data set" of a run that makes its own points from its seed
+SOURCES = TEXT | IMAGES | MIXTURES | {GENERATED: Source("Synthetic points")}
 
 
 @dataclass(frozen=True)
@@ -120,6 +125,8 @@ def fingerprint(name: str) -> str:
         data = load(name)
         return {"fingerprint": np.array(digest(data.train, data.train_labels, data.test, data.test_labels))}
 
+    if name == GENERATED:
+        return digest(name)
     if SOURCES[name].parts:
         return digest([fingerprint(part) for part in SOURCES[name].parts])
     if not SOURCES[name].folder:

@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.cache import Arrays, cached
 from fewlabel.runtime.devices import pick_device, threads
 from fewlabel.runtime.files import digest
+from fewlabel.runtime.gpu import half_type
 
 STATES_VERSION = 1  # raise it when the same settings would give other states
 CHUNK = 100  # texts in a cache file: the most that an interruption loses on each core
@@ -48,6 +49,7 @@ class Encoder:
         self.pooling = self._stated_pooling() if settings.pooling == "auto" else settings.pooling
         is_e5 = re.search(r"(^|[-_])e5([-_]|$)", Path(settings.encoder).name.lower())
         self.prefix = settings.prefix if settings.prefix != "auto" else "query: " if is_e5 else ""
+        self.device = pick_device() if settings.backend == "torch" else torch.device("cpu")
         self.cpu_seconds = 0.0  # what the states handed out so far cost when they were computed
         self._lock = threading.Lock()
 
@@ -107,29 +109,32 @@ class Encoder:
         rows = self.tokenizer([self.prefix + text for text in texts], verbose=False)["input_ids"]
         return Sequences([torch.tensor(r if len(r) <= limit else r[:start] + r[start - limit :]) for r in rows])
 
+    def exported(self) -> np.ndarray:
+        """The frozen layers as an 8-bit ONNX model."""
+        key = digest(STATES_VERSION, self.revision, self.cut)
+        return onnx_int8.exported(key, lambda: Bottom(self.model(), self.cut), self.tokens([PROBE]).items[0])
+
     @cached_property
-    def _bottom(self) -> Callable[[np.ndarray], np.ndarray]:
+    def _bottom(self) -> Callable[[Sequences], list[Tensor]]:
+        """On a CPU, one text at a time: nothing is padded, and no text's 8-bit scale depends on its neighbours."""
         if self.settings.backend == "onnx-int8":
-            key = digest(STATES_VERSION, self.revision, self.cut)
-            probe = self.tokens([PROBE]).items[0][None].numpy()
-            return onnx_int8.load(key, lambda: Bottom(self.model(), self.cut), probe)
-        device = pick_device()
-        bottom = Bottom(self.model(), self.cut).to(device).requires_grad_(False)
-        return lambda input_ids: bottom(torch.from_numpy(input_ids).to(device)).cpu().numpy()
+            session = onnx_int8.session(self.exported())
+            return lambda texts: [onnx_int8.states(session, ids) for ids in texts.items]
+        bottom = Bottom(self.model(), self.cut).to(self.device).requires_grad_(False)
+        if self.device.type != "cpu":
+            return bottom.together
+        return lambda texts: [bottom(ids[None])[0] for ids in texts.items]
 
     def release(self) -> None:
         """Free the frozen layers' weights. They are loaded again if they are needed."""
         vars(self).pop("_bottom", None)
 
     def _encode(self, texts: Sequence[str]) -> Arrays:
-        """One text at a time: nothing is padded, and no text's 8-bit scale depends on its neighbours."""
         with self._lock:
             bottom, tokens = self._bottom, self.tokens(texts)
-        states = [torch.from_numpy(bottom(ids[None].numpy())) for ids in tokens.items]
+        rows = bottom(tokens)
         if self.cut == self.depth:
-            rows = [pool(each, torch.ones(each.shape[:2]), self.pooling) for each in states]
-        else:
-            rows = [each[0] for each in states]
+            rows = [pool(each[None], torch.ones(1, len(each)), self.pooling) for each in rows]
         return {"states": torch.cat(rows).numpy(), "lengths": np.array([len(ids) for ids in tokens.items])}
 
     def states(self, texts: Sequence[str], *, jobs: int = 1, cache: bool = True, title: str = "") -> Tensor | Sequences:
@@ -138,6 +143,7 @@ class Encoder:
         if self.cut == 0:
             return self.tokens(texts)
         what = [STATES_VERSION, self.revision, self.settings.backend, self.cut, self.settings.max_tokens]
+        what += [str(half)] if (half := half_type(self.device)) else []
 
         def chunk(start: int) -> Arrays:
             part = list(texts[start : start + CHUNK])
@@ -146,7 +152,7 @@ class Encoder:
             return cached("states", digest(what, self.pooling, self.prefix, part), lambda: self._encode(part))
 
         chunks = []
-        workers = ThreadPoolExecutor(jobs)
+        workers = ThreadPoolExecutor(jobs if self.device.type == "cpu" else 1)
         with threads(1), tqdm(total=len(texts), desc=title, unit="text", disable=not title, delay=1) as bar:
             try:
                 for done in workers.map(chunk, range(0, len(texts), CHUNK)):
@@ -177,3 +183,13 @@ class Encoder:
                     f"{self.settings.encoder} gives other outputs when cut in two. Set trainable_layers to 0 or 'all'."
                 )
         return top
+
+
+def opened(settings: EncoderSettings) -> Encoder:
+    """An encoder that is shared for as long as its files stay the same."""
+    return _opened(settings, folder_revision(settings.encoder))
+
+
+@lru_cache(maxsize=2)
+def _opened(settings: EncoderSettings, _files: str | None) -> Encoder:
+    return Encoder(settings)

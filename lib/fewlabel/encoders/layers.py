@@ -1,5 +1,6 @@
 """Cutting a transformer between two of its layers, whatever its architecture."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,9 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from fewlabel.errors import FewlabelError
+from fewlabel.runtime.gpu import mixed_precision, send
+
+TAKE_A_READY_MASK = ("bert", "roberta", "xlm-roberta", "distilbert")
 
 
 @dataclass
@@ -26,7 +30,7 @@ class Sequences:
         """The items as one tensor, and the mask (n, longest) of real tokens."""
         lengths = torch.tensor([len(item) for item in self.items])
         mask = torch.arange(int(lengths.max())) < lengths[:, None]
-        return pad_sequence(self.items, batch_first=True, padding_value=fill).to(device), mask.to(device)
+        return send(pad_sequence(self.items, batch_first=True, padding_value=fill), device), send(mask, device)
 
 
 def pool(states: Tensor, mask: Tensor, pooling: str) -> Tensor:
@@ -34,6 +38,12 @@ def pool(states: Tensor, mask: Tensor, pooling: str) -> Tensor:
     if pooling == "cls":
         return states[:, 0]
     return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+
+
+def attention_mask(model: Any, mask: Tensor) -> Tensor:
+    """The mask for a model's attention. Left to make its own, a model reads the mask back, and so stalls a GPU."""
+    fused = model.config.model_type in TAKE_A_READY_MASK and model.config._attn_implementation == "sdpa"
+    return mask[:, None, None, :] if fused and mask.device.type != "cpu" else mask.long()
 
 
 def layer_stack(model: Any) -> nn.ModuleList:
@@ -47,16 +57,24 @@ def layer_stack(model: Any) -> nn.ModuleList:
 
 
 class Bottom(nn.Module):
-    """The frozen part: the token ids (1, length) of one text to the states that enter layer `cut`."""
+    """The frozen part: token ids (n, length) to the states that enter layer `cut`."""
 
     def __init__(self, model: Any, cut: int) -> None:
         super().__init__()
         self.model, self.cut = model.eval(), cut
 
-    def forward(self, input_ids: Tensor) -> Tensor:
+    def forward(self, input_ids: Tensor, mask: Tensor | None = None) -> Tensor:
+        inputs = {"input_ids": input_ids, "attention_mask": None if mask is None else attention_mask(self.model, mask)}
         if self.cut == self.model.config.num_hidden_layers:
-            return self.model(input_ids=input_ids).last_hidden_state
-        return self.model(input_ids=input_ids, output_hidden_states=True).hidden_states[self.cut]
+            return self.model(**inputs).last_hidden_state
+        return self.model(**inputs, output_hidden_states=True).hidden_states[self.cut]
+
+    def together(self, texts: Sequences) -> list[Tensor]:
+        """Each text's states (length, width) on the CPU, from one padded batch, which is how a GPU likes them."""
+        input_ids, mask = texts.padded(self.model.device, self.model.config.pad_token_id or 0)
+        with mixed_precision(mask.device):
+            states = self(input_ids, mask).float().cpu()
+        return [each[: len(ids)] for each, ids in zip(states, texts.items, strict=True)]
 
 
 class Top(nn.Module):
@@ -74,6 +92,7 @@ class Top(nn.Module):
             layers = layer_stack(model)
             del layers[:cut]
             model.get_input_embeddings().requires_grad_(False)
+            self.first_layer: list[Any] = [layers[0]]  # in a list, so that its weights are not counted twice
             layers[0].register_forward_pre_hook(self._swap_in_states, with_kwargs=True)
 
     def _swap_in_states(self, _: nn.Module, args: tuple, kwargs: dict) -> tuple[tuple, dict]:
@@ -87,6 +106,17 @@ class Top(nn.Module):
             input_ids = torch.zeros_like(mask, dtype=torch.long)
         else:
             input_ids, mask = texts.padded(self.model.device, self.model.config.pad_token_id or 0)
-        states = self.model(input_ids=input_ids, attention_mask=mask.long()).last_hidden_state
+        with mixed_precision(mask.device):
+            states = self.model(input_ids=input_ids, attention_mask=attention_mask(self.model, mask)).last_hidden_state
         self.states = None
-        return pool(states, mask, self.pooling)
+        return pool(states.float(), mask, self.pooling)
+
+    def recompute_activations(self) -> None:
+        """Gradient checkpointing: less memory and more time for the same gradients."""
+        if not self.model.supports_gradient_checkpointing:
+            raise FewlabelError("The GPU has too little memory for this encoder. Train fewer layers.")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)  # its new name is missing from early transformers 5
+            self.model.gradient_checkpointing_enable({"use_reentrant": False})
+        if self.cut:  # by the backward pass, the states that the hook swapped into this layer are gone
+            self.first_layer[0].gradient_checkpointing = False

@@ -1,13 +1,16 @@
 """The frozen layers in ONNX Runtime with 8-bit weights: the quick way to encode on a CPU."""
 
+import importlib
 import logging
 import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from fewlabel.encoders.layers import Bottom
 from fewlabel.errors import BackendError, first_line
@@ -40,30 +43,36 @@ def _export(bottom: Bottom) -> np.ndarray:
         return np.fromfile(small, np.uint8)
 
 
-def _session(model: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+def session(model: np.ndarray, profile_to: Path | None = None) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # the caller gives each core texts of its own
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model.tobytes(), options, providers=["CPUExecutionProvider"])
-    return lambda input_ids: session.run(None, {"input_ids": input_ids})[0]
+    options.enable_profiling, options.profile_file_prefix = profile_to is not None, str(profile_to)
+    return onnxruntime.InferenceSession(model.tobytes(), options, providers=["CPUExecutionProvider"])
 
 
-def load(key: str, make_bottom: Callable[[], Bottom], probe: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from token ids (1, length) to states. The export is cached, once it agrees with torch on `probe`."""
+def states(running: Any, input_ids: Tensor) -> Tensor:
+    """One text's token ids (length,) to its states (length, width)."""
+    return torch.from_numpy(running.run(None, {"input_ids": input_ids[None].numpy()})[0][0])
+
+
+def exported(key: str, make_bottom: Callable[[], Bottom], probe: Tensor) -> np.ndarray:
+    """The quantised model. It is cached, once it agrees with torch on the token ids `probe`."""
 
     def convert() -> dict[str, np.ndarray]:
         bottom = make_bottom()
         with torch.no_grad():
-            expected = bottom(torch.from_numpy(probe))
+            expected = bottom(probe[None])[0]
         model = _export(bottom)
-        if torch.cosine_similarity(torch.from_numpy(_session(model)(probe)), expected, dim=-1).mean() < 0.9:
+        if torch.cosine_similarity(states(session(model), probe), expected, dim=-1).mean() < 0.9:
             raise RuntimeError("its 8-bit states are far from the exact ones")
         return {"model": model}
 
     try:
-        return _session(cached("onnx", key, convert)["model"])
+        importlib.import_module("onnxruntime")  # which a cached model needs too
+        return cached("onnx", key, convert)["model"]
     except (ImportError, RuntimeError) as error:
         raise BackendError(
             f"The onnx-int8 backend cannot run this encoder ({first_line(error)}). Set backend=torch."

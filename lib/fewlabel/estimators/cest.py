@@ -2,11 +2,9 @@
 
 import warnings
 from dataclasses import asdict, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-import joblib
 import numpy as np
 import pandas as pd
 import torch
@@ -15,11 +13,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
 from fewlabel.cest.settings import Settings
-from fewlabel.encoders.settings import EncoderSettings, folder_revision
+from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import BackendError, FewlabelError, check_choice
 from fewlabel.estimators.base import FewLabelClassifier
 from fewlabel.estimators.recipe import VectorModel, fit_vectors
-from fewlabel.runtime.devices import pick_device, seeded, threads
+from fewlabel.runtime.devices import cores, pick_device, seeded, threads
 
 
 def as_texts(X: Any) -> list[str] | None:
@@ -38,13 +36,6 @@ def as_texts(X: Any) -> list[str] | None:
             f"Row {missing[0]} of X has no text ({len(missing)} in all). Drop such rows, or fill them in."
         )
     return [str(cell) for cell in cells.flat]
-
-
-@lru_cache(maxsize=1)
-def _encoder(settings: EncoderSettings, _files: str | None) -> Any:
-    from fewlabel.encoders.encoder import Encoder
-
-    return Encoder(settings)
 
 
 class CESTClassifier(FewLabelClassifier):
@@ -135,17 +126,18 @@ class CESTClassifier(FewLabelClassifier):
             return self._encode(texts, cache=True)
 
     def _encode(self, texts: list[str], cache: bool) -> Tensor:
+        from fewlabel.encoders.encoder import opened  # late: embeddings need no transformers
+
         if self._reader is None:
             raise FewlabelError("This model was fitted on embeddings, so it cannot read texts. Pass embeddings.")
-        encoder = _encoder(self._reader, folder_revision(self._reader.encoder))
+        encoder = opened(self._reader)
         if self._notes.setdefault("revision", encoder.revision) != encoder.revision:
             warnings.warn(f"The encoder {self._reader.encoder} has changed since this model was fitted.", stacklevel=2)
         reach = 100 * self._reader.max_tokens  # characters at each end: far more than the tokens that are kept
         texts = [
             " ".join((text if len(text) <= 2 * reach else f"{text[:reach]} {text[-reach:]}").split()) for text in texts
         ]
-        jobs = joblib.cpu_count(only_physical_cores=True)
-        return encoder.states(texts, jobs=jobs, cache=cache, title="Encoding" if self.verbose else "")
+        return encoder.states(texts, jobs=cores(), cache=cache, title="Encoding" if self.verbose else "")
 
     def _vectors(self, X: Any, cache: bool = False) -> Tensor:
         if (texts := as_texts(X)) is not None:

@@ -12,7 +12,7 @@ from fewlabel.data import sources
 from fewlabel.data.splits import draw_labels, fixed_sample, shuffled
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import FewlabelError
-from fewlabel.experiments import text_runs
+from fewlabel.experiments import text_data, text_runs
 from fewlabel.experiments.runs import Outcome, Run
 from fewlabel.settings import Checked, choice, number, switch
 
@@ -44,19 +44,21 @@ class Part(NamedTuple):
         return Part(self.vectors[rows], self.labels[rows])
 
 
-def _encoded(run: Run, jobs: int = 0) -> tuple[Part, Part, list[str], float]:
-    """The pool, the test texts, the known classes, and what encoding the pool and the test texts cost."""
+def _encoded(run: Run, jobs: int = 0) -> tuple[Part, Part, list[str], dict[str, float]]:
+    """The pool, the test texts, the known classes, and what it cost to encode both, and the pool alone."""
     pools: list[Part] = []
     tests: list[Part] = []
-    seconds = 0.0
+    seconds = {"encoding_cpu_seconds": 0.0, "pool_encoding_cpu_seconds": 0.0}
     names = sources.SOURCES[run.dataset].parts or (run.dataset,)
     for place, name in enumerate(names):
-        texts = text_runs.texts_of(replace(run, dataset=name, fingerprint=sources.fingerprint(name)), jobs)
+        own = replace(run, dataset=name, fingerprint=sources.fingerprint(name))
+        encoded = {part: text_data.states_of(own, part, jobs) for part in ("pool", "test")}
         labels = sources.load(name).train_labels
         labels = labels[fixed_sample(len(labels), run.settings["pool_size"])]
-        for parts, vectors, truth in ((pools, texts.pool, labels), (tests, texts.test, texts.test_labels.numpy())):
-            parts.append(Part(vectors.numpy(), np.full_like(truth, -1) if place else truth))
-        seconds += texts.cpu_seconds
+        for parts, part, truth in ((pools, "pool", labels), (tests, "test", text_data.test_labels(own).numpy())):
+            parts.append(Part(encoded[part].inputs.numpy(), np.full_like(truth, -1) if place else truth))
+        seconds["encoding_cpu_seconds"] += sum(each.cpu_seconds for each in encoded.values())
+        seconds["pool_encoding_cpu_seconds"] += encoded["pool"].cpu_seconds
     pool, test = (Part(*map(np.concatenate, zip(*parts, strict=True))) for parts in (pools, tests))
     classes = sources.load(names[0]).classes
     if run.settings["known_pool"] and len(names) == 1:  # the seed picks half of the classes to be novel
@@ -78,7 +80,7 @@ def _thinned(part: Part, rare: np.ndarray, factor: float) -> Part:
     return part.take(keep)
 
 
-def _problem(run: Run, jobs: int = 0) -> tuple[Part, Part, Part, float]:
+def _problem(run: Run, jobs: int = 0) -> tuple[Part, Part, Part, dict[str, float]]:
     """The labelled, unlabelled and test texts of a run."""
     setup = PoolSettings().updated(run.settings)
     pool, test, classes, seconds = _encoded(run, jobs)
@@ -148,4 +150,4 @@ def train(run: Run, device: torch.device) -> Outcome:
     if hasattr(model, "novelty") and (test.labels < 0).any():
         scores["auroc"] = 100 * float(roc_auc_score(test.labels < 0, model.novelty(test.vectors)))
     facts = {"labelled": len(labelled.labels), "validation_labels": 0, "pool": len(y), "scored_texts": len(guesses)}
-    return Outcome(scores, facts=facts | {"encoding_cpu_seconds": encoding})
+    return Outcome(scores, facts=facts | encoding)

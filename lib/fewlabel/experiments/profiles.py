@@ -4,6 +4,33 @@ from dataclasses import dataclass, field
 from typing import Any
 
 Changes = dict[str, Any]
+SMALL_ENCODER = "intfloat/e5-small-v2"
+
+# Each piece of work's data set and sizes.
+BENCHMARKS: dict[str, tuple[str, Changes]] = {
+    "encode": (
+        "ag_news",
+        {"encoder": "intfloat/e5-base-v2", "backend": "onnx-int8", "texts": 400, "labels_per_class": 30},
+    ),
+    "cached_layers": ("sst2", {"encoder": SMALL_ENCODER, "max_tokens": 192, "texts": 64, "passes": 10}),
+    "image_sweep": ("mnist", {"lr": 0.03, "a": 0.3, "steps_per_epoch": 16}),
+    "nearest_labelled": ("synthetic", {"unlabelled": 50_000, "labelled": 3000, "pixels": 3072}),
+    "pool_10x": ("synthetic", {"texts": 2000, "iterations": 5}),
+    "predict_10x": (
+        "sst2",
+        {"encoder": SMALL_ENCODER, "backend": "onnx-int8", "max_tokens": 192, "texts": 800, "repeats": 2},
+    ),
+}
+_TOKEN = {"repeats": 2, "own_processes": False}
+_TOKEN_TEXTS = _TOKEN | {"encoder": SMALL_ENCODER, "backend": "torch", "max_tokens": 16}
+TOKEN_BENCHMARKS: dict[str, tuple[str, Changes]] = {
+    "encode": ("rotten_tomatoes", _TOKEN_TEXTS | {"texts": 10, "labels_per_class": 2}),
+    "cached_layers": ("rotten_tomatoes", _TOKEN_TEXTS | {"texts": 8, "passes": 2}),
+    "image_sweep": ("mnist_mini", _TOKEN | {"width": 0.2, "validation_images": 500, "steps_per_epoch": 1}),
+    "nearest_labelled": ("synthetic", _TOKEN | {"unlabelled": 2000, "labelled": 300, "pixels": 784}),
+    "pool_10x": ("synthetic", _TOKEN | {"texts": 100, "iterations": 1, "teacher_steps": 10}),
+    "predict_10x": ("rotten_tomatoes", _TOKEN_TEXTS | {"texts": 2}),
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +69,15 @@ class Profile:
     novel_sets: tuple[str, ...] = ("dbpedia_14", "ag_news", "ag_news_with_dbpedia")  # for novel texts in the pool
     known_pool: int = 300
     many_classes: tuple[str, ...] = ("banking77",)
+    map_seeds: int = 20  # the harm map in the plane
+    map_cells: int = 5  # on each side of a quarter of it
+    map_shares: tuple[float, ...] = (0.1, 0.25, 0.5, 0.75)
+    widths: tuple[float, ...] = (0.125, 0.25, 0.5, 1)  # of the network, for the question of capacity
+    open_seeds: int = 10  # for that, and for the other detectors
+    spaces: tuple[str, ...] = ("pixels", "vae", "edges", "pretrained")  # that the detectors measure in
+    small_encoder: str = SMALL_ENCODER  # for the comparison with SetFit,
+    setfit_cases: tuple[tuple[str, int], ...] = ()  # on these sets, with so many labels per class
+    benchmarks: dict[str, tuple[str, Changes]] = field(default_factory=lambda: BENCHMARKS)
 
 
 PAPER_SETS = ("ag_news", "dbpedia_14", "imdb", "amazon_electronics", "sst2")
@@ -58,8 +94,8 @@ SMOKE = Profile(
     curve_seeds=2,
     tuning_seeds=1,
     text={
-        **{"encoder": "intfloat/e5-small-v2", "backend": "torch", "max_tokens": 32, "pool_size": 200, "test_size": 100},
-        **{"teacher_steps": 40, "iterations": 3, "passes": 4},
+        **{"encoder": SMALL_ENCODER, "backend": "torch", "max_tokens": 32, "pool_size": 200, "test_size": 100},
+        **{"teacher_steps": 40, "iterations": 3, "passes": 4, "steps_per_round": 8},
     },
     label_counts=(3, 10, 30),
     other_encoders=(),
@@ -85,6 +121,13 @@ SMOKE = Profile(
     novel_sets=("rotten_tomatoes_with_imdb",),
     known_pool=60,
     many_classes=(),
+    map_seeds=2,
+    map_cells=2,
+    map_shares=(0.5, 0.75),
+    widths=(0.125, 0.25),
+    open_seeds=2,
+    spaces=("vae", "edges"),
+    benchmarks=TOKEN_BENCHMARKS,
 )
 
 # The optimisers, a and beta below are the winners of `novel_tuning`, which a test holds them to.
@@ -95,11 +138,11 @@ LAPTOP = Profile(
     tuning_seeds=2,
     text={},
     label_counts=(3, 10, 30, 50),
-    other_encoders=("intfloat/e5-small-v2",),
+    other_encoders=(SMALL_ENCODER,),
     top_layers=TOP_LAYERS,
     images={
         "mnist": ImagePlan(
-            5,
+            10,
             2,
             {"labels": 50, "optimizer": "sgd", "lr": 0.03},
             RATES_A,
@@ -107,7 +150,7 @@ LAPTOP = Profile(
             beta=(10, 10),
         ),
         "fashion_mnist": ImagePlan(
-            5,
+            10,
             2,
             {"labels": 100, "optimizer": "adam", "lr": 1e-3},
             RATES_A,
@@ -125,6 +168,8 @@ LAPTOP = Profile(
     },
     sweep_set="cifar10",
     sweep_seeds=3,
+    confound_seeds=10,
+    setfit_cases=(*((name, 10) for name in PAPER_SETS), ("sst2", 30)),
 )
 
 _AUTHORS = {"epochs": 50, "steps_per_epoch": 0, "pool_images": 0, "vae_steps": 25_000, "ramp_start": 2, "ramp_end": 30}
@@ -142,6 +187,8 @@ PAPER = Profile(
         **{"teacher_steps": 500, "teacher_epochs": 3, "check_every": 63, "student_epochs": 3, "labelled_weight": 0},
         **{"iterations": 30, "scored": 8000, "selected_share": 0.25, "passes": 30},
         **{"tau": 10, "k": 2, "margin": 1, "lam": 0.75, "batch_size": 32},
+        **{"augmentation": "back_translation", "rounds": 50, "steps_per_round": 200, "unlabelled_ratio": 7},
+        **{"annealing": "linear"},
     },
     label_counts=(5, 10, 20, 30, 50, 100),
     other_encoders=(),
@@ -180,6 +227,8 @@ PAPER = Profile(
     sweep_set="cifar10",
     sweep_seeds=20,
     confound_seeds=50,
+    widths=(0.125, 0.25, 0.5, 1, 2, 4),
+    open_seeds=50,
     known_pool=10_000,
 )
 

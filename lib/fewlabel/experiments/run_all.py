@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,6 @@ from fewlabel.experiments.notebooks import Notebook, find
 from fewlabel.experiments.profiles import PROFILES
 
 if TYPE_CHECKING:
-    from fewlabel.experiments.records import Store
     from fewlabel.experiments.runs import Run
 
 CHECKOUT = Path(__file__).resolve().parents[3]
@@ -43,7 +43,8 @@ def parser() -> argparse.ArgumentParser:
         help="write under DIR/P (default: results/P)",
     )
     add("--jobs", type=int, metavar="N", help="processes (default: one for each core, or for each GPU)")
-    add("--dry-run", action="store_true", help="list what would be trained and what reused, and stop")
+    add("--scheduler", metavar="ADDRESS", help="train on the Dask cluster there, such as tcp://node1:8786")
+    add("--dry-run", action="store_true", help="list what would be trained and reused, estimate the time, and stop")
     add(
         "-p",
         "--parameter",
@@ -104,19 +105,6 @@ def _needs(parameters: dict[Notebook, dict[str, Any]], failed: dict[str, str]) -
     return needs
 
 
-def _dry_run(needs: dict[Notebook, list["Run"]], store: "Store", fresh: set[str]) -> None:
-    from fewlabel.experiments.sweep import plan
-
-    found = plan([run for runs in needs.values() for run in runs], store, fresh, download=False)
-    reused = set(found.reused)
-    for each, runs in needs.items():
-        keys = {run.key for run in runs}
-        print(f"{each.name:28} {len(keys - reused):5} to train {len(keys & reused):5} to reuse")
-    print(f"{len(found.to_train) + len(found.failures)} runs would be trained, and {len(reused)} reused.")
-    for message in dict.fromkeys(found.failures.values()):
-        print(message)
-
-
 def run_all(options: argparse.Namespace, folder: Path) -> dict[str, str]:
     """Returns why each failed notebook failed."""
     check_choice("profile", options.profile, PROFILES)
@@ -129,9 +117,12 @@ def run_all(options: argparse.Namespace, folder: Path) -> dict[str, str]:
         if os.environ.get(variable):
             os.environ[variable] = str(Path(os.environ[variable]).expanduser().resolve())
 
+    from fewlabel.experiments.cluster import connect
+    from fewlabel.experiments.estimate import dry_run
     from fewlabel.experiments.records import Store
-    from fewlabel.experiments.sweep import cores, sweep
+    from fewlabel.experiments.sweep import sweep
     from fewlabel.report.pages import write_index
+    from fewlabel.runtime.devices import cores
 
     failed: dict[str, str] = {}
     store, parameters = Store(options.results / options.profile), _parameters(options, notebooks)
@@ -139,9 +130,10 @@ def run_all(options: argparse.Namespace, folder: Path) -> dict[str, str]:
     redone = [each for each in needs if options.fresh and (options.only or not each.has_tag("kept-by-fresh"))]
     fresh = {run.key for each in redone for run in needs[each]}
     if options.dry_run:
-        _dry_run(needs, store, fresh)
+        dry_run(needs, store, fresh, options.jobs)
         return failed
-    done = sweep([run for runs in needs.values() for run in runs], store, options.jobs, fresh)
+    with nullcontext() if options.scheduler is None else connect(options.scheduler) as client:
+        done = sweep([run for runs in needs.values() for run in runs], store, options.jobs, fresh, client)
     lost = f", {len(done.failures)} failed" if done.failures else ""
     print(f"Runs: {len(done.trained)} trained, {len(done.reused)} reused{lost}.", flush=True)
 

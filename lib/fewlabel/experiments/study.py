@@ -9,17 +9,20 @@ import pandas as pd
 
 from fewlabel.cest.settings import Settings as LoopSettings
 from fewlabel.data import sources
-from fewlabel.data.scenarios import SCENARIOS
+from fewlabel.data.scenarios import OTHER_WEIGHTS, SCENARIOS
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import FewlabelError, check_choice, check_number
-from fewlabel.experiments import image_runs, pool_runs, text_runs
+from fewlabel.experiments import image_runs, plane_runs, pool_runs, setfit_runs, text_runs
+from fewlabel.experiments.image_data import ImageSettings
 from fewlabel.experiments.profiles import PROFILES
 from fewlabel.experiments.records import Store
 from fewlabel.experiments.runs import Run
-from fewlabel.experiments.sweep import sweep
+from fewlabel.experiments.sweep import plan, sweep
+from fewlabel.experiments.text_data import TextSettings
 from fewlabel.novel.settings import Settings as NovelSettings
+from fewlabel.uda.settings import UdaSettings
 
-_KINDS = (text_runs.TextSettings, EncoderSettings, LoopSettings, image_runs.ImageSettings, NovelSettings)
+_KINDS = (TextSettings, EncoderSettings, LoopSettings, UdaSettings, ImageSettings, NovelSettings)
 _STRUCTURAL = {"algorithm", "scenario", "all_labels", "classifier", "scored_on", "tsne"}  # these say what a row is
 SETTING_NAMES = sorted({each.name for kind in _KINDS for each in fields(kind)} - _STRUCTURAL)
 FIRST_TUNING_SEED = 100  # reported seeds count up from 0
@@ -104,6 +107,30 @@ class Study:
             for seed in self._seeds(seeds or self.profile.curve_seeds, tuning=False)
         ]
 
+    def setfit_runs(self) -> list[Run]:
+        """One seed of SetFit and of `CESTClassifier`, on a small encoder, in the cases that the profile can afford.
+
+        SetFit is an optional extra. Without it, only the cases that have a record are asked for.
+        """
+        runs = []
+        for dataset, count in self.profile.setfit_cases:
+            if dataset in (self.datasets or [dataset]):
+                small = self.profile.text | self.overrides | {"encoder": self.profile.small_encoder}
+                ours = pool_runs.specify(dataset, "safe", 0, small | {"labels_per_class": count})
+                theirs = setfit_runs.specify(ours)
+                if setfit_runs.installed() or plan([theirs], self.store, download=False).reused:
+                    runs += [theirs, ours]
+        return runs
+
+    def benchmark_runs(self) -> list[Run]:
+        """One run for each piece of work. `overrides` reach the settings that it has, such as its encoder."""
+        runs = []
+        for work, (dataset, own) in self.profile.benchmarks.items():
+            settings = {"work": work, "repeats": 3, "own_processes": True} | own
+            changed = {name: self.overrides.get(name, value) for name, value in settings.items()}
+            runs.append(Run("benchmark", dataset, work, 0, changed))
+        return runs
+
     def image_sets(self, sets: Iterable[str] = ()) -> list[str]:
         """The image sets to run: the notebook's `datasets`, or else `sets`, or else all of the profile's."""
         return self._sets(sets or self.profile.images, self.profile.images)
@@ -125,16 +152,25 @@ class Study:
         """
         runs = []
         for dataset in on or self.image_sets():
-            plan = self.profile.images[dataset]
+            own = self.profile.images[dataset]
             for scenario in as_list("scenarios", scenarios):
-                check_choice("scenario", scenario, SCENARIOS)
+                check_choice("scenario", scenario, (*SCENARIOS, OTHER_WEIGHTS))
                 method = "pseudo_label" if scenario == "exclude" else algorithm  # one baseline serves both tables
-                tuned = {"a": plan.a[method][scenario == "include_dirty"], "beta": plan.beta[scenario.endswith("vae")]}
-                settings = plan.shared | plan.by_method.get(method, {}) | tuned | self.overrides | changes
+                tuned = {"a": own.a[method][scenario == "include_dirty"], "beta": own.beta[scenario.endswith("vae")]}
+                settings = own.shared | own.by_method.get(method, {}) | tuned | self.overrides | changes
                 settings |= {"algorithm": method, "scenario": scenario, "scored_on": "validation" if tuning else "test"}
-                for seed in self._seeds(seeds or (plan.tuning_seeds if tuning else plan.seeds), tuning):
+                for seed in self._seeds(seeds or (own.tuning_seeds if tuning else own.seeds), tuning):
                     runs.append(image_runs.specify(dataset, name.format(scenario), seed, settings))
         return runs
+
+    def plane_runs(self) -> list[Run]:
+        """The harm map of both of paper 2's methods, on synthetic points."""
+        profile = self.profile
+        return [
+            plane_runs.specify(algorithm, seed, profile.map_cells, profile.map_shares)
+            for algorithm in image_runs.METHODS
+            for seed in self._seeds(profile.map_seeds, tuning=False)
+        ]
 
     def collect(self, runs: list[Run]) -> pd.DataFrame:
         """One row a run, with its settings, facts, scores and history. Runs that have no record are trained first."""

@@ -1,4 +1,4 @@
-"""Train every run that has no record, on all cores or GPUs."""
+"""Train every run that has no record, on all cores or GPUs, or on a cluster."""
 
 import os
 import tempfile
@@ -7,6 +7,7 @@ from collections.abc import Container, Iterator
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import joblib
 import torch
@@ -14,13 +15,15 @@ from tqdm import tqdm
 
 from fewlabel.data import sources
 from fewlabel.errors import FewlabelError
+from fewlabel.experiments.cluster import on_cluster
 from fewlabel.experiments.records import Store
 from fewlabel.experiments.runs import Run
 from fewlabel.experiments.worker import execute, follow_parent
-from fewlabel.runtime.devices import pick_device
+from fewlabel.runtime.devices import cores, pick_device
 
 # Without these, glibc hands each step's large tensors back to the system, and faults them in again.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
+SHARING = 4  # small runs on one GPU, which none of them could keep busy
 
 
 @dataclass
@@ -66,22 +69,21 @@ def plan(runs: list[Run], store: Store, fresh: Container[str] = (), download: bo
     return result
 
 
-def cores() -> int:
-    return joblib.cpu_count(only_physical_cores=True)
-
-
-def default_jobs() -> int:
-    """One process for each GPU, or for each core."""
+def default_jobs(small: bool = False) -> int:
+    """One process for each core. On GPUs, one for each, or a group of them if the runs are `small`."""
     device = pick_device()
-    if device.type == "cpu":
-        return cores()
-    return torch.cuda.device_count() if device.type == "cuda" and device.index is None else 1
+    if device.type != "cuda":
+        return cores() if device.type == "cpu" else 1
+    gpus = torch.cuda.device_count() if device.index is None else 1
+    return gpus * (max(min(SHARING, cores() // gpus), 1) if small else 1)
 
 
-def sweep(runs: list[Run], store: Store, jobs: int | None = None, fresh: Container[str] = ()) -> Plan:
+def sweep(
+    runs: list[Run], store: Store, jobs: int | None = None, fresh: Container[str] = (), client: Any = None
+) -> Plan:
     """Train what `plan` finds missing. Each record is written as its run ends, so a rerun goes on from there.
 
-    The runs whose keys are in `fresh` are trained even if they have a record.
+    The runs whose keys are in `fresh` are trained even if they have a record. `client` is a Dask client.
     """
     result = plan(runs, store, fresh)
     for key in result.to_train:
@@ -99,7 +101,7 @@ def sweep(runs: list[Run], store: Store, jobs: int | None = None, fresh: Contain
         desc=f"Run 0/{len(queue)}", total=sum(costs.values()), bar_format=layout, smoothing=0, mininterval=1
     ) as bar:
         try:
-            for key, failure in _on_this_machine(queue, store, jobs or default_jobs()):
+            for key, failure in _train(queue, store, jobs, client):
                 if failure:
                     result.failures[key] = failure
                 cost = costs.pop(key)
@@ -111,16 +113,32 @@ def sweep(runs: list[Run], store: Store, jobs: int | None = None, fresh: Contain
     return result
 
 
+def _train(queue: dict[str, Run], store: Store, jobs: int | None, client: Any) -> Iterator[tuple[str, str | None]]:
+    """Benchmarks come last and one at a time, so that they have this machine to themselves."""
+    for name, value in KEEP_FREED_MEMORY.items():
+        os.environ.setdefault(name, value)
+    timed = {key: run for key, run in queue.items() if run.kind == "benchmark"}
+    others = {key: run for key, run in queue.items() if key not in timed}
+    if client is not None:
+        yield from on_cluster(others, store, client)
+    else:
+        groups: dict[int, dict[str, Run]] = defaultdict(dict)
+        for key, run in others.items():
+            trains_encoder = run.settings.get("trainable_layers") or run.kind == "setfit"
+            groups[jobs or default_jobs(not trains_encoder)][key] = run
+        for processes, group in groups.items():
+            yield from _on_this_machine(group, store, processes)
+    yield from _on_this_machine(timed, store, 1)
+
+
 def _task(key: str, run: Run, store: Store, slots: Path) -> tuple[str, str | None]:
     return key, execute(run, store, slots)
 
 
 def _on_this_machine(queue: dict[str, Run], store: Store, jobs: int) -> Iterator[tuple[str, str | None]]:
-    for name, value in KEEP_FREED_MEMORY.items():
-        os.environ.setdefault(name, value)
     with (
         tempfile.TemporaryDirectory() as slots,
         joblib.parallel_config("loky", inner_max_num_threads=1, initializer=follow_parent, initargs=(os.getpid(),)),
     ):
-        parallel = joblib.Parallel(min(jobs, len(queue)), return_as="generator_unordered", batch_size=1)
+        parallel = joblib.Parallel(min(jobs, len(queue)) or 1, return_as="generator_unordered", batch_size=1)
         yield from parallel(joblib.delayed(_task)(key, run, store, Path(slots)) for key, run in queue.items())

@@ -1,51 +1,33 @@
 """One run of paper 1: a method, a label budget and a seed on a text set."""
 
 import math
-from dataclasses import asdict, dataclass
-from functools import lru_cache
-from typing import Any, NamedTuple
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fewlabel.cest.loop import Selection, self_train
-from fewlabel.cest.model import Centre, Head, Inputs, TextModel
-from fewlabel.cest.pretraining import pretrain
+from fewlabel.cest.model import Centre, Head, TextModel
 from fewlabel.cest.settings import METHODS, STUDENT_SETTINGS, Settings
 from fewlabel.cest.training import Labelled
 from fewlabel.data import sources
-from fewlabel.data.splits import draw_labels, fixed_sample
 from fewlabel.encoders.settings import EncoderSettings, folder_revision
-from fewlabel.errors import FewlabelError, check_choice, first_line
-from fewlabel.experiments.runs import VERSIONS, Outcome, Run
-from fewlabel.runtime.cache import Arrays, cached
+from fewlabel.errors import FewlabelError, check_choice
+from fewlabel.experiments import text_data
+from fewlabel.experiments.runs import Outcome, Run
+from fewlabel.experiments.text_data import TextSettings, draw, encoder_of, parts_of, states_of
+from fewlabel.runtime.cache import Arrays
 from fewlabel.runtime.devices import seeded
-from fewlabel.runtime.files import digest
-from fewlabel.settings import Checked, choice, number, switch
-
-
-@dataclass(frozen=True)
-class TextSettings(Checked):
-    pool_size: int = number(2000, 0)  # a fixed sample of the training texts; 0 takes all
-    test_size: int = number(1000, 0)
-    labels_per_class: int = number(30, 1)
-    all_labels: bool = switch(False)  # the whole pool is labelled
-    validation_per_class: int = number(0, 0)  # further labels, which choose checkpoints
-    scored_on: str = choice(
-        "test", "pool"
-    )  # a tuning run is scored on the pool's hidden labels, and reads no test text
-    classifier: str = choice("head", "logistic_regression")
-    logistic_c: float = number(10.0, 1e-6)
-    centre: bool = switch(True)
-    encoder_dropout: float = number(0.1, 0, 0.95)  # in the trainable layers
-    mlm_steps: int = number(0, 0)  # of further pre-training on the pool; it needs trainable_layers = "all"
-    tsne: bool = switch(False)  # keep a t-SNE map of the scored texts' h
+from fewlabel.runtime.gpu import resident
+from fewlabel.uda.settings import UdaSettings
+from fewlabel.uda.training import train_uda
 
 
 def specify(dataset: str, method: str, seed: int, changes: dict[str, Any]) -> Run:
     """Check the settings, and leave out those that the run does not read, so that equal runs get one key."""
-    check_choice("method", method, [*METHODS, "logistic_regression"])
+    check_choice("method", method, [*METHODS, "logistic_regression", "uda"])
     own = METHODS.get(method, {"classifier": method, "iterations": 0}) | {"all_labels": method == "full"}
     changes = changes | own
     setup, loop = TextSettings().updated(changes), Settings().updated(changes)
@@ -60,153 +42,77 @@ def specify(dataset: str, method: str, seed: int, changes: dict[str, Any]) -> Ru
         unread += [name for name in asdict(loop) if name != "iterations"]
     else:
         unread += ["logistic_c", *(() if settings["iterations"] else STUDENT_SETTINGS)]
+    if method == "uda":
+        settings |= asdict(UdaSettings().updated(changes))
+        unread += ["warmup_steps", "teacher_steps", "teacher_epochs", "check_every"]
+        unread += ["translator" if settings["augmentation"] == "tfidf" else "replaced_share"]
     return Run("text", dataset, method, seed, {key: value for key, value in settings.items() if key not in unread})
 
 
-class Texts(NamedTuple):
-    """A set's fixed pool and test sample, as far as the frozen layers take them."""
-
-    encoder: Any
-    pool: Any  # pooled vectors or `Sequences`, as is `test`, which a tuning run does not have
-    test: Any
-    test_labels: Tensor
-    cpu_seconds: float
-
-
-def _pool_rows(dataset: str, size: int) -> np.ndarray:
-    return fixed_sample(len(sources.load(dataset).train), size)
-
-
-def _draw(run: Run) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The pool's labels, and its labelled, validation and unlabelled rows."""
-    setup, data = TextSettings().updated(run.settings), sources.load(run.dataset)
-    labels = data.train_labels[_pool_rows(run.dataset, setup.pool_size)]
-    per_class = 1 if setup.all_labels else setup.labels_per_class
-    labelled, validation, unlabelled = draw_labels(
-        labels, data.classes, per_class, run.seed, setup.validation_per_class
-    )
-    if setup.all_labels:
-        labelled, unlabelled = np.concatenate([labelled, unlabelled]), unlabelled[:0]
-    if not len(unlabelled) and (run.settings["iterations"] or setup.scored_on == "pool"):
-        raise FewlabelError(f"The labels use up the whole pool of {run.dataset}. Raise pool_size, or ask for fewer.")
-    return torch.tensor(labels), torch.tensor(labelled), torch.tensor(validation), torch.tensor(unlabelled)
-
-
-@lru_cache(maxsize=4)
-def _open(settings: EncoderSettings, _files: str | None) -> Any:
-    """The encoder, or the error that opening it gave: an unreachable host is waited for only once."""
-    from fewlabel.encoders.encoder import Encoder
-
-    try:
-        return Encoder(settings)
-    except FewlabelError as error:
-        return error
-
-
-_recent: dict[str, Texts] = {}
-
-
-def texts_of(run: Run, jobs: int = 0) -> Texts:
-    """Encode the pool and the test sample, or read them from the cache. `jobs` also shows progress."""
-    setup, settings = TextSettings().updated(run.settings), EncoderSettings().updated(run.settings)
-    test_size = setup.test_size if setup.scored_on == "test" else None
-    key = digest(run.fingerprint, asdict(settings), run.settings.get("encoder_files"), setup.pool_size, test_size)
-    if key not in _recent:
-        encoder, data = _open(settings, run.settings.get("encoder_files")), sources.load(run.dataset)
-        if isinstance(encoder, FewlabelError):
-            raise encoder
-
-        def states(texts: Any, rows: np.ndarray, part: str) -> Inputs:
-            title = f"Encoding {run.dataset} ({part})" if jobs else ""
-            return encoder.states([texts[row] for row in rows], jobs=max(jobs, 1), title=title)
-
-        before, test_rows = encoder.cpu_seconds, fixed_sample(len(data.test), setup.test_size)
-        pool = states(data.train, _pool_rows(run.dataset, setup.pool_size), "pool")
-        test = None if test_size is None else states(data.test, test_rows, "test")
-        encoder.release()
-        if settings.trainable_layers or len(_recent) > 20:  # token states are large: keep one set's at a time
-            _recent.clear()
-        _recent[key] = Texts(
-            encoder, pool, test, torch.tensor(data.test_labels[test_rows]), encoder.cpu_seconds - before
-        )
-    return _recent[key]
-
-
-def _pretrained(run: Run, texts: Any, device: torch.device) -> tuple[Any, dict[str, list[float]]]:
-    """The encoder after further pre-training, which is done once for all of a set's seeds and methods."""
-    from transformers import AutoModelForMaskedLM
-
-    steps, batch_size, encoder = run.settings["mlm_steps"], run.settings["batch_size"], texts.encoder
-
-    def fit() -> Arrays:
-        with seeded(0):
-            try:
-                model = encoder.model(AutoModelForMaskedLM).to(device)
-            except FewlabelError as error:
-                raise FewlabelError(
-                    f"{first_line(error)} It must be a masked language model, or mlm_steps=0."
-                ) from error
-            losses = pretrain(model, encoder.tokenizer, texts.pool.items, steps, batch_size)
-        return {"losses": np.array(losses)} | {
-            f"w.{k}": v.cpu().numpy() for k, v in model.base_model.state_dict().items()
-        }
-
-    pool = [run.fingerprint, run.settings["pool_size"], run.settings["max_tokens"], encoder.prefix]
-    arrays = cached("pretrained", digest(VERSIONS["text"], encoder.revision, pool, steps, batch_size), fit)
-    with seeded(0):
-        model = encoder.model()
-    model.load_state_dict({k[2:]: torch.from_numpy(v) for k, v in arrays.items() if k.startswith("w.")}, strict=False)
-    return model, {"mlm_losses": [float(part.mean()) for part in np.array_split(arrays["losses"], 10) if len(part)]}
-
-
 def prepare(run: Run, jobs: int) -> None:
-    _draw(run)  # refuses a budget that the pool cannot meet, before anything is encoded
-    texts_of(run, jobs)
+    draw(run)  # refuses a budget that the pool cannot meet, before anything is encoded
+    for part in parts_of(run):
+        states_of(run, part, jobs)
 
 
 def cost(run: Run) -> float:
-    loop, layers = Settings().updated(run.settings), run.settings["trainable_layers"]
-    passes = loop.passes if loop.sampling != "uniform" else 0
-    steps = (
-        loop.teacher_steps + loop.iterations * loop.student_epochs * loop.scored * loop.selected_share / loop.batch_size
-    )
-    forward_passes = 3 * steps * loop.batch_size + loop.iterations * loop.scored * (1 + passes)
-    each = 0.1 if layers == "all" else 0.015 * layers or 1e-5
-    return 0.2 + forward_passes * each + 5 * run.settings["tsne"]
+    loop, uda = Settings().updated(run.settings), UdaSettings().updated(run.settings)
+    if run.settings["classifier"] == "uda":
+        trained = uda.rounds * uda.steps_per_round * loop.batch_size * (1 + uda.unlabelled_ratio)
+        read = trained
+    else:
+        drawn = loop.iterations * loop.student_epochs * loop.scored * loop.selected_share
+        trained = loop.teacher_steps * loop.batch_size + round(drawn * (2 if loop.labelled_weight else 1))
+        read = loop.iterations * loop.scored * (1 + loop.passes * (loop.sampling != "uniform"))
+    share = 1 if (layers := run.settings["trainable_layers"]) == "all" else layers / 12
+    in_encoder = share * text_data.seconds_a_text(run, exact=True) * (6 * trained + read)  # padding doubles a batch
+    return 0.1 + 5e-5 * trained + 8e-6 * read + in_encoder + 5 * run.settings["tsne"]
 
 
-def train(run: Run, device: torch.device) -> Outcome:
-    setup, texts = TextSettings().updated(run.settings), texts_of(run)
-    labels, labelled, validation, unlabelled = _draw(run)
-    pool, test = texts.pool, texts.test
-    facts: dict[str, Any] = {"model_revision": texts.encoder.revision, "encoding_cpu_seconds": texts.cpu_seconds}
-
-    weights = None
+def _model(run: Run, inputs: dict[str, Any], device: torch.device, recompute: bool) -> tuple[TextModel, dict[str, Any]]:
+    """The model at its first step, and facts about it. With no trainable layer, `inputs` are centred in place."""
+    setup, encoder, weights = TextSettings().updated(run.settings), encoder_of(run), None
+    facts: dict[str, Any] = {"model_revision": encoder.revision}
     if setup.mlm_steps:
-        weights, losses = _pretrained(run, texts, device)
+        weights, losses = text_data.pretrained(run, device)
         facts |= losses
     with seeded(run.seed):  # loading a model may draw random numbers
-        body = texts.encoder.top(weights)
-    classes = len(sources.load(run.dataset).classes)
-    model = TextModel(Head(texts.encoder.config.hidden_size, classes, Settings().updated(run.settings)), body).to(
-        device
-    )
+        body = encoder.top(weights)
+    head = Head(encoder.config.hidden_size, len(sources.load(run.dataset).classes), Settings().updated(run.settings))
+    model = TextModel(head, body).to(device)
     if body is None:
-        if setup.centre:
-            centre = Centre(pool.mean(0))
-            pool, test = centre(pool), None if test is None else centre(test)
-    else:
-        for module in body.modules():
-            if isinstance(module, nn.Dropout):
-                module.p = setup.encoder_dropout
-        if setup.centre:
-            sample = pool[torch.arange(min(len(pool), 500))]
-            model.body = nn.Sequential(body, Centre(model.vectors(sample).mean(0))).to(device)
+        if setup.centre:  # altering the texts shifts them all one way, so the copies have a centre of their own
+            inputs |= {
+                name: Centre(inputs["pool" if name == "test" else name].mean(0))(inputs[name]) for name in inputs
+            }
+        return model, facts
+    for module in body.modules():
+        if isinstance(module, nn.Dropout):
+            module.p = setup.encoder_dropout
+    if recompute:
+        body.recompute_activations()
+        facts["gradient_checkpointing"] = True
+    if setup.centre:
+        sample = inputs["pool"][torch.arange(min(len(inputs["pool"]), 500))]
+        model.body = nn.Sequential(body, Centre(model.vectors(sample).mean(0))).to(device)
+    return model, facts
 
-    scored = Labelled(pool[unlabelled], labels[unlabelled]) if test is None else Labelled(test, texts.test_labels)
+
+def train(run: Run, device: torch.device, recompute: bool = False) -> Outcome:
+    setup, loop = TextSettings().updated(run.settings), Settings().updated(run.settings)
+    labels, labelled, validation, unlabelled = draw(run)
+    states = {part: states_of(run, part) for part in parts_of(run)}
+    inputs = {part: each.inputs for part, each in states.items()}
+    model, facts = _model(run, inputs, device, recompute)
+    pool = inputs["pool"]
+    known = Labelled(pool[labelled], labels[labelled])
+    if "test" in inputs:
+        scored = Labelled(inputs["test"], text_data.test_labels(run))
+    else:
+        scored = Labelled(pool[unlabelled], labels[unlabelled])
+    facts |= {"encoding_cpu_seconds": sum(each.cpu_seconds for each in states.values())}
     facts |= {"labelled": len(labelled), "validation_labels": len(validation), "unlabelled": len(unlabelled)}
     facts |= {"pool": len(pool), "scored_texts": len(scored.labels)}
-    known = Labelled(pool[labelled], labels[labelled])
     if setup.classifier == "logistic_regression":
         return Outcome({"accuracy": _logistic_regression(known, scored, setup.logistic_c)}, facts=facts)
 
@@ -220,7 +126,12 @@ def train(run: Run, device: torch.device) -> Outcome:
         return seen
 
     held_out = Labelled(pool[validation], labels[validation]) if len(validation) else None
-    history = self_train(model, known, pool[unlabelled], Settings().updated(run.settings), held_out, observe)
+    known, others = known._replace(inputs=resident(known.inputs, device)), resident(pool[unlabelled], device)
+    if setup.classifier == "uda":
+        altered, uda = resident(inputs["altered"][unlabelled], device), UdaSettings().updated(run.settings)
+        history = train_uda(model, known, others, altered, loop, uda, held_out, observe)
+    else:
+        history = self_train(model, known, others, loop, held_out, observe)
     h, truth = latest["h"][:2000].numpy(), scored.labels[:2000].numpy()
     scores = {"accuracy": history[-1][f"{setup.scored_on}_accuracy"], "separation": _separation(h, truth)}
     return Outcome(scores, history, facts, _tsne(h, truth) if setup.tsne else {})

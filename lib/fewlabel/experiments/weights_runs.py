@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from fewlabel.data import sources
-from fewlabel.experiments import image_runs
+from fewlabel.experiments import image_data, image_runs
 from fewlabel.experiments.runs import Outcome, Run
 
 SHOWN = 10  # of the heaviest images, and of the lightest
@@ -28,19 +28,17 @@ def cost(run: Run) -> float:
 
 
 def train(run: Run, device: torch.device) -> Outcome:
-    from sklearn.metrics import roc_auc_score
-
-    data, split = sources.load(run.dataset), image_runs.split_of(run)
+    data, split = sources.load(run.dataset), image_data.split_of(run)
     images, novel = np.asarray(data.train), np.arange(len(split.dirty)) >= len(split.pure)
     facts = {"labelled": len(split.labelled), "unlabelled": len(novel)}
     scores: dict[str, float] = {}
     arrays: dict[str, np.ndarray] = {}
     for space in ("raw", "vae"):
-        distances = image_runs.distances_of(run, split, space, device).numpy()
+        distances = image_data.distances_of(run, split, space, device).numpy()
         order = np.argsort(distances, kind="stable")
         ends = np.concatenate([order[:SHOWN], order[-SHOWN:]])
         scores |= {
-            f"auroc_{space}": 100 * float(roc_auc_score(novel, distances)),
+            f"auroc_{space}": image_data.auroc(torch.from_numpy(distances), split),
             f"max_{space}": float(distances.max()),
         }
         arrays |= {
@@ -49,6 +47,6 @@ def train(run: Run, device: torch.device) -> Outcome:
             f"ends_{space}": images[split.dirty[ends]],
             f"ends_novel_{space}": novel[ends],
         }
-    vae = image_runs.vae_of(run, device)
+    vae = image_data.vae_of(run, device)
     arrays |= {"originals": images[vae["shown"]], "reconstructions": vae["reconstructions"]}
     return Outcome(scores, facts=facts, arrays=arrays if run.seed == 0 else {})

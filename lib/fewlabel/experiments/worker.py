@@ -1,4 +1,4 @@
-"""What a worker process does with one run: train it, and write its record."""
+"""What a worker process does with one run: train it, and make its record."""
 
 import os
 import platform
@@ -6,6 +6,7 @@ import signal
 import threading
 import time
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
@@ -17,37 +18,78 @@ import torch
 from filelock import FileLock, Timeout
 
 from fewlabel.errors import FewlabelError
-from fewlabel.experiments.records import Store
+from fewlabel.experiments.records import Record, Store
 from fewlabel.experiments.runs import VERSIONS, Outcome, Run
+from fewlabel.runtime.cache import Arrays
 from fewlabel.runtime.devices import describe, pick_device, seeded, threads
+from fewlabel.runtime.files import cache_dir
+from fewlabel.runtime.resume import saving_to
 
 PACKAGES = ("fewlabel", "torch", "transformers", "onnxruntime", "scikit-learn", "numpy")
+PEER_PACKAGES = {"setfit": ("setfit", "sentence-transformers"), "benchmark": ("sentence-transformers",)}
+LONG = 120  # a run that would take a core this many seconds saves itself as it goes
+
+Result = tuple[Record, Arrays] | str  # or what went wrong, so that the other runs can go on
+
+
+def checkpoint_of(run: Run) -> Path:
+    return cache_dir() / "checkpoints" / f"{run.key}.pt"
+
+
+def attempt(run: Run, slots: Path) -> Result:
+    """Train one run."""
+    try:
+        checkpoint = checkpoint_of(run) if run.code.cost(run) >= LONG else None
+        with _claim_device(slots) as device, threads(1), saving_to(checkpoint) as progress:
+            try:
+                outcome, status = _train(run, device), "finished"
+            except FloatingPointError as error:
+                outcome, status = Outcome({}, facts={"error": str(error)}), "diverged"
+            times = progress.times()
+        checkpoint_of(run).unlink(missing_ok=True)
+    except (FewlabelError, OSError) as error:
+        return str(error)
+    except torch.OutOfMemoryError:
+        return "The GPU has too little memory for a training batch. Use fewer --jobs, or lower max_tokens."
+    except Exception:  # a bug, so its traceback is worth showing
+        return traceback.format_exc(limit=-3)
+    record = {
+        **vars(run),
+        "algorithm_version": VERSIONS[run.kind],
+        "status": status,
+        **_rounded({"scores": outcome.scores, "facts": outcome.facts, **times, "history": outcome.history}),
+        "device": describe(device),
+        "packages": _versions(run.kind),
+    }
+    return record, outcome.arrays
+
+
+def keep(run: Run, result: Result, store: Store) -> str | None:
+    """Store a run's result. Returns what went wrong, if anything did."""
+    if isinstance(result, str):
+        return result
+    try:
+        store.write(run, *result)
+    except OSError as error:
+        return str(error)
+    return None
 
 
 def execute(run: Run, store: Store, slots: Path) -> str | None:
-    """Train one run and store it. Returns what went wrong, if anything did, so that the other runs go on."""
+    return keep(run, attempt(run, slots), store)
+
+
+def _train(run: Run, device: torch.device) -> Outcome:
+    """If encoder layers do not fit, start again and recompute their activations, which changes no result."""
     try:
-        with _claim_device(slots) as device, threads(1), seeded(run.seed):
-            wall, cpu = time.perf_counter(), time.process_time()
-            try:
-                outcome, status = run.code.train(run, device), "finished"
-            except FloatingPointError as error:
-                outcome, status = Outcome({}, facts={"error": str(error)}), "diverged"
-            times = {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
-        record = {
-            **vars(run),
-            "algorithm_version": VERSIONS[run.kind],
-            "status": status,
-            **_rounded({"scores": outcome.scores, "facts": outcome.facts, **times, "history": outcome.history}),
-            "device": describe(device),
-            "packages": _versions(),
-        }
-        store.write(run, record, outcome.arrays)
-    except (FewlabelError, OSError) as error:
-        return str(error)
-    except Exception:  # a bug, so its traceback is worth showing
-        return traceback.format_exc(limit=-3)
-    return None
+        with seeded(run.seed):
+            return run.code.train(run, device)
+    except torch.OutOfMemoryError:
+        if not run.settings.get("trainable_layers"):
+            raise
+    warnings.warn("The GPU ran out of memory, so this run goes on with gradient checkpointing.", stacklevel=1)
+    with seeded(run.seed):
+        return run.code.train(run, device, recompute=True)
 
 
 def follow_parent(parent: int) -> None:
@@ -75,12 +117,15 @@ def _claim_device(slots: Path) -> Iterator[torch.device]:
             held = FileLock(slots / str(slot)).acquire(timeout=0)
             break
     with held, torch.cuda.device(slot % torch.cuda.device_count()):
-        yield torch.device("cuda", torch.cuda.current_device())
+        try:
+            yield torch.device("cuda", torch.cuda.current_device())
+        finally:
+            torch.cuda.empty_cache()  # the next run here may be another process's
 
 
-def _versions() -> dict[str, str]:
+def _versions(kind: str) -> dict[str, str]:
     versions = {"python": platform.python_version()}
-    for name in PACKAGES:
+    for name in PACKAGES + PEER_PACKAGES.get(kind, ()):
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions

@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from fewlabel.novel.settings import Settings
 from fewlabel.novel.training import Data, Trainer, epochs
+from fewlabel.runtime.resume import resumable
 
 
 def gaussian_ramp(epoch: int, a: float, end: int) -> float:
@@ -38,7 +39,7 @@ def mean_teacher(model: nn.Module, data: Data, settings: Settings) -> tuple[nn.M
     """Train `model`, the student, in place; return the teacher and each epoch's losses."""
     trainer = Trainer(model.train(), settings)
     teacher = copy.deepcopy(model).requires_grad_(False)
-    for epoch, steps in enumerate(epochs(data, settings)):
+    for epoch, steps in resumable(enumerate(epochs(data, settings)), model, teacher, trainer):
         a = gaussian_ramp(epoch, settings.a, settings.ramp_end)
         for labelled_rows, unlabelled_rows in steps:
             m = len(labelled_rows)

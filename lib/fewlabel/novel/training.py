@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from fewlabel.novel.settings import Settings
 from fewlabel.runtime.batching import batches
+from fewlabel.runtime.gpu import Descent, device_of, send
 
 
 class Data(NamedTuple):
@@ -33,9 +34,8 @@ def epochs(data: Data, settings: Settings) -> Iterator[list[tuple[Tensor, Tensor
         strict=False,
     )
     for _ in range(settings.epochs):
-        yield list(
-            islice(steps, settings.steps_per_epoch or math.ceil(len(data.unlabelled) / settings.unlabelled_batch))
-        )
+        drawn = islice(steps, settings.steps_per_epoch or math.ceil(len(data.unlabelled) / settings.unlabelled_batch))
+        yield [(send(first, data.labels.device), send(second, data.labels.device)) for first, second in drawn]
 
 
 class Trainer:
@@ -43,16 +43,16 @@ class Trainer:
 
     def __init__(self, model: nn.Module, settings: Settings) -> None:
         kinds = {"sgd": torch.optim.SGD, "rmsprop": torch.optim.RMSprop, "adam": torch.optim.Adam}
-        self.optimizer = kinds[settings.optimizer](model.parameters(), lr=settings.lr)
+        fused = {"fused": True} if device_of(model).type == "cuda" and settings.optimizer != "rmsprop" else {}
+        self.optimizer = kinds[settings.optimizer](model.parameters(), lr=settings.lr, **fused)
+        self.descent = Descent(device_of(model), self.optimizer)
         self.schedule = torch.optim.lr_scheduler.ExponentialLR(self.optimizer, settings.gamma)
         self.history: list[dict[str, float]] = []
         self.steps = 0
         self._losses: list[Tensor] = []
 
     def step(self, supervised: Tensor, unsupervised: Tensor, a: float) -> None:
-        self.optimizer.zero_grad()
-        (supervised + a * unsupervised).backward()
-        self.optimizer.step()
+        self.descent.step(supervised + a * unsupervised)
         self.steps += 1
         self._losses.append(torch.stack([supervised, unsupervised]).detach())
 
@@ -64,11 +64,20 @@ class Trainer:
         self._losses.clear()
         self.schedule.step()
 
+    def state_dict(self) -> dict[str, Any]:
+        parts = (self.optimizer, self.schedule, self.descent.scaler)
+        return {"parts": [part.state_dict() for part in parts], "history": self.history, "steps": self.steps}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for part, saved in zip((self.optimizer, self.schedule, self.descent.scaler), state["parts"], strict=True):
+            part.load_state_dict(saved)
+        self.history, self.steps = state["history"], state["steps"]
+
 
 @torch.no_grad()
 def predict(model: nn.Module, inputs: Tensor) -> Tensor:
     """The logits of any number of inputs, in evaluation mode."""
     was_training = model.training
-    logits = torch.cat([model.eval()(block) for block in inputs.split(200)])
+    logits = torch.cat([model.eval()(block) for block in inputs.split(2000 if inputs.is_cuda else 200)])
     model.train(was_training)
     return logits

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from fewlabel.runtime.batching import batches
+from fewlabel.runtime.gpu import send
 
 
 class VAE(nn.Module):
@@ -53,7 +54,7 @@ def train_vae(vae: VAE, images: Tensor, steps: int) -> VAE:
     """Fit `vae` to images with values from 0 to 1, by Adam at 1e-3 on batches of 100. No label is used."""
     optimizer = torch.optim.Adam(vae.parameters(), lr=1e-3, fused=True)
     for rows in islice(batches(len(images), 100), steps):
-        batch = images[rows]
+        batch = images[send(rows, images.device)]
         logits, mean, log_variance = vae(batch)
         optimizer.zero_grad()
         vae_loss(logits, batch, mean, log_variance).backward()

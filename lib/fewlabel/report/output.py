@@ -1,5 +1,6 @@
 """What a notebook shows and saves. Every table and figure names its profile and its runs."""
 
+from collections.abc import Sequence
 from io import BytesIO
 
 import matplotlib.pyplot as plt
@@ -59,9 +60,8 @@ def _text_budget(runs: pd.DataFrame) -> str:
 def _image_budget(runs: pd.DataFrame) -> str:
     sets = []
     for dataset, part in runs.groupby("dataset", sort=False):
-        width = part["width"].max()
         network = ("network B" if dataset == "cifar10" else "network A") + (
-            f" at {width:g} of its width" if width != 1 else ""
+            f" at {_values(part['width'])} of its width" if (part["width"] != 1).any() else ""
         )
         sets.append(
             f"{title(str(dataset))}: {network}, {_values(part['labels'])} labels, {_values(part['steps'])} steps, "
@@ -98,10 +98,12 @@ class Report:
         text = table.assign(profile=self.profile).round(4).to_csv(index=False, lineterminator="\n")
         write_text(self.study.store.folder / "tables" / f"{name}.csv", text)
 
-    def table(self, name: str, parts: dict[str, pd.DataFrame], runs: pd.DataFrame) -> None:
+    def table(self, name: str, parts: dict[str, pd.DataFrame], runs: pd.DataFrame, notes: Sequence[str] = ()) -> None:
         """Show tables of text under their captions, and save them as `tables/<name>.md` and `.tex`."""
         note = self.provenance(runs)
-        text = "\n\n".join([*(f"{caption}\n\n{tables.markdown(part)}" for caption, part in parts.items()), note])
+        text = "\n\n".join(
+            [*(f"{caption}\n\n{tables.markdown(part)}" for caption, part in parts.items()), *notes, note]
+        )
         latex = [f"% {caption}\n{tables.latex(part)}" for caption, part in parts.items()]
         write_text(self.study.store.folder / "tables" / f"{name}.md", text + "\n")
         write_text(self.study.store.folder / "tables" / f"{name}.tex", "\n".join([*latex, f"% {note}\n"]))
@@ -177,6 +179,8 @@ def finding(runs: pd.DataFrame, method: str, baseline: str, score: str = "accura
 
 def beside_paper(runs: pd.DataFrame, method: str, table: str) -> str:
     """Our mean and the published one, over the sets that both have, and which is ahead."""
+    if method not in set(runs["method"]):
+        return "nothing, since it was not run"
     theirs = tables.quoted(table, list(runs["dataset"].unique())).loc[method].dropna()
     own = runs[runs["dataset"].isin(theirs.index) & (runs["method"] == method)]
     if own["accuracy"].isna().all():

@@ -19,8 +19,10 @@ PAPERS = {
     "claims": "The scorecard",
     "cest": "CEST (Tsai, Lin and Fu, AAAI 2022)",
     "novel": "Novel classes (Peng, Koh, Riddle and Pfahringer, ACML 2019)",
+    "open": "The questions that the second paper leaves open",
     "beyond": "Beyond the papers: CESTClassifier on real pools",
     "your": "Your own data",
+    "benchmarks": "Speed",
 }
 
 
@@ -76,7 +78,7 @@ def write_page(executed: Path, page: Path, source: Path) -> None:
 
 
 def write_index(folder: Path) -> Path:
-    """`index.html`: each page that a profile has, with the table and the figure of the same name."""
+    """`index.html`: each page that a profile has, with the figure and the tables that are named after it."""
     parts = [f"<h1>fewlabel: results at the {html.escape(folder.name)} profile</h1>"]
     pages = sorted(
         (folder / "pages").glob("[!.]*.html"),
@@ -91,7 +93,8 @@ def write_index(folder: Path) -> Path:
             parts.append(f'<h3><a href="pages/{page.name}">{heading}</a></h3>')
             if (folder / "figures" / f"{page.stem}.png").exists():
                 parts.append(f'<img src="figures/{page.stem}.png" alt="{heading}">')
-            if (table := folder / "tables" / f"{page.stem}.md").exists():
-                parts.append(_markdown(table.read_text(encoding="utf-8")))
+            for table in sorted((folder / "tables").glob("*.md")):
+                if f"{table.stem}_".startswith(f"{page.stem}_"):
+                    parts.append(_markdown(table.read_text(encoding="utf-8")))
     write_text(folder / "index.html", _document(f"fewlabel: {folder.name}", "\n".join(parts)))
     return folder / "index.html"

@@ -43,6 +43,7 @@ METHODS = {
     "alone": ("Few labels alone", GREY),
     "sklearn_self_training": ("SelfTrainingClassifier", ORANGE),
     "label_spreading": ("LabelSpreading", GREEN),
+    "setfit": ("SetFit", SKY),
     "pseudo_label": ("Pseudo-Label", BLUE),
     "mean_teacher": ("Mean Teacher", ORANGE),
     "exclude": ("exclude", GREY),
@@ -52,12 +53,24 @@ METHODS = {
     "with_weights_vae": ("with_weights_vae", BLUE),
 }
 
+OTHER_NAMES = {
+    "nearest": "Nearest labelled",
+    "isolation_forest": "Isolation Forest",
+    "local_outlier_factor": "Local Outlier Factor",
+    "graph_distance": "Graph distance",
+    "random_walk": "Random walk",
+    "pixels": "pixels",
+    "vae": "VAE codes",
+    "edges": "edges",
+    "pretrained": "ResNet (outside data)",
+}
+
 
 def title(key: str) -> str:
     """What a reader sees for a method's or a data set's key."""
     if key in SOURCES:
         return SOURCES[key].title
-    return METHODS[key][0] if key in METHODS else key
+    return METHODS[key][0] if key in METHODS else OTHER_NAMES.get(key, key)
 
 
 def colour(method: str) -> str:

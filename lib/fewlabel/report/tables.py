@@ -47,7 +47,6 @@ def scores_table(runs: pd.DataFrame, paper: str | None, average: bool, score: st
     """Methods by data sets. The figure quoted from the table `paper` follows ours, in brackets."""
     methods = list(runs["method"].unique())
     theirs = quoted(paper, list(runs["dataset"].unique())) if paper else pd.DataFrame()
-    methods += ["uda"] if "uda" in theirs.index and "uda" not in methods else []
 
     def cell(part: pd.DataFrame, method: str) -> str:
         figure = theirs.loc[method, part["dataset"].unique()].mean(skipna=False) if method in theirs.index else None

@@ -1,10 +1,13 @@
 """Shuffled batches for training, and blocks for scoring."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from fewlabel.runtime.gpu import Resident
 
 
 def batches(count: int, size: int, generator: torch.Generator | None = None) -> Iterator[Tensor]:
@@ -13,14 +16,24 @@ def batches(count: int, size: int, generator: torch.Generator | None = None) -> 
         yield from torch.randperm(count, generator=generator).tensor_split(-(-count // size))
 
 
-def in_blocks(function: Callable[[Any], tuple[Tensor, ...]], inputs: Any) -> list[Tensor]:
-    """Apply `function` to a tensor or to `Sequences`, a block at a time, and join its outputs on the CPU.
+def in_blocks(function: Callable[[Any], tuple[Tensor, ...]], inputs: Any, large: bool = False) -> list[Tensor]:
+    """Apply `function` to vectors or to `Sequences`, a block at a time, and join its outputs on the CPU.
 
-    Sequences of like length go together, which saves most of the padding.
+    Sequences of like length go together, which saves most of the padding. A GPU wants `large` blocks, and gets
+    smaller ones if those do not fit.
     """
+    inputs = inputs.vectors if isinstance(inputs, Resident) else inputs
     if isinstance(inputs, Tensor):
-        blocks, places = inputs.split(256), slice(None)
+        order, size = None, 16_384 if large else 256
     else:
-        order = torch.tensor([len(item) for item in inputs.items]).argsort(stable=True)
-        blocks, places = tuple(inputs[rows] for rows in order.split(32)), order.argsort()  # type: ignore[assignment]
-    return [torch.cat(parts).cpu()[places] for parts in zip(*map(function, blocks), strict=True)]
+        order, size = torch.tensor([len(item) for item in inputs.items]).argsort(stable=True), 512 if large else 32
+    while True:
+        try:
+            blocks = inputs.split(size) if order is None else (inputs[rows] for rows in order.split(size))
+            outputs = [torch.cat(parts).cpu() for parts in zip(*map(function, blocks), strict=True)]
+            return outputs if order is None else [each[order.argsort()] for each in outputs]
+        except torch.OutOfMemoryError:
+            if size == 1:
+                raise
+            size //= 2
+            warnings.warn(f"The GPU ran out of memory, so texts are scored {size} at a time.", stacklevel=1)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import joblib
 import torch
 
 from fewlabel.errors import FewlabelError, first_line
@@ -23,6 +24,10 @@ def pick_device() -> torch.device:
     if torch.cuda.is_available():
         return torch.device("cuda")
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+def cores() -> int:
+    return joblib.cpu_count(only_physical_cores=True)
 
 
 def describe(device: torch.device) -> str:

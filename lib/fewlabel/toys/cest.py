@@ -11,8 +11,9 @@ from fewlabel.cest.loop import self_train
 from fewlabel.cest.model import Centre, Head, TextModel
 from fewlabel.cest.settings import METHODS, Settings
 from fewlabel.cest.training import Labelled
+from fewlabel.data.plane import clusters
 from fewlabel.runtime.devices import seeded, threads
-from fewlabel.toys.plane import clusters, draw
+from fewlabel.toys.plane import draw
 
 CENTRES = [(-1.5, -0.9), (1.5, -0.9), (0.0, 1.5)]
 SPREAD = (0.7, 0.7)

@@ -1,7 +1,6 @@
 """Points in the plane, a classifier's regions over them, and sliders to play with."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,22 +10,11 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from fewlabel.data.plane import Points
 from fewlabel.report.output import picture
 from fewlabel.report.style import BLACK, CLASS_COLOURS
 
 REACH = 3.5  # the pictures span -REACH to REACH
-
-
-class Points(NamedTuple):
-    xy: Tensor
-    labels: Tensor
-
-
-def clusters(centres: list[tuple[float, float]], each: int, spread: tuple[float, float], seed: int) -> Points:
-    """`each` Gaussian points around every centre, whose place in the list is their label."""
-    labels = torch.arange(len(centres)).repeat_interleave(each)
-    noise = torch.randn(len(labels), 2, generator=torch.Generator().manual_seed(seed))
-    return Points(torch.tensor(centres)[labels] + noise * torch.tensor(spread), labels)
 
 
 def draw(axis: Axes, classify: Callable[[Tensor], Tensor], labelled: Points, unlabelled: Tensor, heading: str) -> None:
@@ -63,9 +51,8 @@ def play(make_figure: Callable[..., Figure], **sliders: tuple[float, float, floa
         knobs[name] = kind(start, min=low, max=high, step=step, description=name, continuous_update=False)
 
     def redraw() -> object:
-        return picture(
-            make_figure(**{name: knob.value for name, knob in knobs.items()}), make_figure.__doc__ or "A toy"
-        )
+        values = {name: knob.value for name, knob in knobs.items()}
+        return picture(make_figure(**values), getattr(make_figure, "func", make_figure).__doc__ or "A toy")
 
     display(ipywidgets.HBox(list(knobs.values()), layout={"flex_flow": "row wrap"}))
     shown = display(redraw(), display_id=True)

@@ -1,0 +1,62 @@
+"""The real methods on two known classes in the plane, with a novel class whose place and share can be chosen."""
+
+from typing import Any
+
+import torch
+
+from fewlabel.data.plane import Place, clusters
+from fewlabel.novel.mean_teacher import mean_teacher
+from fewlabel.novel.networks import perceptron
+from fewlabel.novel.pseudo_label import pseudo_label
+from fewlabel.novel.settings import Settings
+from fewlabel.novel.training import Data, predict
+from fewlabel.novel.weights import distance_weights, nearest_labelled_distance
+from fewlabel.runtime.devices import seeded, threads
+
+CENTRES = [(-1.2, 0.0), (1.2, 0.0)]
+SPREAD, NOVEL_SPREAD = (0.5, 0.8), (0.4, 0.4)
+PLACES = {"between": (0.0, 0.0), "beside one": (1.2, 2.0), "far away": (0.0, 3.0)}
+SMALL: dict[str, Any] = {"epochs": 10, "steps_per_epoch": 12, "ramp_start": 2, "ramp_end": 6, "lr": 0.3, "eta": 0.9}
+A = {"pseudo_label": 1, "mean_teacher": 10}
+
+
+class PlaneRun:
+    """One run, trained as it is made: `PlaneRun("pseudo_label", "with_weights", beta=5)`.
+
+    Further arguments are settings. The scenarios of a seed share their labels, known pool and first weights.
+    """
+
+    def __init__(
+        self,
+        algorithm: str,
+        scenario: str,
+        novel_share: float = 0.5,
+        beta: float = 5,
+        seed: int = 0,
+        place: Place = PLACES["between"],
+        **changes: Any,
+    ) -> None:
+        self.labelled = clusters(CENTRES, 3, SPREAD, 4 * seed)
+        self.known, self.test = (
+            clusters(CENTRES, 150, SPREAD, 4 * seed + 1),
+            clusters(CENTRES, 1000, SPREAD, 4 * seed + 2),
+        )
+        count = 0 if scenario in ("exclude", "include_pure") else round(300 * novel_share / (1 - novel_share))
+        self.novel = clusters([place], count, NOVEL_SPREAD, 4 * seed + 3).xy
+        self.pool = torch.cat([self.known.xy, self.novel])
+        self.weights = torch.ones(len(self.pool))
+        if scenario.startswith("with_weights"):
+            self.weights = distance_weights(nearest_labelled_distance(self.pool, self.labelled.xy), beta)
+        method = pseudo_label if algorithm == "pseudo_label" or scenario == "exclude" else mean_teacher
+        settings = Settings(**(SMALL | {"a": A[algorithm]} | changes)).updated(
+            {"a": 0} if scenario == "exclude" else {}
+        )
+        with seeded(seed), threads(1):
+            self.model, self.history = method(
+                perceptron(2, 2, 32), Data(*self.labelled, self.pool, self.weights), settings
+            )
+
+    @property
+    def accuracy(self) -> float:
+        """In percent, on points of the known classes that training never saw."""
+        return 100 * (predict(self.model, self.test.xy).argmax(1) == self.test.labels).float().mean().item()

@@ -1,0 +1,85 @@
+"""What a GPU needs in order to stay busy: mixed precision, resident data, and copies that do not make the host wait.
+
+On a CPU all of it does nothing, so the CPU's results do not depend on this file.
+"""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def half_type(device: torch.device) -> torch.dtype | None:
+    """bf16 where the GPU has it, fp16 on an older one, and None for float32."""
+    if device.type != "cuda":
+        return None
+    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+
+
+def mixed_precision(device: torch.device) -> AbstractContextManager:
+    return torch.autocast(device.type, half) if (half := half_type(device)) else nullcontext()
+
+
+def device_of(model: nn.Module) -> torch.device:
+    return next(model.parameters()).device
+
+
+class MixedPrecision(nn.Module):
+    """Runs a network in half precision, and hands float32 to the losses."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        with mixed_precision(inputs.device):
+            return self.network(inputs).float()
+
+
+class Descent:
+    """Gradient steps by some optimisers. Under fp16 the loss is scaled up, so that small gradients survive."""
+
+    def __init__(self, device: torch.device, *optimizers: torch.optim.Optimizer) -> None:
+        self.optimizers = optimizers
+        self.scaler = torch.GradScaler(device.type, enabled=half_type(device) == torch.float16)
+
+    def step(self, loss: Tensor, clip: float = 0) -> None:
+        """`clip`, if above 0, limits the norm of each optimiser's gradients."""
+        for optimizer in self.optimizers:
+            optimizer.zero_grad()
+        self.scaler.scale(loss).backward()
+        for optimizer in self.optimizers:
+            if clip:
+                self.scaler.unscale_(optimizer)
+                nn.utils.clip_grad_norm_([each for group in optimizer.param_groups for each in group["params"]], clip)
+            self.scaler.step(optimizer)
+        self.scaler.update()
+
+
+def send(values: Tensor, device: torch.device) -> Tensor:
+    """`values` on the device. A plain copy to a GPU would wait for all the work that is queued there."""
+    return values.to(device, non_blocking=device.type not in ("cpu", "mps"))
+
+
+class Resident:
+    """Vectors that stay on the device, and are picked by row numbers from the host."""
+
+    def __init__(self, vectors: Tensor, device: torch.device) -> None:
+        self.vectors = vectors.to(device)
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        return self.vectors[send(rows, self.vectors.device)]
+
+
+def resident(inputs: Any, device: torch.device) -> Any:
+    """Vectors or `Sequences`, moved to the device once and for all."""
+    if device.type == "cpu" or not len(inputs):
+        return inputs
+    if isinstance(inputs, Tensor):
+        return Resident(inputs, device)
+    moved = torch.cat(inputs.items).to(device)
+    return type(inputs)(list(moved.split([len(item) for item in inputs.items])))

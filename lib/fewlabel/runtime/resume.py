@@ -1,0 +1,101 @@
+"""Lets a long run that was killed go on from its last iteration or epoch, to the same result."""
+
+import io
+import time
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from fewlabel.runtime.files import atomic, bytes_digest
+
+Step = TypeVar("Step")
+
+
+@dataclass
+class Progress:
+    """Where a run saves itself (None: nowhere), and what it has cost, with the processes that died on the way."""
+
+    path: Path | None
+    _wall: float = field(default_factory=time.perf_counter)
+    _cpu: float = field(default_factory=time.process_time)
+
+    def times(self) -> dict[str, float]:
+        return {"seconds": time.perf_counter() - self._wall, "cpu_seconds": time.process_time() - self._cpu}
+
+    def save(self, done: int, parts: tuple[Any, ...]) -> None:
+        if self.path is None:
+            return
+        states = [part if isinstance(part, list) else part.state_dict() for part in parts]
+        buffer = io.BytesIO()
+        torch.save({"done": done, "states": states, "random": _random_states(), **self.times()}, buffer)
+        with atomic(self.path) as scratch:
+            scratch.write_bytes(bytes_digest(buffer.getvalue()).encode() + buffer.getvalue())
+
+    def load(self) -> dict[str, Any] | None:
+        if self.path is None or not self.path.exists():
+            return None
+        content = self.path.read_bytes()
+        if content[:16] != bytes_digest(content[16:]).encode():
+            warnings.warn(f"The checkpoint {self.path} is damaged; its run starts again.", stacklevel=1)
+            return None
+        saved = torch.load(io.BytesIO(content[16:]), map_location="cpu", weights_only=True)
+        self._wall, self._cpu = self._wall - saved["seconds"], self._cpu - saved["cpu_seconds"]
+        return saved
+
+
+_current: ContextVar[Progress | None] = ContextVar("progress", default=None)
+
+
+@contextmanager
+def saving_to(path: Path | None) -> Iterator[Progress]:
+    """Inside this block, `resumable` saves to `path` and resumes from it."""
+    progress = Progress(path)
+    token = _current.set(progress)
+    try:
+        yield progress
+    finally:
+        _current.reset(token)
+
+
+def resumable(steps: Iterable[Step], *parts: Any) -> Iterator[Step]:
+    """`steps`, less those that an earlier process finished. Outside `saving_to` it is just `steps`.
+
+    `parts` are all that the loop carries from step to step: lists, and objects with a `state_dict`. Finished steps
+    are still drawn, and thrown away, so `steps` must not share its random numbers with the loop's body.
+    """
+    progress = _current.get() or Progress(None)
+    saved = progress.load()
+    done = saved["done"] if saved else 0
+    for place, step in enumerate(steps):
+        if place < done:
+            continue
+        if place > done:
+            progress.save(place, parts)
+        elif saved:
+            _restore(saved, parts)
+        yield step
+
+
+def _generators() -> dict[str, Any]:
+    return {"cpu": torch} | ({"cuda": torch.cuda} if torch.cuda.is_initialized() else {})
+
+
+def _random_states() -> dict[str, torch.Tensor]:
+    return {name: module.get_rng_state() for name, module in _generators().items()}
+
+
+def _restore(saved: dict[str, Any], parts: tuple[Any, ...]) -> None:
+    for part, state in zip(parts, saved["states"], strict=True):
+        if isinstance(part, list):
+            part[:] = state
+        else:
+            part.load_state_dict(state)
+    for name, module in _generators().items():
+        if name in saved["random"]:
+            module.set_rng_state(saved["random"][name])

@@ -1,0 +1,174 @@
+"""The GPU path without a GPU: the loops run on torch's `meta` device, which has shapes and no values."""
+
+import copy
+import sys
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from fewlabel.cest.certainty import mc_dropout
+from fewlabel.cest.loop import self_train
+from fewlabel.cest.model import Head, TextModel
+from fewlabel.cest.settings import Settings
+from fewlabel.cest.training import Labelled
+from fewlabel.encoders.encoder import Encoder
+from fewlabel.encoders.layers import Bottom
+from fewlabel.encoders.settings import EncoderSettings
+from fewlabel.experiments import sweep, text_runs
+from fewlabel.experiments.image_runs import METHODS
+from fewlabel.novel.networks import network_a
+from fewlabel.novel.settings import Settings as NovelSettings
+from fewlabel.novel.training import Data
+from fewlabel.runtime import gpu
+from fewlabel.runtime.batching import in_blocks
+from fewlabel.uda.settings import UdaSettings
+from fewlabel.uda.training import train_uda
+
+META, aten = torch.device("meta"), torch.ops.aten
+
+
+class Gpu(TorchDispatchMode):
+    """Refuses a step that mixes devices, and counts those at which the host would wait for a GPU."""
+
+    waits = 0
+
+    def __torch_dispatch__(self, step, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        devices = {each.device.type for each in tree_leaves((args, kwargs)) if torch.is_tensor(each) and each.dim()}
+        first = args[0] if args and torch.is_tensor(args[0]) else torch.zeros(())
+        if step is aten._to_copy.default and kwargs.get("device", first.device) != first.device:
+            self.waits += first.is_meta or not kwargs.get("non_blocking")
+            if first.is_meta:
+                return torch.rand(first.shape).to(kwargs.get("dtype", first.dtype))
+        elif step is aten._local_scalar_dense.default and first.is_meta:
+            self.waits += 1
+            return True if first.dtype == torch.bool else 1.0
+        elif step is aten._unique2.default and first.is_meta:
+            self.waits += 1
+            return first, first, first
+        elif step.__name__.startswith("_fused_") and "meta" in devices:
+            return None
+        else:
+            assert len(devices) < 2, f"{step} mixes {devices}"
+        return step(*args, **kwargs)
+
+
+@pytest.fixture(autouse=True)
+def fused_on_meta(monkeypatch):
+    monkeypatch.setattr(
+        sys.modules["torch.optim.optimizer"], "_get_fused_kernels_supported_devices", lambda: ["meta", "cpu"]
+    )
+
+
+def waits(train, *arguments):
+    with Gpu() as watched:
+        train(*arguments)
+    return watched.waits
+
+
+def test_the_watch_sees_a_wait_and_a_stray_tensor():
+    assert waits(lambda: torch.ones(2).to(META).sum().item()) == 2
+    with pytest.raises(AssertionError, match="mixes"):
+        waits(lambda: torch.ones(2, device=META)[torch.tensor([0])])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_an_image_step_never_waits(method):
+    images = torch.ones(60, 1, 28, 28, device=META)
+    data = Data(images[:10], torch.zeros(10, dtype=torch.long, device=META), images, torch.ones(60, device=META))
+
+    def train(steps):
+        settings = NovelSettings(epochs=2, steps_per_epoch=steps, ramp_start=0, ramp_end=0, unlabelled_batch=10)
+        METHODS[method](gpu.MixedPrecision(network_a(5, 0.1).to(META)), data, settings)
+
+    assert waits(train, 1) == waits(train, 3)
+
+
+@pytest.mark.parametrize(("layers", "method"), [(0, "cest"), (1, "cest"), ("all", "cest"), (0, "uda")])
+def test_a_text_step_never_waits(tiny_encoder, reviews, monkeypatch, layers, method):
+    monkeypatch.setattr("transformers.PreTrainedModel.train", torch.nn.Module.train)  # its own refuses this device
+    encoder = Encoder(EncoderSettings(tiny_encoder, "torch", layers))
+    inputs, body = gpu.resident(encoder.states(list(reviews(8)["text"])), META), encoder.top()
+    known = Labelled(inputs, torch.arange(8) % 2)
+
+    def train(steps):
+        settings = Settings(iterations=1, teacher_steps=steps, teacher_epochs=0, student_epochs=steps, passes=steps + 1)
+        model = TextModel(Head(32, 2, settings), copy.deepcopy(body)).to(META)
+        if method == "uda":
+            train_uda(model, known, inputs, inputs, settings, UdaSettings(rounds=1, steps_per_round=steps))
+        else:
+            self_train(model, known, inputs, settings)
+
+    assert waits(train, 1) == waits(train, 2)
+
+
+def test_the_batched_dropout_passes_keep_their_order(monkeypatch):
+    model, vectors = TextModel(Head(6, 3, Settings(input_dropout=0, hidden_dropout=0))), torch.randn(5, 6)
+    one_by_one = mc_dropout(model, vectors, 4)
+    monkeypatch.setattr(TextModel, "device", META)
+    for name in ("send", "resident"):
+        monkeypatch.setattr(f"fewlabel.cest.model.{name}", lambda values, _: values)
+    assert torch.allclose(mc_dropout(model, vectors, 4), one_by_one, atol=1e-6)
+
+
+@pytest.mark.parametrize("architecture", ["bert", "distilbert", "roberta"])
+def test_a_padded_batch_with_a_ready_mask_equals_single_texts(make_encoder, reviews, architecture, monkeypatch):
+    encoder, texts = Encoder(EncoderSettings(make_encoder(architecture), "torch", 1)), list(reviews(6)["text"])
+    alone = encoder.states(texts).items
+    monkeypatch.setattr("fewlabel.encoders.layers.attention_mask", lambda _, mask: mask[:, None, None, :])
+    together = Bottom(encoder.model(), encoder.cut).together(encoder.tokens(texts))
+    assert torch.allclose(torch.cat(together), torch.cat(alone), atol=1e-5)
+
+
+@pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
+def test_half_precision_takes_nearly_the_same_step(half, monkeypatch):
+    torch.manual_seed(0)
+    start, inputs = torch.nn.Linear(20, 3), torch.randn(30, 20)
+
+    def moved():
+        model = copy.deepcopy(start)
+        descent = gpu.Descent(torch.device("cpu"), torch.optim.SGD(model.parameters(), 1e5))
+        descent.step(1e-6 * gpu.MixedPrecision(model)(inputs).square().mean())  # unscaled, fp16 would round it to 0
+        return (model.weight - start.weight).detach()
+
+    exact = moved()
+    monkeypatch.setattr(gpu, "half_type", lambda _: half)
+    assert 0 < (moved() - exact).norm() < 0.02 * exact.norm()
+
+
+def test_scoring_blocks_shrink_until_they_fit():
+    def doubled(block):
+        if len(block) > 100:
+            raise torch.OutOfMemoryError
+        return (2 * block,)
+
+    with pytest.warns(UserWarning, match="scored (128|64) at a time"):
+        assert torch.equal(in_blocks(doubled, torch.arange(300))[0], 2 * torch.arange(300))
+
+
+@pytest.mark.parametrize("layers", [2, "all"])
+def test_out_of_memory_turns_to_gradient_checkpointing_with_the_same_result(text_study, one_job, monkeypatch, layers):
+    runs = text_study.text_runs(
+        "cest", trainable_layers=layers, teacher_steps=2, teacher_epochs=0, encoder_lr=0.01, iterations=1
+    )
+    plain, real = text_study.collect(runs), text_runs.self_train
+
+    def needs_checkpointing(model, *arguments):
+        if not any(getattr(each, "gradient_checkpointing", False) for each in model.modules()):
+            raise torch.OutOfMemoryError
+        return real(model, *arguments)
+
+    monkeypatch.setattr(text_runs, "self_train", needs_checkpointing)
+    text_study.store.path(plain["run"][0]).unlink()
+    with pytest.warns(UserWarning, match="gradient checkpointing"):
+        frugal = text_study.collect(runs)
+    assert frugal["gradient_checkpointing"][0] and frugal["history"][0] == plain["history"][0]
+
+
+def test_small_runs_share_each_gpu(monkeypatch):
+    monkeypatch.setattr(sweep, "pick_device", lambda: torch.device("cuda"))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(sweep, "cores", lambda: 16)
+    assert (sweep.default_jobs(small=True), sweep.default_jobs(small=False)) == (8, 2)

@@ -1,0 +1,70 @@
+"""A long run that is stopped goes on from its checkpoint, to the same record."""
+
+import pytest
+
+from fewlabel.experiments import worker
+from fewlabel.experiments.sweep import sweep
+from fewlabel.runtime.gpu import Descent
+
+pytestmark = pytest.mark.usefixtures("one_job")
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """Every run counts as long. Gradient steps are counted, and the one numbered `fatal` is interrupted."""
+    count, real = {"taken": 0, "fatal": None}, Descent.step
+
+    def step(*arguments):
+        count["taken"] += 1
+        if count["taken"] == count["fatal"]:
+            raise KeyboardInterrupt
+        real(*arguments)
+
+    monkeypatch.setattr(Descent, "step", step)
+    monkeypatch.setattr(worker, "LONG", 0)
+    return count
+
+
+def stop_near_the_end(study, runs, steps):
+    """Returns the uninterrupted run's row, and its number of steps."""
+    whole = study.collect(runs).iloc[0]
+    study.store.path(whole["run"]).unlink()
+    total = steps["taken"]
+    steps.update(taken=0, fatal=total)
+    with pytest.raises(KeyboardInterrupt):
+        sweep(runs, study.store)
+    steps.update(taken=0, fatal=None)
+    return whole, total
+
+
+CASES = {
+    "pseudo_label": lambda _, images: (images, images.image_runs("pseudo_label", "include_dirty", epochs=5)),
+    "mean_teacher": lambda _, images: (images, images.image_runs("mean_teacher", "include_dirty", epochs=5, eta=0.9)),
+    "cest": lambda texts, _: (
+        texts,
+        texts.text_runs(
+            "cest", trainable_layers=1, validation_per_class=3, iterations=3, teacher_steps=4, teacher_epochs=0
+        ),
+    ),
+    "uda": lambda texts, _: (texts, texts.text_runs("uda", validation_per_class=3, rounds=3, steps_per_round=4)),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_resumed_run_ends_the_same(text_study, image_study, steps, case):
+    study, runs = CASES[case](text_study, image_study)
+    whole, total = stop_near_the_end(study, runs, steps)
+    resumed = study.collect(runs).iloc[0]
+    assert 0 < steps["taken"] < total / 2
+    assert (resumed["history"], resumed["accuracy"]) == (whole["history"], whole["accuracy"])
+    assert not worker.checkpoint_of(whole["run"]).exists()
+
+
+def test_a_damaged_checkpoint_starts_the_run_again(image_study, steps):
+    study, runs = CASES["pseudo_label"](None, image_study)
+    whole, total = stop_near_the_end(study, runs, steps)
+    path = worker.checkpoint_of(whole["run"])
+    path.write_bytes(path.read_bytes()[:-1] + b"x")
+    with pytest.warns(UserWarning, match="checkpoint .* is damaged"):
+        assert study.collect(runs)["history"][0] == whole["history"]
+    assert steps["taken"] == total

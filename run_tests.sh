@@ -4,4 +4,4 @@ set -euo pipefail
 extras=notebooks,cluster,dev
 source "$(dirname "$0")/scripts/environment.sh"
 cd "$root"
-exec "$python" -m pytest "$@"
+exec "$python" -m pytest --numprocesses 2 "$@"

@@ -16,7 +16,7 @@ if [ -z "$python" ] || ! suitable "$python"; then
       exit 2
     fi
     echo "Setting up $root/.venv. This takes a few minutes, once." >&2
-    if ! { "$base" -m venv "$root/.venv" && "$python" -m pip install --quiet --editable "$root[$extras]"; }; then
+    if ! { "$base" -m venv "$root/.venv" && "$python" -m pip install --quiet --no-compile --editable "$root[$extras]"; }; then
       echo "Error: the set-up failed; the lines above say why. Mend that and run this again." >&2
       exit 2
     fi

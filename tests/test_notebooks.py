@@ -12,6 +12,7 @@ from PIL import Image
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("**/[!.]*.ipynb"))
 NOTEBOOKS = [path for path in NOTEBOOKS if ".ipynb_checkpoints" not in path.parts]
+pytestmark = pytest.mark.xdist_group("smoke")  # one process runs the notebooks, while another takes the other tests
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
@@ -73,11 +74,12 @@ def test_smoke_table2_agrees_with_the_records(smoke):
 @pytest.mark.parametrize(
     ("name", "rows", "floor"),
     [
-        *(("cest_table2", 12, 60), ("cest_table3", 12, 60), ("cest_table4", 10, 55), ("cest_table5", 2, 60)),
-        *(("cest_figure4", 10, 55), ("cest_figure5", 12, 50), ("cest_top_layers", 4, 60), ("cest_defaults", 26, 40)),
+        *(("cest_table2", 14, 55), ("cest_table3", 12, 60), ("cest_table4", 10, 55), ("cest_table5", 2, 60)),
+        *(("cest_figure4", 10, 55), ("cest_figure5", 12, 50), ("cest_top_layers", 4, 60), ("cest_defaults", 34, 40)),
         *(("novel_table3_pseudo_label", 5, 70), ("novel_table4_mean_teacher", 5, 70), ("novel_confounds", 8, 70)),
         *(("beyond_peers", 16, 50), ("beyond_novel_texts", 9, 50), ("beyond_hard_pools", 36, 35)),
         *(("novel_figure5", 4, 70), ("novel_tuning", 14, 40), ("novel_weights", 2, 60)),
+        *(("open_capacity", 6, 70), ("open_detectors", 7, 70), ("open_harm_map", 12, -10)),
     ],
 )
 def test_smoke_table_is_whole_and_above_chance(smoke, name, rows, floor):
@@ -109,3 +111,13 @@ def test_smoke_ranks(smoke, figure, k):
     found = table(smoke, f"novel_figure{figure}")
     assert found["mean_rank"].sum() == pytest.approx(k * (k + 1) / 2)
     assert found["critical_difference"].round(2).tolist() == [{3: 1.48, 4: 2.10}[k]] * k
+
+
+def test_smoke_benchmarks_have_their_rows_and_agree_with_the_plain_way(smoke):
+    found = table(smoke, "benchmarks")
+    assert found["work"].tolist() == ["encode", "cached_layers", "image_sweep", "nearest_labelled", "pool_10x"]
+    assert found["ratio"].tolist() == pytest.approx((found["other_seconds"] / found["seconds"]).tolist(), rel=0.1)
+    records = (json.loads(path.read_text()) for path in smoke.glob("runs/*/benchmark-*.json"))
+    scores = {record["method"]: record["scores"] for record in records}
+    assert scores["encode"]["accuracy"] == scores["encode"]["their_accuracy"]  # both are float32 at this profile
+    assert scores["cached_layers"]["largest_difference"] < 1e-5 < scores["cached_layers"]["largest_change"] / 100

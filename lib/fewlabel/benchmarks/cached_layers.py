@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parameters_to_vector
 
 from fewlabel.benchmarks.measure import Task, Timed
 from fewlabel.cest.loop import annotate, train_student
@@ -48,7 +49,7 @@ def _side(task: Task, cache: bool) -> Timed:
     assert top is not None
     model = TextModel(head, top if cache else WholePass(encoder, top))
     trained = [each for each in model.parameters() if each.requires_grad]
-    start = copy.deepcopy(trained)
+    start, head_at_first = copy.deepcopy(trained), parameters_to_vector(head.parameters())
     torch.optim.SGD(trained)  # the first optimiser of a process imports a good deal
 
     def iteration(repeat: int) -> np.ndarray:
@@ -57,7 +58,7 @@ def _side(task: Task, cache: bool) -> Timed:
                 weights.copy_(first)
         with seeded(repeat):
             train_student(model, known, pool, annotate(model, pool, settings), settings, Checkpoints(None))
-        return torch.cat([each.detach().flatten() for each in head.parameters()]).numpy()
+        return (parameters_to_vector(head.parameters()) - head_at_first).detach().numpy()
 
     return iteration
 
@@ -66,8 +67,8 @@ SIDES = {"cached states": lambda task: _side(task, True), "whole passes": lambda
 
 
 def compare(task: Task, first: list[np.ndarray], second: list[np.ndarray]) -> dict[str, float]:
-    """The sides' heads should agree far more closely than those of two seeds do."""
+    """How far the iteration moved the head's weights, and how far the sides disagree on that."""
     return {
         "largest_difference": float(np.abs(np.array(first) - np.array(second)).max()),
-        "difference_between_seeds": float(np.abs(first[0] - first[-1]).max()),
+        "largest_change": float(np.abs(first).max()),
     }

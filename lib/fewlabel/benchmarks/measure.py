@@ -116,6 +116,7 @@ def shares(steps: Counter[str], total: float) -> dict[str, float]:
 
 def torch_profile(call: Callable[[], Any]) -> dict[str, float]:
     """Where one core's time goes in `call`."""
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler says when it starts and stops
     with threads(1), torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profiler:
         start = time.perf_counter()
         call()

@@ -21,12 +21,16 @@ BENCHMARKS: dict[str, tuple[str, Changes]] = {
         {"encoder": SMALL_ENCODER, "backend": "onnx-int8", "max_tokens": 192, "texts": 800, "repeats": 2},
     ),
 }
-_TOKEN = {"repeats": 2, "own_processes": False}
+_TOKEN = {"repeats": 1, "own_processes": False}
 _TOKEN_TEXTS = _TOKEN | {"encoder": SMALL_ENCODER, "backend": "torch", "max_tokens": 16}
 TOKEN_BENCHMARKS: dict[str, tuple[str, Changes]] = {
-    "encode": ("rotten_tomatoes", _TOKEN_TEXTS | {"texts": 10, "labels_per_class": 2}),
+    "encode": ("rotten_tomatoes", _TOKEN_TEXTS | {"texts": 12, "labels_per_class": 2}),
     "cached_layers": ("rotten_tomatoes", _TOKEN_TEXTS | {"texts": 8, "passes": 2}),
-    "image_sweep": ("mnist_mini", _TOKEN | {"width": 0.2, "validation_images": 500, "steps_per_epoch": 1}),
+    "image_sweep": (
+        "mnist_mini",
+        _TOKEN
+        | {"width": 0.2, "validation_images": 500, "steps_per_epoch": 1, "labelled_batch": 5, "unlabelled_batch": 5},
+    ),
     "nearest_labelled": ("synthetic", _TOKEN | {"unlabelled": 2000, "labelled": 300, "pixels": 784}),
     "pool_10x": ("synthetic", _TOKEN | {"texts": 100, "iterations": 1, "teacher_steps": 10}),
     "predict_10x": ("rotten_tomatoes", _TOKEN_TEXTS | {"texts": 2}),

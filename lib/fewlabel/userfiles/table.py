@@ -42,7 +42,9 @@ class Table:
         if self.size > limit:
             raise FewlabelError(f"{path} has more than the limit of {limit:,} rows. Split it, or take a sample.")
         if not self.size:
-            raise FewlabelError(f"{path} has a header but no rows.")
+            raise FewlabelError(
+                f"{path} is empty." if path.suffix.lower() == ".txt" else f"{path} has a header but no rows."
+            )
 
     def _find_header(self, start: list[Row], expected: tuple[str | None, ...]) -> Row:
         """The first row that names the columns. Rows above it are a title."""

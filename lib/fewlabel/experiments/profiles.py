@@ -192,7 +192,7 @@ PAPER = Profile(
         **{"iterations": 30, "scored": 8000, "selected_share": 0.25, "passes": 30},
         **{"tau": 10, "k": 2, "margin": 1, "lam": 0.75, "batch_size": 32},
         **{"augmentation": "back_translation", "rounds": 50, "steps_per_round": 200, "unlabelled_ratio": 7},
-        **{"annealing": "linear"},
+        **{"annealing": "linear", "temperature": 0.4},
     },
     label_counts=(5, 10, 20, 30, 50, 100),
     other_encoders=(),

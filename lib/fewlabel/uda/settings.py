@@ -15,7 +15,7 @@ class UdaSettings(Checked):
     rounds: int = number(10, 1)  # each ends with a checkpoint
     steps_per_round: int = number(40, 1)
     unlabelled_ratio: int = number(3, 1)  # unlabelled texts in a batch, for each labelled one
-    consistency_weight: float = number(3.0, 0)
+    consistency_weight: float = number(1.0, 0)
     confidence: float = number(0.3, 0, 1)  # a text counts if its guess is this far on the way from 1 / C to 1
-    temperature: float = number(0.4, 0.01)  # below 1, it sharpens the guess
+    temperature: float = number(0.2, 0.01)  # below 1, it sharpens the guess
     annealing: str = choice("none", "linear", "log", "exp")

@@ -4,7 +4,9 @@ import json
 import re
 
 import pytest
+from joblib.externals.loky import process_executor
 
+from fewlabel.benchmarks import measure
 from fewlabel.experiments import estimate
 from fewlabel.experiments.run_all import main
 from fewlabel.experiments.runs import Run
@@ -49,3 +51,9 @@ def test_a_benchmark_in_processes_of_its_own(image_study, one_job):
     assert [each["side"] for each in row["history"]] == ["fewlabel", "NearestNeighbors"] * 2
     assert all(each["peak_mb"] > 0 for each in row["history"]) and row["largest_difference"] < 1e-5
     assert sum(row["profile"].values()) == pytest.approx(1, abs=1e-3)
+
+
+def test_a_side_keeps_its_process_however_much_memory_it_takes(monkeypatch):
+    monkeypatch.setattr(process_executor, "_MAX_MEMORY_LEAK_SIZE", 1)  # which fails if loky renames it
+    measure._stay()
+    assert process_executor._MAX_MEMORY_LEAK_SIZE > 1e12

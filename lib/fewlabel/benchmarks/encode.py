@@ -43,7 +43,7 @@ def ours(task: Task) -> Timed:
 def theirs(task: Task) -> Timed:
     from sentence_transformers import SentenceTransformer
 
-    model, prefix = SentenceTransformer(task.settings["encoder"], device="cpu"), _encoder(task).prefix
+    prefix, model = _encoder(task).prefix, SentenceTransformer(task.settings["encoder"], device="cpu")
     texts = [[prefix + text for text in part] for part in _texts(task)]
     model.encode(texts[0][:4])
     return lambda repeat: model.encode(texts[repeat])

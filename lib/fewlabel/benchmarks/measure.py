@@ -1,7 +1,9 @@
 """Timing two sides in turn, each in a process of its own, and finding where the time goes."""
 
 import importlib
+import math
 import os
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,6 +14,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import torch
+from joblib.externals.loky import process_executor
 
 from fewlabel.runtime.devices import cores, threads
 
@@ -33,6 +36,11 @@ class Task(NamedTuple):
 
 
 _ready: dict[str, Timed] = {}
+
+
+def _stay() -> None:
+    """loky would take a side's growing memory for a leak, and replace its process with one that is not set up."""
+    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
 
 
 def _set_up(task: Task, side: str) -> int:
@@ -61,10 +69,8 @@ def _megabytes(process_id: int) -> float:
 
 @contextmanager
 def _own_process(task: Task, side: str) -> Iterator[Callable[[int], tuple[float, Any, dict[str, float]]]]:
-    from joblib.externals.loky import ProcessPoolExecutor
-
     every_core = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(cores()))
-    executor = ProcessPoolExecutor(1, env=every_core | {"FEWLABEL_DEVICE": "cpu"})
+    executor = process_executor.ProcessPoolExecutor(1, initializer=_stay, env=every_core | {"FEWLABEL_DEVICE": "cpu"})
 
     def once(repeat: int) -> tuple[float, Any, dict[str, float]]:
         running, peak = executor.submit(_time, side, repeat), at_rest
@@ -77,7 +83,7 @@ def _own_process(task: Task, side: str) -> Iterator[Callable[[int], tuple[float,
         at_rest = _megabytes(process_id)
         yield once
     finally:
-        executor.shutdown(kill_workers=True)
+        executor.shutdown(kill_workers=sys.exception() is not None)
 
 
 @contextmanager

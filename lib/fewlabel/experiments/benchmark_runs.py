@@ -16,7 +16,7 @@ def prepare(run: Run, jobs: int) -> None:
 
 
 def cost(run: Run) -> float:
-    return 30 * run.settings["repeats"] if run.settings["own_processes"] else 5
+    return 50 * run.settings["repeats"] if run.settings["own_processes"] else 5
 
 
 def train(run: Run, device: torch.device) -> Outcome:

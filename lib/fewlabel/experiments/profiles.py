@@ -10,7 +10,7 @@ SMALL_ENCODER = "intfloat/e5-small-v2"
 BENCHMARKS: dict[str, tuple[str, Changes]] = {
     "encode": (
         "ag_news",
-        {"encoder": "intfloat/e5-base-v2", "backend": "onnx-int8", "texts": 400, "labels_per_class": 30},
+        {"encoder": "intfloat/e5-base-v2", "backend": "onnx-int8", "texts": 300, "labels_per_class": 30},
     ),
     "cached_layers": ("sst2", {"encoder": SMALL_ENCODER, "max_tokens": 192, "texts": 64, "passes": 10}),
     "image_sweep": ("mnist", {"lr": 0.03, "a": 0.3, "steps_per_epoch": 16}),

@@ -20,5 +20,7 @@ if [ -z "$python" ] || ! suitable "$python"; then
       echo "Error: the set-up failed; the lines above say why. Mend that and run this again." >&2
       exit 2
     fi
+    # pip would compile on one core, and the packages' own tests too. Some packages ship files that do not compile.
+    "$python" -W ignore -m compileall -qq -j 0 -x '/site-packages/.*/tests/' "$root/.venv/lib" || true
   fi
 fi

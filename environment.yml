@@ -29,7 +29,6 @@ dependencies:
   - nbconvert>=7.16
   - papermill>=2.6
   - psutil>=6
-  - pyyaml>=6
   - sentence-transformers>=5.2
   - torchvision>=0.26
   - pip

@@ -49,6 +49,7 @@ def test_a_tuning_run_encodes_no_test_text(text_study, data, monkeypatch):
     from fewlabel.encoders.encoder import Encoder
 
     read, real = [], Encoder.states
+    monkeypatch.setattr("fewlabel.experiments.text_data._recent", {})
     monkeypatch.setattr(
         Encoder, "states", lambda self, texts, **options: read.extend(texts) or real(self, texts, **options)
     )

@@ -45,12 +45,19 @@ def test_an_unreachable_hub_is_named(checkout, data, tmp_path):
 
 
 def test_a_failed_notebook_is_named_and_the_others_run(tmp_path, capsys):
-    for name, code in (("a_broken", "1 / 0"), ("b_fine", "print('rate is', rate * 2)")):
+    codes = {
+        "a_broken": "1 / 0",
+        "b_fine": "left = 1; print('rate is', rate * 2)",
+        "c_clean": "assert 'left' not in dir()",
+    }
+    for name, code in (codes | {"a_killed": "import os; os._exit(1)"}).items():
         parameters = new_code_cell("profile = results = overrides = rate = None", metadata={"tags": ["parameters"]})
         notebook = new_notebook(cells=[parameters, new_code_cell(code)], metadata={"language_info": {"name": "python"}})
         nbformat.write(notebook, tmp_path / f"{name}.ipynb")
-    assert main(["--results", str(tmp_path / "out"), "-p", "rate", "1e-7"], tmp_path) == 1
-    assert "Failed: a_broken\n  ZeroDivisionError" in capsys.readouterr().err
+    assert main(["--results", str(tmp_path / "out"), "-p", "rate", "1e-7", "--jobs", "1"], tmp_path) == 1
+    said = capsys.readouterr().err
+    assert "Failed: a_broken\n  ZeroDivisionError" in said and "Failed: a_killed\n  Its kernel stopped" in said
+    assert said.count("Failed:") == 2
     assert "rate is 2e-07" in (tmp_path / "out/laptop/pages/b_fine.html").read_text()
 
 

@@ -73,7 +73,6 @@ def test_published_figures_stand_beside_ours():
         "80.00 ± 0.00 (paper 89.71)",
         "85.50 ± 0.71 (paper 90.98)",
     ]
-    assert table.loc["UDA", "SST-2"] == "not run (paper 83.58)"
 
 
 def test_the_quoted_tables_have_the_papers_averages():

@@ -76,7 +76,8 @@ def _own_process(task: Task, side: str) -> Iterator[Callable[[int], tuple[float,
         running, peak = executor.submit(_time, side, repeat), at_rest
         while wait([running], timeout=0.1).not_done:
             peak = max(peak, _megabytes(process_id))
-        return *running.result(), {"peak_mb": peak, "at_rest_mb": at_rest}
+        seconds, output = running.result()
+        return seconds, output, {"peak_mb": peak, "at_rest_mb": at_rest}
 
     try:
         process_id = executor.submit(_set_up, task, side).result()

@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -137,7 +137,7 @@ class CESTClassifier(FewLabelClassifier):
         texts = [
             " ".join((text if len(text) <= 2 * reach else f"{text[:reach]} {text[-reach:]}").split()) for text in texts
         ]
-        return encoder.states(texts, jobs=cores(), cache=cache, title="Encoding" if self.verbose else "")
+        return cast(Tensor, encoder.states(texts, jobs=cores(), cache=cache, title="Encoding" if self.verbose else ""))
 
     def _vectors(self, X: Any, cache: bool = False) -> Tensor:
         if (texts := as_texts(X)) is not None:

@@ -1,17 +1,16 @@
 """Finding the notebooks, asking each which runs it needs, and running it with papermill."""
 
 import json
-import os
-import re
-import subprocess
-import sys
 import tempfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fewlabel.errors import FewlabelError, check_choice
+
+if TYPE_CHECKING:
+    from fewlabel.experiments.kernels import Kernels
 
 
 @dataclass(frozen=True)
@@ -48,25 +47,13 @@ class Notebook:
         """The runs that it will ask for, so that one sweep can train those of all notebooks."""
         return self._run_cells("runs", self.defaults | parameters).get("needs", [])
 
-    def execute(self, parameters: dict[str, Any], page: Path) -> None:
+    def execute(self, parameters: dict[str, Any], page: Path, kernels: "Kernels") -> None:
         """Run it from top to bottom in its own folder, and save it as the web page `page`."""
-        import yaml
-
         from fewlabel.report.pages import write_page
 
         with tempfile.TemporaryDirectory() as scratch:
             executed = Path(scratch, self.path.name)
-            command = [sys.executable, "-m", "papermill", str(self.path), str(executed), "-k", "python3"]
-            command += ["--cwd", str(self.path.parent), "--no-progress-bar", "--no-request-save-on-cell-execute"]
-            # Without the first of these, a kernel of the user's that is also called python3 would be picked.
-            environment = os.environ | {"JUPYTER_PREFER_ENV_PATH": "1", "OMP_NUM_THREADS": "1"}
-            environment.pop("MPLBACKEND", None)
-            done = subprocess.run(
-                [*command, "-y", yaml.safe_dump(parameters)], env=environment, capture_output=True, text=True
-            )
-            if done.returncode:
-                lines = re.sub(r"\x1b\[[0-9;]*m", "", done.stderr).strip().splitlines()
-                raise FewlabelError(lines[-1].removeprefix("FewlabelError: ") if lines else "Its process was killed.")
+            kernels.run(self.path, executed, parameters)
             write_page(executed, page, self.path)
 
 

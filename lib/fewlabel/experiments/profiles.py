@@ -77,7 +77,7 @@ class Profile:
     map_cells: int = 5  # on each side of a quarter of it
     map_shares: tuple[float, ...] = (0.1, 0.25, 0.5, 0.75)
     widths: tuple[float, ...] = (0.125, 0.25, 0.5, 1)  # of the network, for the question of capacity
-    open_seeds: int = 10  # for that, and for the other detectors
+    open_seeds: int = 5  # for that, and for the other detectors
     spaces: tuple[str, ...] = ("pixels", "vae", "edges", "pretrained")  # that the detectors measure in
     small_encoder: str = SMALL_ENCODER  # for the comparison with SetFit,
     setfit_cases: tuple[tuple[str, int], ...] = ()  # on these sets, with so many labels per class

@@ -119,6 +119,7 @@ def run_all(options: argparse.Namespace, folder: Path) -> dict[str, str]:
 
     from fewlabel.experiments.cluster import connect
     from fewlabel.experiments.estimate import dry_run
+    from fewlabel.experiments.kernels import Kernels
     from fewlabel.experiments.records import Store
     from fewlabel.experiments.sweep import sweep
     from fewlabel.report.pages import write_index
@@ -141,14 +142,15 @@ def run_all(options: argparse.Namespace, folder: Path) -> dict[str, str]:
         try:
             if causes := dict.fromkeys(done.failures[run.key] for run in needs[each] if run.key in done.failures):
                 raise FewlabelError("\n  ".join(causes))
-            each.execute(parameters[each], store.folder / "pages" / f"{each.name}.html")
+            each.execute(parameters[each], store.folder / "pages" / f"{each.name}.html", kernels)
         except FewlabelError as error:
             failed[each.name] = str(error)
         print(f"  {'FAILED' if each.name in failed else 'done':7}{each.name}\n", end="", flush=True)
 
     workers = ThreadPoolExecutor(min(options.jobs or cores(), 8))
     try:
-        list(workers.map(draw, needs))
+        with Kernels() as kernels:
+            list(workers.map(draw, needs))
     finally:
         workers.shutdown(cancel_futures=True)
     if len(failed) < len(notebooks):

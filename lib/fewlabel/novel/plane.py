@@ -17,7 +17,7 @@ CENTRES = [(-1.2, 0.0), (1.2, 0.0)]
 SPREAD, NOVEL_SPREAD = (0.5, 0.8), (0.4, 0.4)
 PLACES = {"between": (0.0, 0.0), "beside one": (1.2, 2.0), "far away": (0.0, 3.0)}
 SMALL: dict[str, Any] = {"epochs": 10, "steps_per_epoch": 12, "ramp_start": 2, "ramp_end": 6, "lr": 0.3, "eta": 0.9}
-A = {"pseudo_label": 1, "mean_teacher": 10}
+A: dict[str, Any] = {"pseudo_label": 1, "mean_teacher": 10}
 
 
 class PlaneRun:

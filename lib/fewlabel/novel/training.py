@@ -50,6 +50,7 @@ class Trainer:
         self.history: list[dict[str, float]] = []
         self.steps = 0
         self._losses: list[Tensor] = []
+        self._parts: list[Any] = [self.optimizer, self.schedule, self.descent.scaler]
 
     def step(self, supervised: Tensor, unsupervised: Tensor, a: float) -> None:
         self.descent.step(supervised + a * unsupervised)
@@ -65,11 +66,10 @@ class Trainer:
         self.schedule.step()
 
     def state_dict(self) -> dict[str, Any]:
-        parts = (self.optimizer, self.schedule, self.descent.scaler)
-        return {"parts": [part.state_dict() for part in parts], "history": self.history, "steps": self.steps}
+        return {"parts": [part.state_dict() for part in self._parts], "history": self.history, "steps": self.steps}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for part, saved in zip((self.optimizer, self.schedule, self.descent.scaler), state["parts"], strict=True):
+        for part, saved in zip(self._parts, state["parts"], strict=True):
             part.load_state_dict(saved)
         self.history, self.steps = state["history"], state["steps"]
 

@@ -14,12 +14,12 @@ def nearest_labelled_distance(unlabelled: Tensor, labelled: Tensor, block: int =
     centre = labelled.mean(0)
     labelled = labelled - centre
     squares = labelled.square().sum(1)
-    distances = []
-    for rows in unlabelled.split(block):
+    distances = labelled.new_empty(len(unlabelled))  # a list of small results would pin each block's freed memory
+    for rows, found in zip(unlabelled.split(block), distances.split(block), strict=True):
         rows = rows.flatten(1).float() - centre
         nearest = torch.addmm(squares, rows, labelled.T, alpha=-2).argmin(1)
-        distances.append((rows - labelled[nearest]).norm(dim=1))
-    return torch.cat(distances)
+        found.copy_(rows.sub_(labelled[nearest]).norm(dim=1))
+    return distances
 
 
 def distance_weights(distances: Tensor, beta: float, divide_by_max: bool = True) -> Tensor:

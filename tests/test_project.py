@@ -59,6 +59,13 @@ def test_the_committed_tables_and_the_readme_follow_the_records(checkout, tmp_pa
     assert str(paired(runs, "cest", "supervised")) in (checkout / "README.md").read_text()
 
 
+def test_the_readme_follows_the_scorecard_and_the_benchmarks(checkout):
+    readme, tables = (checkout / "README.md").read_text(), checkout / "results/laptop/tables"
+    assert re.search(r"Of \d+ claims.*", (tables / "claims.md").read_text())[0] in readme
+    ratios = pd.read_csv(tables / "benchmarks.csv")["ratio"]
+    assert re.findall(r"([\d.]+)×", readme) == [f"{ratio:.1f}" for ratio in ratios]
+
+
 def test_the_laptop_profile_uses_the_validation_winners(checkout):
     used = pd.read_csv(checkout / "results/laptop/tables/novel_tuning.csv").query("used")
     assert len(used) == 3 * 7 and used["best"].all()

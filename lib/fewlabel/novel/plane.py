@@ -33,7 +33,7 @@ class PlaneRun:
         novel_share: float = 0.5,
         beta: float = 5,
         seed: int = 0,
-        place: Place = PLACES["between"],
+        place: Place = (0.0, 2.25),
         **changes: Any,
     ) -> None:
         self.labelled = clusters(CENTRES, 3, SPREAD, 4 * seed)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from fewlabel.data import sources
-from fewlabel.data.splits import draw_labels, fixed_sample, shuffled
+from fewlabel.data.splits import draw_labels, shuffled
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import FewlabelError
 from fewlabel.experiments import text_data, text_runs
@@ -53,8 +53,7 @@ def _encoded(run: Run, jobs: int = 0) -> tuple[Part, Part, list[str], dict[str, 
     for place, name in enumerate(names):
         own = replace(run, dataset=name, fingerprint=sources.fingerprint(name))
         encoded = {part: text_data.states_of(own, part, jobs) for part in ("pool", "test")}
-        labels = sources.load(name).train_labels
-        labels = labels[fixed_sample(len(labels), run.settings["pool_size"])]
+        labels = sources.load(name).train_labels[text_data.pool_rows(name, run.settings["pool_size"])]
         for parts, part, truth in ((pools, "pool", labels), (tests, "test", text_data.test_labels(own).numpy())):
             parts.append(Part(encoded[part].inputs.numpy(), np.full_like(truth, -1) if place else truth))
         seconds["encoding_cpu_seconds"] += sum(each.cpu_seconds for each in encoded.values())

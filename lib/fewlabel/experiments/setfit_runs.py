@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from fewlabel.data import sources
-from fewlabel.data.splits import fixed_sample
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import FewlabelError
 from fewlabel.experiments import text_data
@@ -68,7 +67,7 @@ def train(run: Run, device: torch.device) -> Outcome:
         known = Dataset.from_dict({"text": texts, "label": labels[labelled].tolist()})
         Trainer(model=model, args=arguments, train_dataset=known).train()
     scores = {"fit_seconds": time.process_time() - start}
-    rows = fixed_sample(len(data.test), settings["test_size"])
+    rows = text_data.test_rows(run)
     guesses = model.predict(as_we_read(data.test, rows), as_numpy=True, use_labels=False, show_progress_bar=False)
     scores["accuracy"] = 100 * float((guesses == data.test_labels[rows]).mean())
     facts = {"labelled": len(labelled), "validation_labels": 0, "scored_texts": len(rows)}

@@ -67,9 +67,12 @@ def draw(run: Run) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     return torch.tensor(labels), torch.tensor(labelled), torch.tensor(validation), torch.tensor(unlabelled)
 
 
+def test_rows(run: Run) -> np.ndarray:
+    return fixed_sample(len(sources.load(run.dataset).test), run.settings["test_size"])
+
+
 def test_labels(run: Run) -> Tensor:
-    labels = sources.load(run.dataset).test_labels
-    return torch.tensor(labels[fixed_sample(len(labels), run.settings["test_size"])])
+    return torch.tensor(sources.load(run.dataset).test_labels[test_rows(run)])
 
 
 def parts_of(run: Run) -> list[str]:
@@ -119,7 +122,7 @@ def encoder_of(run: Run) -> Any:
 def _texts(run: Run, part: str) -> list[Any]:
     data, settings = sources.load(run.dataset), run.settings
     if part == "test":
-        return [data.test[row] for row in fixed_sample(len(data.test), settings["test_size"])]
+        return [data.test[row] for row in test_rows(run)]
     pool: list[Any] = [data.train[row] for row in pool_rows(run.dataset, settings["pool_size"])]
     if part == "pool":
         return pool

@@ -57,10 +57,10 @@ def random_walk(pool: Tensor, labelled: Tensor, neighbours: int = 7, steps: int 
     One stray edge is enough for a short path between two clusters, but few walks will take it.
     """
     edges = neighbour_graph(torch.cat([labelled, pool]), neighbours).sign().astype(float)
-    met = np.zeros(edges.shape[0])
+    met, degrees = np.zeros(edges.shape[0]), edges.sum(1)
     for _ in range(steps):
         met[: len(labelled)] = 1
-        met = edges @ met / edges.sum(1)
+        met = edges @ met / degrees
     return -torch.tensor(met[len(labelled) :])
 
 

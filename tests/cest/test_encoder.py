@@ -36,6 +36,20 @@ def test_cached_and_uncached_outputs_agree_at_every_cut(make_encoder, architectu
         assert torch.allclose(top(second.states(TEXTS)), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize(("backend", "error"), [("torch", 1e-5), ("onnx-int8", 0.005)])
+def test_the_inner_layer_comes_from_the_same_pass(make_encoder, backend, error, monkeypatch):
+    from transformers import AutoModel
+
+    folder = make_encoder(num_hidden_layers=4)
+    made, three_layers = encoder(folder, backend=backend), AutoModel.from_pretrained(folder, num_hidden_layers=3)
+    last = made.states(TEXTS)
+    expected = [three_layers(ids[None]).last_hidden_state[0].mean(0) for ids in made.tokens(TEXTS).items]
+    monkeypatch.setattr(made, "_encode", None)  # so the cache must answer
+    both = made.states(TEXTS, inner=True)
+    assert torch.equal(both[:, 0], last) and not torch.allclose(both[:, 1], last, atol=error)
+    assert torch.allclose(both[:, 1], torch.stack(expected), atol=error)
+
+
 def test_only_the_top_layers_get_a_gradient(tiny_encoder):
     made = encoder(tiny_encoder, trainable_layers=1)
     top = made.top()

@@ -13,7 +13,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from fewlabel import CESTClassifier, FewlabelError, MeanTeacherClassifier, PseudoLabelClassifier
-from fewlabel.estimators import advice
+from fewlabel.estimators import advice, storage
+from fewlabel.estimators.cest import Encoded
+from fewlabel.estimators.discriminant import Affine
 from fewlabel.estimators.shares import estimate_shares, sharpness
 
 SHORT = {"epochs": 6, "steps_per_epoch": 6, "lr": 0.02, "random_state": 0}
@@ -144,6 +146,44 @@ def test_an_unbalanced_pool_is_not_cut_in_half(seed):
     assert f1_score(truth, model.predict(x), average="macro") > f1_score(truth, alone.predict(x), average="macro")
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_discriminant_sees_through_noise_that_the_head_cannot(seed, monkeypatch):
+    x, truth, y = blobs([300] * 4, seed=seed, gap=4)
+    x += np.random.RandomState(seed).normal(size=(len(x), 2)) @ (hadamard(64)[[1, 3]] + hadamard(64)[[9, 10]]) / 6
+    both = CESTClassifier(iterations=3, random_state=0).fit(x[::2], y[::2]).score(x[1::2], truth[1::2])
+    monkeypatch.setattr("fewlabel.estimators.recipe.SAY", 0)
+    assert both > CESTClassifier(iterations=3, random_state=0).fit(x[::2], y[::2]).score(x[1::2], truth[1::2]) + 0.01
+
+
+def test_a_discriminant_that_finds_other_classes_gets_no_say(monkeypatch):
+    x, _, y = blobs([100, 100])
+    elsewhere = Affine(torch.eye(64)[:, :2] * 1000, torch.zeros(2)), torch.tensor([0.9, 0.1])
+    assert CESTClassifier(iterations=1, random_state=0).fit(x, y).model_.weight.any()
+    monkeypatch.setattr("fewlabel.estimators.recipe.fit_discriminant", lambda *_: elsewhere)
+    model = CESTClassifier(iterations=1, random_state=0).fit(x, y)
+    assert not model.model_.weight.any() and model.class_shares_ == pytest.approx([0.5, 0.5], abs=0.1)
+
+
+def test_the_discriminant_reads_the_inner_layer():
+    (last, truth, y), (inner, _, _) = blobs([300, 300], 40, gap=2.4), blobs([300, 300], seed=1, gap=2.4)
+    scores = []
+    for layers in ([last], [last, inner]):
+        x = torch.tensor(np.stack(layers, 1)).float()
+        model = CESTClassifier(iterations=3, random_state=0).fit(Encoded(x[::2]), y[::2])
+        scores.append(model.score(Encoded(x[1::2]), truth[1::2]))
+    assert scores[1] > scores[0] + 0.02
+
+
+def test_a_saved_model_with_no_discriminant_is_its_head(tiny_encoder, reviews, tmp_path):
+    rows = reviews(40)
+    model = CESTClassifier(tiny_encoder, backend="torch", iterations=0)
+    model.fit(rows["text"], rows["label"].mask(rows.index >= 20)).save(tmp_path)
+    description, tensors = storage.read(tmp_path)
+    del description["weights"], tensors["weight"], tensors["bias"], tensors["inner_centre"]
+    storage.write(tmp_path, description, tensors)
+    assert np.allclose(CESTClassifier.load(tmp_path).predict_proba(rows["text"]), model.predict_proba(rows["text"]))
+
+
 def test_a_novel_class_is_found_and_weighted_down():
     x, truth, y = blobs([150, 150, 300], gap=5)
     y[truth == 2] = -1
@@ -153,15 +193,29 @@ def test_a_novel_class_is_found_and_weighted_down():
     assert (
         np.linalg.norm(safe.model_.centre.numpy() - middle) < np.linalg.norm(plain.model_.centre.numpy() - middle) / 2
     )
-    groups = advice.unnamed_groups(safe, torch.tensor(x), [["known", "known", "strange"][label] for label in truth])
+    groups = advice.unnamed_groups(
+        safe, torch.tensor(x)[:, None], [["known", "known", "strange"][label] for label in truth]
+    )
     assert groups and all(group.words[0] == "strange" for group in groups)
-    advised = advice.worth_labelling(safe, torch.tensor(x[:300]), 10)
+    advised = advice.worth_labelling(safe, torch.tensor(x[:300, None]), 10)
     assert len(set(advised)) == 10
     assert safe.predict_proba(x[advised]).max(1).mean() < safe.predict_proba(x[:300]).max(1).mean()
 
 
 @pytest.mark.filterwarnings("ignore:There are no unlabelled rows")
-@pytest.mark.parametrize(("x", "y"), [(np.eye(2), [0, 1]), (np.eye(3), [0, 1, -1]), (np.ones((9, 4)), [0, 1, -1] * 3)])
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [
+        (np.eye(2), [0, 1]),
+        (np.eye(3), [0, 1, -1]),
+        (np.ones((9, 4)), [0, 1, -1] * 3),
+        (np.ones((30, 4)), [0, 1, -1] * 10),
+        (np.eye(30), [0, 1, *[-1] * 28]),
+        (np.arange(30.0)[:, None], [*range(10), *[-1] * 20]),
+        (np.eye(3)[[0, 1, *[2] * 20]], [0, 1, *[-1] * 20]),
+        (np.eye(2)[[0, 1] * 20], [0, 1, *[-1] * 38]),
+    ],
+)
 def test_the_smallest_problems_give_probabilities(x, y):
     model = CESTClassifier(iterations=2, random_state=0).fit(x, y)
     assert model.predict_proba(x).sum(1) == pytest.approx(1) and np.isfinite(model.novelty(x)).all()

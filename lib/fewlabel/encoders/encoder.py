@@ -20,14 +20,13 @@ from tqdm import tqdm
 
 from fewlabel.encoders import onnx_int8
 from fewlabel.encoders.layers import Bottom, Sequences, Top, pool
-from fewlabel.encoders.settings import EncoderSettings, folder_revision
+from fewlabel.encoders.settings import STATES_VERSION, EncoderSettings, folder_revision
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.cache import Arrays, cached
 from fewlabel.runtime.devices import pick_device, threads
 from fewlabel.runtime.files import digest
 from fewlabel.runtime.gpu import half_type
 
-STATES_VERSION = 1  # raise it when the same settings would give other states
 CHUNK = 100  # texts in a cache file: the most that an interruption loses on each core
 PROBE = "A short sentence shows whether two ways through the model agree."
 
@@ -109,10 +108,13 @@ class Encoder:
         rows = self.tokenizer([self.prefix + text for text in texts], verbose=False)["input_ids"]
         return Sequences([torch.tensor(r if len(r) <= limit else r[:start] + r[start - limit :]) for r in rows])
 
+    def _frozen(self) -> Bottom:
+        return Bottom(self.model(), self.cut, inner=self.cut == self.depth)
+
     def exported(self) -> np.ndarray:
         """The frozen layers as an 8-bit ONNX model."""
         key = digest(STATES_VERSION, self.revision, self.cut)
-        return onnx_int8.exported(key, lambda: Bottom(self.model(), self.cut), self.tokens([PROBE]).items[0])
+        return onnx_int8.exported(key, self._frozen, self.tokens([PROBE]).items[0])
 
     @cached_property
     def _bottom(self) -> Callable[[Sequences], list[Tensor]]:
@@ -120,7 +122,7 @@ class Encoder:
         if self.settings.backend == "onnx-int8":
             session = onnx_int8.session(self.exported())
             return lambda texts: [onnx_int8.states(session, ids) for ids in texts.items]
-        bottom = Bottom(self.model(), self.cut).to(self.device).requires_grad_(False)
+        bottom = self._frozen().to(self.device).requires_grad_(False)
         if self.device.type != "cpu":
             return bottom.together
         return lambda texts: [bottom(ids[None])[0] for ids in texts.items]
@@ -129,17 +131,27 @@ class Encoder:
         """Free the frozen layers' weights. They are loaded again if they are needed."""
         vars(self).pop("_bottom", None)
 
+    def _pooled(self, states: Tensor) -> Tensor:
+        """One text's states to its two vectors (1, 2, width). An inner layer's first token does not sum a text up."""
+        (last, inner), mask = states[None].chunk(2, -1), torch.ones(1, len(states))
+        return torch.stack([pool(last, mask, self.pooling), pool(inner, mask, "mean")], 1)
+
     def _encode(self, texts: Sequence[str]) -> Arrays:
         with self._lock:
             bottom, tokens = self._bottom, self.tokens(texts)
         rows = bottom(tokens)
         if self.cut == self.depth:
-            rows = [pool(each[None], torch.ones(1, len(each)), self.pooling) for each in rows]
+            rows = [self._pooled(each) for each in rows]
         return {"states": torch.cat(rows).numpy(), "lengths": np.array([len(ids) for ids in tokens.items])}
 
-    def states(self, texts: Sequence[str], *, jobs: int = 1, cache: bool = True, title: str = "") -> Tensor | Sequences:
+    def states(
+        self, texts: Sequence[str], *, inner: bool = False, jobs: int = 1, cache: bool = True, title: str = ""
+    ) -> Tensor | Sequences:
         """What the trainable part reads: pooled vectors (n, width) if every layer is frozen, token ids if
-        none is, and otherwise each token's state below the cut. A `title` shows a progress bar."""
+        none is, and otherwise each token's state below the cut. A `title` shows a progress bar.
+
+        With `inner`, pooled vectors are (n, 2, width): the last layer's, and an inner one's from the same pass.
+        """
         if self.cut == 0:
             return self.tokens(texts)
         what = [STATES_VERSION, self.revision, self.settings.backend, self.cut, self.settings.max_tokens]
@@ -163,7 +175,7 @@ class Encoder:
         self.cpu_seconds += sum(float(each.get("cpu_seconds", 0)) for each in chunks)
         states = torch.from_numpy(np.concatenate([each["states"] for each in chunks]))
         if self.cut == self.depth:
-            return states
+            return states if inner else states[:, 0].contiguous()
         return Sequences(list(states.split([int(n) for each in chunks for n in each["lengths"]])))
 
     def top(self, model: Any = None) -> Top | None:

@@ -57,17 +57,21 @@ def layer_stack(model: Any) -> nn.ModuleList:
 
 
 class Bottom(nn.Module):
-    """The frozen part: token ids (n, length) to the states that enter layer `cut`."""
+    """The frozen part: token ids (n, length) to the states that enter layer `cut`.
 
-    def __init__(self, model: Any, cut: int) -> None:
+    With `inner`, each state has a second half: the token's state three quarters of the way up to the cut.
+    """
+
+    def __init__(self, model: Any, cut: int, inner: bool = False) -> None:
         super().__init__()
-        self.model, self.cut = model.eval(), cut
+        self.model, self.cut, self.inner = model.eval(), cut, inner
 
     def forward(self, input_ids: Tensor, mask: Tensor | None = None) -> Tensor:
         inputs = {"input_ids": input_ids, "attention_mask": None if mask is None else attention_mask(self.model, mask)}
-        if self.cut == self.model.config.num_hidden_layers:
-            return self.model(**inputs).last_hidden_state
-        return self.model(**inputs, output_hidden_states=True).hidden_states[self.cut]
+        whole = self.cut == self.model.config.num_hidden_layers
+        outputs = self.model(**inputs, output_hidden_states=self.inner or not whole)
+        states = outputs.last_hidden_state if whole else outputs.hidden_states[self.cut]
+        return torch.cat([states, outputs.hidden_states[3 * self.cut // 4]], -1) if self.inner else states
 
     def together(self, texts: Sequences) -> list[Tensor]:
         """Each text's states (length, width) on the CPU, from one padded batch, which is how a GPU likes them."""

@@ -7,6 +7,8 @@ from fewlabel.errors import FewlabelError, check_number
 from fewlabel.runtime.files import digest, file_digest
 from fewlabel.settings import Checked, choice, number
 
+STATES_VERSION = 2  # raise it when the same settings would give other states
+
 
 @dataclass(frozen=True)
 class EncoderSettings(Checked):

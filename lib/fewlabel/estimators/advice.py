@@ -14,7 +14,7 @@ from torch.nn.functional import normalize
 from tqdm import tqdm
 
 from fewlabel.cest.certainty import bald
-from fewlabel.estimators.cest import CESTClassifier
+from fewlabel.estimators.cest import CESTClassifier, Encoded
 from fewlabel.estimators.novelty import spherical_k_means
 from fewlabel.runtime.devices import seeded
 
@@ -36,7 +36,7 @@ def cross_validate(model: CESTClassifier, texts: list[str], labels: list[Any]) -
 
     Copies of a text share a fold, and a held-out text leaves the pool too. A class with one text is never held out.
     """
-    vectors, y = model._vectors(texts, cache=True).numpy(), np.array(labels, dtype=object)
+    vectors, y = model._vectors(texts, cache=True).float(), np.array(labels, dtype=object)
     same = np.unique([" ".join(text.casefold().split()) for text in texts], return_inverse=True)[1]
     known, random = np.array([label is not None for label in labels]), np.random.RandomState(0)
     fold_of, turn = np.full(len(texts), -1), 0
@@ -53,24 +53,24 @@ def cross_validate(model: CESTClassifier, texts: list[str], labels: list[Any]) -
         for name, iterations in zip(right, (model.iterations, 0), strict=True):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the fit itself has given them
-                fitted = clone(model).set_params(iterations=iterations).fit(vectors[~held], y[~held])
-            right[name] += int((fitted.predict(vectors[held & known]) == y[held & known]).sum())
+                fitted = clone(model).set_params(iterations=iterations).fit(Encoded(vectors[~held]), y[~held])
+            right[name] += int((fitted.predict(Encoded(vectors[held & known])) == y[held & known]).sum())
     return {name: Accuracy(count, tested) for name, count in right.items() if tested}
 
 
 def survey(model: CESTClassifier, texts: list[str]) -> tuple[Tensor, np.ndarray, np.ndarray]:
-    """Each text's vector, predicted class and novelty. The texts of a fit come from its cache."""
+    """Each text's vectors (layers, width), predicted class and novelty. The texts of a fit come from its cache."""
     vectors = model._vectors(texts, cache=True)
     guesses = model.classes_[model.model_(vectors).argmax(1).numpy()]
-    return vectors, guesses, model.model_.novelty(vectors).sigmoid().numpy()
+    return vectors, guesses, model.model_.strangeness(vectors).sigmoid().numpy()
 
 
 def worth_labelling(model: CESTClassifier, vectors: Tensor, count: int) -> list[int]:
     """The rows that dropout passes disagree on most (BALD), one from each of `count` clusters of the doubtful ones."""
     fitted = model.model_
     with seeded(0):
-        inputs = fitted.inputs(vectors)
-        gain = bald(torch.stack([fitted.adjust(fitted.network.read(inputs, True)[0]).softmax(1) for _ in range(20)]))
+        gain = bald(torch.stack([fitted(vectors, dropout=True).softmax(1) for _ in range(20)]))
+    inputs = fitted.inputs(vectors)
     ranked = gain.argsort(descending=True, stable=True)[: 10 * count]
     distinct = np.sort(np.unique(inputs[ranked].numpy(), axis=0, return_index=True)[1])
     ranked = ranked[distinct]
@@ -85,8 +85,8 @@ class Group(NamedTuple):
 
 def unnamed_groups(model: CESTClassifier, vectors: Tensor, texts: list[str]) -> list[Group]:
     """Clusters of the pool that lie far from every labelled class, the largest first."""
-    novelty = model.model_.novelty
-    directions, strangeness = normalize(vectors - novelty.mean).float(), novelty(vectors)
+    fitted = model.model_
+    directions, strangeness = normalize(vectors[:, 0] - fitted.novelty.mean).float(), fitted.strangeness(vectors)
     with seeded(0):
         centres = spherical_k_means(directions, min(len(texts) // 15 + 1, 2 * len(model.classes_) + 12))
     closeness, cluster = (directions @ centres.T).max(1)

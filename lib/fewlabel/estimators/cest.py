@@ -1,7 +1,7 @@
 """`CESTClassifier`: a text classifier from a few labels and a pool of unlabelled texts."""
 
 import warnings
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -16,15 +16,23 @@ from fewlabel.cest.settings import Settings
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import BackendError, FewlabelError, check_choice
 from fewlabel.estimators.base import FewLabelClassifier
-from fewlabel.estimators.recipe import VectorModel, fit_vectors
+from fewlabel.estimators.recipe import fit_vectors
+from fewlabel.estimators.vector_model import VectorModel
 from fewlabel.runtime.devices import cores, pick_device, seeded, threads
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """An X for fewlabel's own use: texts that have been through an encoder, as `Encoder.states(inner=True)`."""
+
+    vectors: Tensor
 
 
 def as_texts(X: Any) -> list[str] | None:
     """X as a list of texts, or None if it holds numbers."""
     if isinstance(X, str):
         raise FewlabelError("X is one text. Pass a list of texts, such as [text].")
-    if issparse(X) or getattr(getattr(X, "dtype", None), "kind", "O") in "fiubc":
+    if isinstance(X, Encoded) or issparse(X) or getattr(getattr(X, "dtype", None), "kind", "O") in "fiubc":
         return None
     cells = np.asarray(X, dtype=object)
     if not any(isinstance(cell, str) for cell in cells.flat):
@@ -94,11 +102,11 @@ class CESTClassifier(FewLabelClassifier):
         for learnt in ("model_", "n_features_in_", "feature_names_in_"):
             self.__dict__.pop(learnt, None)
         texts = as_texts(X)
-        rows = validate_data(self, X, dtype=np.float32) if texts is None else texts
+        rows = self._numbers(X, fitting=True) if texts is None else texts
         known, labels = self._read_labels(rows, y)
         self._reader: EncoderSettings | None = None
         self._notes: dict[str, Any] = {}
-        vectors = torch.tensor(np.ascontiguousarray(rows)) if texts is None else self._first_encoding(texts)
+        vectors = rows if isinstance(rows, Tensor) else self._first_encoding(rows)
         with seeded(self._seed()), threads(1):
             self.model_ = fit_vectors(vectors[known], labels, vectors[~known], settings, self.novel_safe).double()
         return self
@@ -111,6 +119,13 @@ class CESTClassifier(FewLabelClassifier):
         """From 0 to 1: how unlike every labelled class each row is. A typical labelled text has 0.5."""
         check_is_fitted(self, "model_")
         return self._assess(X)[1]
+
+    def _numbers(self, X: Any, fitting: bool) -> Tensor:
+        """(n, layers, width). Ready-made embeddings are one layer."""
+        if isinstance(X, Encoded):
+            return X.vectors
+        checked = validate_data(self, X, dtype=np.float32 if fitting else np.float64, reset=fitting)
+        return torch.tensor(np.ascontiguousarray(checked))[:, None]
 
     def _first_encoding(self, texts: list[str]) -> Tensor:
         """Settle the encoder and its backend, which every later prediction must share."""
@@ -137,14 +152,15 @@ class CESTClassifier(FewLabelClassifier):
         texts = [
             " ".join((text if len(text) <= 2 * reach else f"{text[:reach]} {text[-reach:]}").split()) for text in texts
         ]
-        return cast(Tensor, encoder.states(texts, jobs=cores(), cache=cache, title="Encoding" if self.verbose else ""))
+        title = "Encoding" if self.verbose else ""
+        return cast(Tensor, encoder.states(texts, inner=True, jobs=cores(), cache=cache, title=title))
 
     def _vectors(self, X: Any, cache: bool = False) -> Tensor:
         if (texts := as_texts(X)) is not None:
             return self._encode(texts, cache).double()
         if self._reader is not None:
             raise FewlabelError("This model was fitted on texts. Pass a list of one or more texts.")
-        return torch.tensor(np.ascontiguousarray(validate_data(self, X, dtype=np.float64, reset=False)))
+        return self._numbers(X, fitting=False).double()
 
     def _logits(self, X: Any) -> Tensor:
         return self.model_(self._vectors(X))
@@ -152,7 +168,7 @@ class CESTClassifier(FewLabelClassifier):
     def _assess(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Probabilities and novelty, from one pass through the encoder."""
         vectors = self._vectors(X)
-        return self.model_(vectors).softmax(1).numpy(), self.model_.novelty(vectors).sigmoid().numpy()
+        return self.model_(vectors).softmax(1).numpy(), self.model_.strangeness(vectors).sigmoid().numpy()
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         return {"encoder": self._reader and asdict(self._reader), "notes": self._notes}, self.model_.state_dict()

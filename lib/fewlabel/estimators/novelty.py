@@ -4,6 +4,8 @@ The paper measures to the nearest labelled example. The nearest class centre is 
 a cluster, a text is judged half by itself and half by the clusters of the pool that it lies in.
 """
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, one_hot
@@ -42,21 +44,37 @@ class Novelty(nn.Module):
         clusters = spherical_k_means(normalize(everything - mean), min(CLUSTERS, len(everything) // 10 + 1))
         fitted = cls(mean, normalize(sums), clusters, torch.zeros(2))
 
-        similarity = directions @ fitted.centres.T  # a labelled text is measured against its class without it
-        similarity[torch.arange(len(labels)), labels] = torch.cosine_similarity(directions, sums[labels] - directions)
-        familiar = fitted._familiarity(directions, similarity)
+        # A labelled text is measured as any other would be: against a centre of its class that it has no part in.
+        without, own = normalize(sums[labels] - directions), one_hot(labels).bool()
+        itself = (directions @ fitted.centres.T).where(~own, (directions * without).sum(1, keepdim=True))
+        best, nearest = (clusters @ fitted.centres.T).topk(2)
+        other_classes = torch.where(nearest[:, 0] == labels[:, None], best[:, 1], best[:, 0])
+        familiar = fitted._familiarity(directions, itself, torch.maximum(other_classes, without @ clusters.T))
         fitted.usual = torch.stack([familiar.mean(), familiar.std().clamp(min=0.02)])
         return fitted
 
-    def _familiarity(self, directions: Tensor, similarity: Tensor) -> Tensor:
-        around = (20 * directions @ self.clusters.T).softmax(1) @ (self.clusters @ self.centres.T).amax(1)
-        return (similarity.amax(1) + around) / 2
+    def _familiarity(self, directions: Tensor, to_classes: Tensor, of_clusters: Tensor) -> Tensor:
+        """From each text's cosines to the class centres, and each cluster's cosine to its nearest one."""
+        around = ((20 * directions @ self.clusters.T).softmax(1) * of_clusters).sum(1)
+        return (to_classes.amax(1) + around) / 2
 
     def forward(self, vectors: Tensor) -> Tensor:
         directions = normalize(vectors - self.mean)
-        return (self.usual[0] - self._familiarity(directions, directions @ self.centres.T)) / self.usual[1]
+        familiar = self._familiarity(directions, directions @ self.centres.T, (self.clusters @ self.centres.T).amax(1))
+        return (self.usual[0] - familiar) / self.usual[1]
 
 
-def novelty_weights(strangeness: Tensor) -> Tensor:
-    """Near 1 within the labelled texts' own range, and falling to 0 beyond it."""
-    return torch.sigmoid(4 * (1.2 - strangeness)).clamp(min=1e-4)
+def suspicion(strangeness: Tensor, labelled: int) -> float:
+    """From 0 to 1: how clearly a pool is stranger than the labelled texts. It is 0.5 at two standard errors.
+
+    In a clean pool the strange texts are the hard ones of known classes, which teach the most.
+    """
+    if not len(strangeness):
+        return 0.0
+    errors = strangeness.mean() / math.sqrt(1 / labelled + 1 / len(strangeness))
+    return float(torch.sigmoid(2 * (errors - 2)))
+
+
+def novelty_weights(strangeness: Tensor, suspected: float) -> Tensor:
+    """Near 1 within the labelled texts' own range, and falling to 1 - `suspected` beyond it."""
+    return (1 - suspected * torch.sigmoid(4 * (strangeness - 1.2))).clamp(min=1e-4)

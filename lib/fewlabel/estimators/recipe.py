@@ -4,50 +4,20 @@ import math
 from dataclasses import replace
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import normalize
 
 from fewlabel.cest.loop import annotate, train_student, train_teacher
-from fewlabel.cest.model import Head, TextModel
 from fewlabel.cest.settings import Settings
 from fewlabel.cest.training import Checkpoints, Labelled
-from fewlabel.estimators.novelty import Novelty, novelty_weights
+from fewlabel.estimators.discriminant import NEIGHBOURS, Guessed, fit_discriminant, smoother
+from fewlabel.estimators.novelty import Novelty, novelty_weights, suspicion
 from fewlabel.estimators.shares import class_means, estimate_shares, sharpness
+from fewlabel.estimators.vector_model import VectorModel
 
 SAMPLE = 5000  # texts of the pool that suffice for its statistics
-
-
-class VectorModel(nn.Module):
-    """Everything that a fit learns: vectors to log-probabilities, up to a constant, and to strangeness."""
-
-    centre: Tensor
-    length: Tensor
-    shares: Tensor
-    sharpness: Tensor
-
-    def __init__(self, novelty: Novelty, settings: Settings) -> None:
-        super().__init__()
-        classes, width = novelty.centres.shape
-        self.novelty, self.network = novelty, TextModel(Head(width, classes, settings))
-        for name, shape in (("centre", (width,)), ("length", ()), ("shares", (classes,)), ("sharpness", ())):
-            self.register_buffer(name, torch.ones(shape))
-
-    @classmethod
-    def restore(cls, state: dict[str, Tensor]) -> "VectorModel":
-        novelty = Novelty(*(state[f"novelty.{name}"] for name in ("mean", "centres", "clusters", "usual")))
-        model = cls(novelty, Settings(hidden=len(state["network.head.features.1.weight"])))
-        model.load_state_dict(state)
-        return model.eval()
-
-    def inputs(self, vectors: Tensor) -> Tensor:
-        return normalize(vectors - self.centre) * self.length
-
-    def adjust(self, logits: Tensor) -> Tensor:
-        """The head is trained as if all classes were equally common. This puts the pool's shares back."""
-        return self.sharpness * logits + self.shares.log()
-
-    def forward(self, vectors: Tensor) -> Tensor:
-        return self.adjust(self.network.read(self.inputs(vectors))[0])
+AGREEMENT = 0.7, 0.85  # the kappas between which the discriminant's weight in the logits rises from 0 to SAY
+SAY = 2 / 3
 
 
 def _equally_many(labels: Tensor) -> Tensor:
@@ -57,26 +27,52 @@ def _equally_many(labels: Tensor) -> Tensor:
     return torch.cat([(labels == c).nonzero()[turns % count, 0] for c, count in enumerate(counts)])
 
 
+def agreement(first: Tensor, second: Tensor) -> float:
+    """Cohen's kappa between two lists of guesses: 0 for as much agreement as chance gives, and 1 for all."""
+    classes = int(torch.maximum(first, second).max()) + 1
+    chance = float(first.bincount(minlength=classes) @ second.bincount(minlength=classes)) / len(first) ** 2
+    return (float((first == second).float().mean()) - chance) / max(1 - chance, 1e-9)
+
+
+def _add_discriminant(model: VectorModel, labelled: Tensor, labels: Tensor, pool: Tensor, trust: Tensor) -> None:
+    """Average the head's logits with those of a discriminant that starts from the head's guesses.
+
+    Where classes are not clusters, the discriminant wanders off to whatever clusters there are. It then disagrees
+    with the head, and gets no say.
+    """
+    model.inner_centre = torch.cat([labelled, pool])[:, 1:].mean(0)
+    logits, directions = model(pool), model.directions(pool)
+    guessed = Guessed(directions, logits.softmax(1), trust, smoother(model.inputs(pool)))
+    found, shares = fit_discriminant(model.directions(labelled), labels, guessed, model.shares)
+    kappa = agreement(logits.argmax(1), found(directions).argmax(1))
+    believed = min(max((kappa - AGREEMENT[0]) / (AGREEMENT[1] - AGREEMENT[0]), 0), 1)
+    say, shares = SAY * believed, model.shares.lerp(shares, believed)
+    caution = 0.5 / len(shares) ** (1 / 3)  # both learnt from their own guesses, and are too sure of them
+    model.weight, model.sharpness = caution * say * found.weight, caution * (1 - say) * model.sharpness
+    model.bias, model.shares = caution * model.shares.log().lerp(found.bias, say) - shares.log(), shares
+
+
 def fit_vectors(labelled: Tensor, labels: Tensor, pool: Tensor, settings: Settings, novel_safe: bool) -> VectorModel:
-    """Train on the CPU, which is the quickest place for a head this small. `pool` may be empty."""
+    """Vectors are (n, layers, width), and `pool` may be empty. The CPU is the quickest place for a head this small."""
     sample = pool[torch.randperm(len(pool))[:SAMPLE]]
-    model = VectorModel(Novelty.fit(labelled, labels, sample), settings)
+    model = VectorModel(Novelty.fit(labelled[:, 0], labels, sample[:, 0]), settings, labelled.shape[1])
     classes = len(model.shares)
+    suspected = suspicion(model.strangeness(sample), len(labels)) if novel_safe else 0.0
 
     def trust(vectors: Tensor) -> Tensor:
-        return novelty_weights(model.novelty(vectors)) if novel_safe else torch.ones(len(vectors))
+        return novelty_weights(model.strangeness(vectors), suspected)
 
     # The centre is where the pool's mean would lie if its classes were equal and its novel texts gone.
     seen, weights = torch.cat([labelled, sample]), torch.cat([torch.ones(len(labelled)), trust(sample)])
-    mean = weights @ seen / weights.sum()
-    model.shares = estimate_shares(labelled, labels, sample, mean)
-    model.centre = mean - (model.shares - 1 / classes) @ class_means(labelled, labels)
+    mean = weights @ seen[:, 0] / weights.sum()
+    model.shares = estimate_shares(labelled[:, 0], labels, sample[:, 0], mean)
+    model.centre = mean - (model.shares - 1 / classes) @ class_means(labelled[:, 0], labels)
 
     # The head's rates suit e5's vectors. Others are scaled so that their main direction is no stronger than e5's.
-    directions = normalize(seen[:: len(seen) // 500 + 1] - model.centre)
+    directions = normalize(seen[:: len(seen) // 500 + 1, 0] - model.centre)
     strongest = torch.linalg.matrix_norm(directions, 2) ** 2
     model.length = (60 * len(directions) / strongest).clamp(max=768).sqrt()
-    model.network.head.features[1].weight.data *= math.sqrt(labelled.shape[1]) / model.length  # type: ignore[operator]
+    model.network.head.features[1].weight.data *= math.sqrt(labelled.shape[2]) / model.length  # type: ignore[operator]
     settings = replace(settings, weight_decay=settings.weight_decay * min(1, math.sqrt(30 * classes / len(labels))))
 
     rows, last = _equally_many(labels), Checkpoints(None)
@@ -96,4 +92,6 @@ def fit_vectors(labelled: Tensor, labels: Tensor, pool: Tensor, settings: Settin
         chosen = chosen._replace(labels=guesses, weights=weights / weights.mean())
         train_student(model.network, known, unlabelled, chosen, settings, last)
         model.sharpness = sharpness(model.network.read(gauge)[0])
+    if settings.iterations and len(sample) > NEIGHBOURS:
+        _add_discriminant(model, labelled, labels, sample, trust(sample))
     return model.eval()

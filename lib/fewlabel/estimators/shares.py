@@ -15,6 +15,19 @@ def class_means(vectors: Tensor, labels: Tensor) -> Tensor:
     return members.T @ vectors / members.sum(0)[:, None]
 
 
+def contrasts(classes: int) -> Tensor:
+    """An orthonormal basis (C, C - 1) of the moves that keep a sum over the classes the same."""
+    return torch.linalg.svd(torch.eye(classes).double() - 1 / classes).U[:, :-1]
+
+
+def with_shares(logits: Tensor, shares: Tensor, weights: Tensor) -> Tensor:
+    """Probabilities (n, C), with each class's logits shifted until their weighted mean is near `shares`."""
+    logits = logits + shares.log()
+    for _ in range(10):
+        logits = logits + (shares * weights.sum() / (weights @ logits.softmax(1) + 1e-8)).log()
+    return logits.softmax(1)
+
+
 def estimate_shares(labelled: Tensor, labels: Tensor, pool: Tensor, pool_mean: Tensor) -> Tensor:
     """The shares (C,) that mix the labelled class means into the pool's mean.
 
@@ -31,20 +44,20 @@ def estimate_shares(labelled: Tensor, labels: Tensor, pool: Tensor, pool_mean: T
     left_out = (scores * counts - x.square().sum(1, keepdim=True)) / (counts - 1)  # no text is scored against itself
     scores = torch.where(own.bool(), left_out, scores)
 
-    contrasts = torch.linalg.svd(torch.eye(classes).double() - 1 / classes).U[:, :-1]  # the moves that keep a sum of 1
-    by_class = class_means(scores, labels) @ contrasts
-    residuals = scores @ contrasts - by_class[labels]
-    in_pool = torch.atleast_2d(((pool - pool_mean).double() @ means.T @ contrasts).T.cov())
+    axes = contrasts(classes)
+    by_class = class_means(scores, labels) @ axes
+    residuals = scores @ axes - by_class[labels]
+    in_pool = torch.atleast_2d(((pool - pool_mean).double() @ means.T @ axes).T.cov())
     spread = (residuals.T @ residuals + classes / 2 * in_pool) / len(x)  # the pool lends the labels some stability
     noise = spread * ((prior.square() / counts).sum() + 1 / len(pool))
     noise += (1e-9 * noise.trace() + 1e-30) * torch.eye(classes - 1)
-    effect, gap = contrasts.T @ by_class, -prior @ by_class
+    effect, gap = axes.T @ by_class, -prior @ by_class
 
     moves, evidence = [], []
     for width in (NEAR / classes, FAR / classes):
         covariance = noise + width**2 * effect.T @ effect
         solved = torch.linalg.solve(covariance, gap)
-        moves.append(width**2 * contrasts @ effect @ solved)
+        moves.append(width**2 * axes @ effect @ solved)
         evidence.append(-(gap @ solved + covariance.logdet()) / 2)
     shares = (prior + torch.stack(evidence).softmax(0) @ torch.stack(moves)).clamp(min=0.1 / classes)
     return (shares / shares.sum()).float()

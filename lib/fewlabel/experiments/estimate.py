@@ -13,7 +13,7 @@ from fewlabel.experiments.sweep import plan
 from fewlabel.runtime.devices import cores, pick_device, threads
 
 REFERENCE_GFLOPS = 70  # of one core of the AMD EPYC that the runs' `cost` functions describe
-REDRAW = 12  # its seconds for one notebook
+REDRAW = 5  # its seconds for one notebook
 
 
 def slowness() -> float:

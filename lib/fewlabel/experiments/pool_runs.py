@@ -2,7 +2,8 @@
 
 import time
 import warnings
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,17 +28,20 @@ class PoolSettings(Checked):
     labels_follow_pool: bool = switch(False)  # and among the labels too
     known_pool: int = number(0, 0)  # above 0: this many unlabelled texts of known classes, and novel ones beside them
     novel_share: float = number(0.0, 0, 0.95)
+    inner_weight: float = number(0.5, 0)  # of the encoder's inner layer beside its last, in what a peer reads
 
 
 def specify(dataset: str, method: str, seed: int, changes: dict[str, Any]) -> Run:
     read = [*asdict(EncoderSettings()), "encoder_files", "pool_size", "test_size", "labels_per_class", "scored_on"]
     frozen = text_runs.specify(dataset, "logistic_regression", seed, changes).settings
     own = asdict(PoolSettings().updated(changes | {"estimator": method}))
+    if method in OURS:
+        del own["inner_weight"]
     return Run("pool", dataset, method, seed, {name: frozen[name] for name in read if name in frozen} | own)
 
 
 class Part(NamedTuple):
-    vectors: np.ndarray
+    vectors: np.ndarray  # (n, 2, width), from two layers
     labels: np.ndarray  # -1 for a novel class
 
     def take(self, rows: np.ndarray) -> "Part":
@@ -49,18 +53,17 @@ def _encoded(run: Run, jobs: int = 0) -> tuple[Part, Part, list[str], dict[str, 
     pools: list[Part] = []
     tests: list[Part] = []
     seconds = {"encoding_cpu_seconds": 0.0, "pool_encoding_cpu_seconds": 0.0}
-    names = sources.SOURCES[run.dataset].parts or (run.dataset,)
-    for place, name in enumerate(names):
-        own = replace(run, dataset=name, fingerprint=sources.fingerprint(name))
-        encoded = {part: text_data.states_of(own, part, jobs) for part in ("pool", "test")}
-        labels = sources.load(name).train_labels[text_data.pool_rows(name, run.settings["pool_size"])]
+    sets = text_data.unmixed(run)
+    for place, own in enumerate(sets):
+        encoded = {part: text_data.states_of(own, part, jobs, inner=True) for part in ("pool", "test")}
+        labels = sources.load(own.dataset).train_labels[text_data.pool_rows(own.dataset, run.settings["pool_size"])]
         for parts, part, truth in ((pools, "pool", labels), (tests, "test", text_data.test_labels(own).numpy())):
             parts.append(Part(encoded[part].inputs.numpy(), np.full_like(truth, -1) if place else truth))
         seconds["encoding_cpu_seconds"] += sum(each.cpu_seconds for each in encoded.values())
         seconds["pool_encoding_cpu_seconds"] += encoded["pool"].cpu_seconds
     pool, test = (Part(*map(np.concatenate, zip(*parts, strict=True))) for parts in (pools, tests))
-    classes = sources.load(names[0]).classes
-    if run.settings["known_pool"] and len(names) == 1:  # the seed picks half of the classes to be novel
+    classes = sources.load(sets[0].dataset).classes
+    if run.settings["known_pool"] and len(sets) == 1:  # the seed picks half of the classes to be novel
         if len(classes) < 4:
             raise FewlabelError(f"{run.dataset} has too few classes to hold half out. Choose a set with four or more.")
         kept = np.sort(shuffled(len(classes), run.seed)[: len(classes) // 2])
@@ -110,11 +113,21 @@ def cost(run: Run) -> float:
     return 2.0 if run.settings["estimator"] in ("safe", "plain") else 0.4
 
 
+def _reader(run: Run, pool: np.ndarray) -> Callable[[np.ndarray], Any]:
+    """Vectors to the estimator's X. The peers' are centred on the pool and normalised, as their best results need."""
+    from sklearn.preprocessing import normalize
+
+    from fewlabel.estimators.cest import Encoded
+
+    def for_a_peer(vectors: np.ndarray) -> np.ndarray:
+        last, inner = map(normalize, (vectors - pool.mean(0)).swapaxes(0, 1))
+        return normalize(np.hstack([last, run.settings["inner_weight"] * inner]))
+
+    return for_a_peer if run.settings["estimator"] in PEERS else lambda vectors: Encoded(torch.from_numpy(vectors))
+
+
 def _estimator(name: str, seed: int) -> Any:
-    """The peers get vectors that are centred on the pool and normalised, as their best results need."""
     from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import Normalizer, StandardScaler
     from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 
     from fewlabel.estimators.cest import CESTClassifier
@@ -127,7 +140,7 @@ def _estimator(name: str, seed: int) -> Any:
         "sklearn_self_training": SelfTrainingClassifier(LogisticRegression(C=100, max_iter=1000), threshold=0.75),
         "label_spreading": LabelSpreading("knn", n_neighbors=40, alpha=0.5),
     }
-    return make_pipeline(StandardScaler(with_std=False), Normalizer(), peers[name])
+    return peers[name]
 
 
 def train(run: Run, device: torch.device) -> Outcome:
@@ -137,16 +150,19 @@ def train(run: Run, device: torch.device) -> Outcome:
     labelled, unlabelled, test, encoding = _problem(run)
     model = _estimator(run.settings["estimator"], run.seed)
     y = np.concatenate([labelled.labels, np.full(len(unlabelled.labels), -1)])
+    pool = np.concatenate([labelled.vectors, unlabelled.vectors])
+    read = _reader(run, pool)
+    x = read(pool)
     start = time.process_time()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # label spreading stops at its 30 rounds
-        model.fit(np.concatenate([labelled.vectors, unlabelled.vectors]), y)
+        model.fit(x, y)
     scores = {"fit_seconds": time.process_time() - start}
-    known = test.take(test.labels >= 0)
-    guesses = model.predict(known.vectors)
-    scores["accuracy"] = 100 * float((guesses == known.labels).mean())
-    scores["macro_f1"] = 100 * float(f1_score(known.labels, guesses, average="macro"))
-    if hasattr(model, "novelty") and (test.labels < 0).any():
-        scores["auroc"] = 100 * float(roc_auc_score(test.labels < 0, model.novelty(test.vectors)))
+    known = test.labels >= 0
+    guesses, truth = model.predict(read(test.vectors[known])), test.labels[known]
+    scores["accuracy"] = 100 * float((guesses == truth).mean())
+    scores["macro_f1"] = 100 * float(f1_score(truth, guesses, average="macro"))
+    if hasattr(model, "novelty") and not known.all():
+        scores["auroc"] = 100 * float(roc_auc_score(~known, model.novelty(read(test.vectors))))
     facts = {"labelled": len(labelled.labels), "validation_labels": 0, "pool": len(y), "scored_texts": len(guesses)}
     return Outcome(scores, facts=facts | encoding)

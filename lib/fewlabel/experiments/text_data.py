@@ -11,7 +11,7 @@ from torch import Tensor
 from fewlabel.cest.pretraining import pretrain
 from fewlabel.data import sources
 from fewlabel.data.splits import draw_labels, fixed_sample
-from fewlabel.encoders.settings import EncoderSettings
+from fewlabel.encoders.settings import STATES_VERSION, EncoderSettings
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.experiments.runs import VERSIONS, Run
 from fewlabel.runtime.cache import Arrays, cached
@@ -80,11 +80,15 @@ def parts_of(run: Run) -> list[str]:
     return ["pool", *["test"] * (run.settings["scored_on"] == "test"), *["altered"] * ("augmentation" in run.settings)]
 
 
-def lists_of(run: Run) -> list[tuple[Run, str]]:
-    """The same as (run, part), in which a mixture has given way to the sets that it is made of."""
+def unmixed(run: Run) -> list[Run]:
+    """The run itself or, if its set is a mixture, a copy for each set that this is made of."""
     names = sources.SOURCES[run.dataset].parts
     runs = [replace(run, dataset=name, fingerprint=run.fingerprint and sources.fingerprint(name)) for name in names]
-    return [(each, part) for each in runs or [run] for part in parts_of(run)]
+    return runs or [run]
+
+
+def lists_of(run: Run) -> list[tuple[Run, str]]:
+    return [(each, part) for each in unmixed(run) for part in parts_of(run)]
 
 
 def count(run: Run, part: str) -> int:
@@ -100,7 +104,7 @@ def part_key(run: Run, part: str) -> str:
 
 def encoded_mark(run: Run, part: str) -> Path:
     """A file that says that a part is in the cache. Only estimates of time rely on it."""
-    return cache_dir() / "states" / f"{part_key(run, part)}.done"
+    return cache_dir() / "states" / f"{part_key(run, part)}.{STATES_VERSION}.done"
 
 
 _unreachable: dict[str, FewlabelError] = {}
@@ -141,16 +145,16 @@ def _texts(run: Run, part: str) -> list[Any]:
     return copies
 
 
-_recent: dict[str, tuple[str, States]] = {}
+_recent: dict[tuple[str, bool], tuple[str, States]] = {}
 
 
-def states_of(run: Run, part: str, jobs: int = 0) -> States:
+def states_of(run: Run, part: str, jobs: int = 0, inner: bool = False) -> States:
     """Encode one of `parts_of(run)`, or read it from the cache. `jobs` also shows progress."""
-    key = part_key(run, part)
+    key = part_key(run, part), inner
     if key not in _recent:
         encoder = encoder_of(run)
         before, title = encoder.cpu_seconds, f"Encoding {run.dataset} ({part})" if jobs else ""
-        inputs = encoder.states(_texts(run, part), jobs=max(jobs, 1), title=title)
+        inputs = encoder.states(_texts(run, part), inner=inner, jobs=max(jobs, 1), title=title)
         encoder.release()
         for other, (dataset, states) in list(_recent.items()):  # token states are large: keep one set's at a time
             if len(_recent) > 40 or (dataset != run.dataset and not isinstance(states.inputs, Tensor)):

@@ -24,6 +24,6 @@ def cost(run: Run) -> float:
 
 def train(run: Run, device: torch.device) -> Outcome:
     split = image_data.split_of(run)
-    found = {name: image_data.strangeness_of(run, split, name, device) for name in DETECTORS}
+    found = image_data.strangeness_of(run, split, DETECTORS, device)
     scores = {name: image_data.auroc(strangeness, split) for name, strangeness in found.items()}
     return Outcome(scores, facts={"labelled": len(split.labelled), "unlabelled": len(split.dirty)})

@@ -1,6 +1,8 @@
 """What the image runs of a set share: a seed's split, the VAE, and how strange each image of the pool is."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -99,16 +101,20 @@ def _vectors(run: Run, rows: np.ndarray, device: torch.device) -> Tensor:
     )
 
 
-def strangeness_of(run: Run, split: Split, detector: str, device: torch.device) -> Tensor:
-    """A detector's score for each image of the dirty pool, in the run's space."""
-
-    def measure() -> Arrays:
-        vectors, known = _vectors(run, np.concatenate([split.labelled, split.dirty]), device), len(split.labelled)
-        return {"strangeness": DETECTORS[detector](vectors[known:], vectors[:known]).numpy()}
-
+def strangeness_of(run: Run, split: Split, detectors: Iterable[str], device: torch.device) -> dict[str, Tensor]:
+    """Each detector's score for each image of the dirty pool, in the run's space."""
+    vectors = cache(lambda: _vectors(run, np.concatenate([split.labelled, split.dirty]), device))
     space = [run.settings.get(name) for name in ("space", "vae_steps", "pretrained", "validation_images")]
-    key = digest(VERSIONS["detector"], run.fingerprint, split.dirty, split.labelled, space, detector)
-    return torch.from_numpy(cached("strangeness", key, measure)["strangeness"])
+
+    def scores(detector: str) -> Tensor:
+        def measure() -> Arrays:
+            known = len(split.labelled)
+            return {"strangeness": DETECTORS[detector](vectors()[known:], vectors()[:known]).numpy()}
+
+        key = digest(VERSIONS["detector"], run.fingerprint, split.dirty, split.labelled, space, detector)
+        return torch.from_numpy(cached("strangeness", key, measure)["strangeness"])
+
+    return {detector: scores(detector) for detector in detectors}
 
 
 def auroc(strangeness: Tensor, split: Split) -> float:

@@ -82,7 +82,7 @@ def train(run: Run, device: torch.device) -> Outcome:
         pool = pool[:1]  # a = 0, so it is never read
     weights, scores = torch.ones(len(pool)), {}
     if setup.scenario == OTHER_WEIGHTS:
-        strangeness = strangeness_of(run, split, setup.detector, device)
+        strangeness = strangeness_of(run, split, [setup.detector], device)[setup.detector]
         weights, scores = rank_weights(strangeness, setup.beta), {"auroc": auroc(strangeness, split)}
     elif setup.scenario.startswith("with_weights"):
         distances = distances_of(run, split, setup.scenario.removeprefix("with_weights_"), device)

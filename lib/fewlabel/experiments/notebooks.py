@@ -47,14 +47,14 @@ class Notebook:
         """The runs that it will ask for, so that one sweep can train those of all notebooks."""
         return self._run_cells("runs", self.defaults | parameters).get("needs", [])
 
-    def execute(self, parameters: dict[str, Any], page: Path, kernels: "Kernels") -> None:
-        """Run it from top to bottom in its own folder, and save it as the web page `page`."""
+    def execute(self, parameters: dict[str, Any], page: Path, kernels: "Kernels", coming: set[str]) -> None:
+        """Run it from top to bottom in its own folder, and save it as the web page `page`, beside those `coming`."""
         from fewlabel.report.pages import write_page
 
         with tempfile.TemporaryDirectory() as scratch:
             executed = Path(scratch, self.path.name)
             kernels.run(self.path, executed, parameters)
-            write_page(executed, page, self.path)
+            write_page(executed, page, self.path, coming)
 
 
 def find(folder: Path, only: list[str]) -> list[Notebook]:

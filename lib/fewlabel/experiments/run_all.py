@@ -142,7 +142,8 @@ def run_all(options: argparse.Namespace, folder: Path) -> dict[str, str]:
         try:
             if causes := dict.fromkeys(done.failures[run.key] for run in needs[each] if run.key in done.failures):
                 raise FewlabelError("\n  ".join(causes))
-            each.execute(parameters[each], store.folder / "pages" / f"{each.name}.html", kernels)
+            page = store.folder / "pages" / f"{each.name}.html"
+            each.execute(parameters[each], page, kernels, coming={other.name for other in needs})
         except FewlabelError as error:
             failed[each.name] = str(error)
         print(f"  {'FAILED' if each.name in failed else 'done':7}{each.name}\n", end="", flush=True)

@@ -3,6 +3,7 @@
 import html
 import os
 import re
+from collections.abc import Container
 from importlib.resources import files
 from pathlib import Path
 
@@ -54,8 +55,11 @@ def _document(title: str, body: str) -> str:
     )
 
 
-def write_page(executed: Path, page: Path, source: Path) -> None:
-    """Save an executed notebook as `page`. Sliders need a kernel, so only their picture is kept."""
+def write_page(executed: Path, page: Path, source: Path, coming: Container[str]) -> None:
+    """Save an executed notebook as `page`. Sliders need a kernel, so only their picture is kept.
+
+    A link to a notebook leads to its page, if it has one or its name is among those `coming`.
+    """
     notebook = nbformat.read(executed, as_version=4)
     notebook.metadata.pop("widgets", None)
     for place, cell in enumerate(notebook.cells):
@@ -69,8 +73,9 @@ def write_page(executed: Path, page: Path, source: Path) -> None:
 
     def relink(match: re.Match[str]) -> str:
         target = source.parent / match[1]
-        link = f"{target.stem}.html" if target.suffix == ".ipynb" else os.path.relpath(target, page.parent)
-        return f'href="{link}"'
+        its_page = page.with_stem(target.stem)
+        drawn = target.suffix == ".ipynb" and (target.stem in coming or its_page.exists())
+        return f'href="{os.path.relpath(its_page if drawn else target, page.parent)}"'
 
     body = re.sub(r'href="(?!https?:|#)([^"]+)"', relink, body)
     heading = notebook.cells[0].source.splitlines()[0].lstrip("# ") if notebook.cells[0].source else source.stem

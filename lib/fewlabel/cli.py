@@ -33,6 +33,9 @@ def parser() -> argparse.ArgumentParser:
         "-o", "--output", type=Path, required=True, metavar="MODEL", help="the folder to save the model in"
     )
     fit.add_argument("--encoder", default=EncoderSettings.encoder, help="a Hugging Face name or folder (%(default)s)")
+    fit.add_argument(
+        "--encoder-steps", type=int, default=0, metavar="N", help="train the encoder too, which is slower; try 15"
+    )
     fit.add_argument("--seed", type=int, default=0, help="the same seed gives the same model (%(default)s)")
     predict.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.csv", help="the file to write")
     suggest.add_argument("-n", "--count", type=int, default=20, metavar="N", help="how many texts (%(default)s)")

@@ -47,6 +47,16 @@ def test_predict_keeps_every_row_and_column(here, monkeypatch):
     assert again["confidence"].equals(again["confidence_1"])
 
 
+def test_a_tuned_encoder_is_not_cross_validated_on_its_own_labels(here, capsys, tiny_encoder):
+    said = []
+    for steps in ("0", "30"):
+        assert main(["fit", "tickets.csv", "-o", "model", "--encoder", tiny_encoder, "--encoder-steps", steps]) == 0
+        said.append(capsys.readouterr().out.splitlines())
+    assert "frozen encoder" in said[1].pop(-2) and said[0] == said[1]
+    assert main("predict model tickets.csv -o out.csv".split()) == main("suggest model tickets.csv".split()) == 0
+    assert main("fit tickets.csv -o model --encoder-steps -1".split()) == 2
+
+
 def test_fit_with_a_second_file_says_what_it_read(here, capsys, tiny_encoder, reviews):
     pd.read_csv("tickets.csv", keep_default_na=False)[:20].to_csv("few.tsv", sep="\t", index=False)
     reviews(30, seed=3)[["text"]].to_json("pool.jsonl", orient="records", lines=True)

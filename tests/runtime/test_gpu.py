@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from fewlabel import CESTClassifier
 from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.experiments.study import Study
@@ -32,6 +33,13 @@ def test_encoded_texts(on_both, tiny_encoder, reviews):
     texts = list(reviews(20)["text"])
     cpu, gpu = on_both(lambda _: Encoder(EncoderSettings(tiny_encoder, "torch")).states(texts, cache=False))
     assert torch.cosine_similarity(cpu, gpu).min() > 0.999
+
+
+def test_a_tuned_encoder(on_both, tiny_encoder, reviews):
+    rows = reviews(60)
+    model = CESTClassifier(tiny_encoder, backend="torch", encoder_steps=5, iterations=0, random_state=0)
+    cpu, gpu = on_both(lambda _: model.fit(rows["text"], rows["label"].mask(rows.index >= 40)).novelty(rows["text"]))
+    assert gpu == pytest.approx(cpu, abs=0.1)
 
 
 @pytest.mark.parametrize("algorithm", ["pseudo_label", "mean_teacher"])

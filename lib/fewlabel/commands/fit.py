@@ -13,6 +13,7 @@ MAX_CLASSES = 1000
 
 def run(options: Namespace) -> None:
     check_number("--seed", options.seed, 0, 2**32 - 1, whole=True)
+    check_number("--encoder-steps", options.encoder_steps, 0, whole=True)
     table = Table(options.file, (options.text, options.label), MAX_ROWS_IN_MEMORY)
     text = table.text_column(options.text)
     label = table.label_column(text, options.label)
@@ -47,12 +48,17 @@ def run(options: Namespace) -> None:
     from fewlabel.estimators.storage import check_target
 
     check_target(options.output)
-    model = CESTClassifier(options.encoder, verbose=True, random_state=options.seed).fit(texts, labels)
+    model = CESTClassifier(
+        options.encoder, encoder_steps=options.encoder_steps, verbose=True, random_state=options.seed
+    )
+    model.fit(texts, labels)
     model._notes["columns"] = columns
     scores = cross_validate(model, texts, labels)
     if scores:
         print(f"Cross-validated accuracy, on {scores['CEST'].tested:,} labelled texts:")
         print(*(f"  {name:18}{accuracy}" for name, accuracy in scores.items()), sep="\n")
+        if options.encoder_steps:
+            print("These are for the frozen encoder. The tuned one has seen every label, so none can test it.")
     else:
         print("There are too few labels to cross-validate.")
     model.set_params(verbose=False).save(options.output)

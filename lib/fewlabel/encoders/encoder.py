@@ -21,6 +21,7 @@ from tqdm import tqdm
 from fewlabel.encoders import onnx_int8
 from fewlabel.encoders.layers import Bottom, Sequences, Top, pool
 from fewlabel.encoders.settings import STATES_VERSION, EncoderSettings, folder_revision
+from fewlabel.encoders.tuning import Tuning
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.cache import Arrays, cached
 from fewlabel.runtime.devices import pick_device, threads
@@ -34,8 +35,8 @@ PROBE = "A short sentence shows whether two ways through the model agree."
 class Encoder:
     """Loads each part when it is first needed, so texts that are cached never load the weights."""
 
-    def __init__(self, settings: EncoderSettings) -> None:
-        self.settings = settings
+    def __init__(self, settings: EncoderSettings, tuning: Tuning | None = None) -> None:
+        self.settings, self.tuning = settings, tuning
         self.config = self.load(transformers.AutoConfig)
         self.depth: int = self.config.num_hidden_layers
         trained = self.depth if settings.trainable_layers == "all" else int(settings.trainable_layers)
@@ -45,6 +46,7 @@ class Encoder:
             )
         self.cut = self.depth - trained
         self.revision = folder_revision(settings.encoder) or self._file("config.json").parent.name
+        self._weights = self.revision + (tuning.digest if tuning else "")
         self.pooling = self._stated_pooling() if settings.pooling == "auto" else settings.pooling
         is_e5 = re.search(r"(^|[-_])e5([-_]|$)", Path(settings.encoder).name.lower())
         self.prefix = settings.prefix if settings.prefix != "auto" else "query: " if is_e5 else ""
@@ -88,13 +90,16 @@ class Encoder:
         )
 
     def model(self, auto_class: Any = transformers.AutoModel) -> Any:
-        """A fresh copy of the pre-trained weights, in float32."""
+        """A fresh copy of the pre-trained weights and any tuning, in float32."""
         level = transformers.logging.get_verbosity()
         transformers.logging.set_verbosity_error()  # it would list the checkpoint's unused heads
         try:
-            return self.load(auto_class, dtype=torch.float32)
+            model = self.load(auto_class, dtype=torch.float32)
         finally:
             transformers.logging.set_verbosity(level)
+        if self.tuning:
+            self.tuning.apply(model)
+        return model
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -113,7 +118,7 @@ class Encoder:
 
     def exported(self) -> np.ndarray:
         """The frozen layers as an 8-bit ONNX model."""
-        key = digest(STATES_VERSION, self.revision, self.cut)
+        key = digest(STATES_VERSION, self._weights, self.cut)
         return onnx_int8.exported(key, self._frozen, self.tokens([PROBE]).items[0])
 
     @cached_property
@@ -154,7 +159,7 @@ class Encoder:
         """
         if self.cut == 0:
             return self.tokens(texts)
-        what = [STATES_VERSION, self.revision, self.settings.backend, self.cut, self.settings.max_tokens]
+        what = [STATES_VERSION, self._weights, self.settings.backend, self.cut, self.settings.max_tokens]
         what += [str(half)] if (half := half_type(self.device)) else []
 
         def chunk(start: int) -> Arrays:
@@ -197,11 +202,11 @@ class Encoder:
         return top
 
 
-def opened(settings: EncoderSettings) -> Encoder:
+def opened(settings: EncoderSettings, tuning: Tuning | None = None) -> Encoder:
     """An encoder that is shared for as long as its files stay the same."""
-    return _opened(settings, folder_revision(settings.encoder))
+    return _opened(settings, tuning, folder_revision(settings.encoder))
 
 
 @lru_cache(maxsize=2)
-def _opened(settings: EncoderSettings, _files: str | None) -> Encoder:
-    return Encoder(settings)
+def _opened(settings: EncoderSettings, tuning: Tuning | None, _files: str | None) -> Encoder:
+    return Encoder(settings, tuning)

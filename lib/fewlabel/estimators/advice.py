@@ -35,8 +35,9 @@ def cross_validate(model: CESTClassifier, texts: list[str], labels: list[Any]) -
     """The accuracy of `model`'s settings on held-out labels, with self-training and without. Empty if none can be.
 
     Copies of a text share a fold, and a held-out text leaves the pool too. A class with one text is never held out.
+    The encoder is always the frozen one, since a tuned one has seen every label.
     """
-    vectors, y = model._vectors(texts, cache=True).float(), np.array(labels, dtype=object)
+    vectors, y = model._encode(texts, cache=True, tuned=False), np.array(labels, dtype=object)
     same = np.unique([" ".join(text.casefold().split()) for text in texts], return_inverse=True)[1]
     known, random = np.array([label is not None for label in labels]), np.random.RandomState(0)
     fold_of, turn = np.full(len(texts), -1), 0
@@ -53,7 +54,11 @@ def cross_validate(model: CESTClassifier, texts: list[str], labels: list[Any]) -
         for name, iterations in zip(right, (model.iterations, 0), strict=True):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the fit itself has given them
-                fitted = clone(model).set_params(iterations=iterations).fit(Encoded(vectors[~held]), y[~held])
+                fitted = (
+                    clone(model)
+                    .set_params(iterations=iterations, encoder_steps=0)
+                    .fit(Encoded(vectors[~held]), y[~held])
+                )
             right[name] += int((fitted.predict(Encoded(vectors[held & known])) == y[held & known]).sum())
     return {name: Accuracy(count, tested) for name, count in right.items() if tested}
 

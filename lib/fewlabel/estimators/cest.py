@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,17 @@ from torch import Tensor
 
 from fewlabel.cest.settings import Settings
 from fewlabel.encoders.settings import EncoderSettings
-from fewlabel.errors import BackendError, FewlabelError, check_choice
+from fewlabel.encoders.tuning import Tuning, tune
+from fewlabel.errors import BackendError, FewlabelError, check_choice, check_number
 from fewlabel.estimators.base import FewLabelClassifier
 from fewlabel.estimators.recipe import fit_vectors
 from fewlabel.estimators.vector_model import VectorModel
 from fewlabel.runtime.devices import cores, pick_device, seeded, threads
+
+if TYPE_CHECKING:
+    from fewlabel.encoders.encoder import Encoder
+
+TUNED = "encoder."  # starts the saved names of a `Tuning`'s changes
 
 
 @dataclass(frozen=True)
@@ -46,8 +52,13 @@ def as_texts(X: Any) -> list[str] | None:
     return [str(cell) for cell in cells.flat]
 
 
+def tidied(text: str, max_tokens: int) -> str:
+    reach = 100 * max_tokens  # characters at each end: far more than the tokens that are kept
+    return " ".join((text if len(text) <= 2 * reach else f"{text[:reach]} {text[-reach:]}").split())
+
+
 class CESTClassifier(FewLabelClassifier):
-    """Contrast-enhanced self-training on a frozen encoder, made safe for unequal and for novel classes.
+    """Contrast-enhanced self-training on an encoder's vectors, made safe for unequal and for novel classes.
 
     X holds texts (a list, or one pandas column) or ready-made embeddings (n, width). In y, -1, None and NaN mark an
     unlabelled row.
@@ -57,6 +68,7 @@ class CESTClassifier(FewLabelClassifier):
     encoder : a Hugging Face name or folder. It is not used for embeddings.
     backend : "onnx-int8", "torch", or "auto", which takes the first on a CPU if it works for the encoder.
     max_tokens : a longer text loses its middle.
+    encoder_steps : first train the encoder itself on the labelled texts; try 15. The default, 0, keeps it frozen.
     iterations : rounds of self-training; 0 trains on the labels alone.
     novel_safe : weight down the unlabelled texts that look like none of the labelled classes.
     tau, lam, k : PHCE's clip (eq. 16), the weight of the contrastive term, and the edges that a node keeps (eq. 13).
@@ -75,6 +87,7 @@ class CESTClassifier(FewLabelClassifier):
         *,
         backend: str = "auto",
         max_tokens: int = 192,
+        encoder_steps: int = 0,
         iterations: int = 10,
         novel_safe: bool = True,
         tau: float = 10.0,
@@ -86,6 +99,7 @@ class CESTClassifier(FewLabelClassifier):
         self.encoder = encoder
         self.backend = backend
         self.max_tokens = max_tokens
+        self.encoder_steps = encoder_steps
         self.iterations = iterations
         self.novel_safe = novel_safe
         self.tau = tau
@@ -99,14 +113,18 @@ class CESTClassifier(FewLabelClassifier):
         settings = Settings(iterations=self.iterations, tau=self.tau, lam=self.lam, k=self.k, passes=4)
         check_choice("novel_safe", self.novel_safe, (True, False))
         check_choice("backend", self.backend, ("auto", "onnx-int8", "torch"))
+        check_number("encoder_steps", self.encoder_steps, 0, whole=True)
         for learnt in ("model_", "n_features_in_", "feature_names_in_"):
             self.__dict__.pop(learnt, None)
         texts = as_texts(X)
+        if texts is None and self.encoder_steps:
+            raise FewlabelError("encoder_steps needs texts, and X holds embeddings. Pass texts, or set it to 0.")
         rows = self._numbers(X, fitting=True) if texts is None else texts
         known, labels = self._read_labels(rows, y)
         self._reader: EncoderSettings | None = None
         self._notes: dict[str, Any] = {}
-        vectors = rows if isinstance(rows, Tensor) else self._first_encoding(rows)
+        self._tuning: Tuning | None = None
+        vectors = rows if isinstance(rows, Tensor) else self._first_encoding(rows, known, labels)
         with seeded(self._seed()), threads(1):
             self.model_ = fit_vectors(vectors[known], labels, vectors[~known], settings, self.novel_safe).double()
         return self
@@ -127,11 +145,16 @@ class CESTClassifier(FewLabelClassifier):
         checked = validate_data(self, X, dtype=np.float32 if fitting else np.float64, reset=fitting)
         return torch.tensor(np.ascontiguousarray(checked))[:, None]
 
-    def _first_encoding(self, texts: list[str]) -> Tensor:
-        """Settle the encoder and its backend, which every later prediction must share."""
+    def _first_encoding(self, texts: list[str], known: Tensor, labels: Tensor) -> Tensor:
+        """Settle the encoder, its weights and its backend, which every later prediction must share."""
         name = str(Path(self.encoder).resolve() if Path(self.encoder).is_dir() else self.encoder)
         quickest = "onnx-int8" if pick_device().type == "cpu" else "torch"
         self._reader = EncoderSettings(name, quickest if self.backend == "auto" else self.backend, 0, self.max_tokens)
+        if self.encoder_steps:
+            encoder, title = self._opened(tuned=False), "Tuning the encoder" if self.verbose else ""
+            tokens = encoder.tokens([tidied(texts[row], self.max_tokens) for row in known.nonzero().ravel().tolist()])
+            with seeded(self._seed()):
+                self._tuning = tune(encoder.model(), encoder.pooling, tokens, labels, self.encoder_steps, title)
         try:
             return self._encode(texts, cache=True)
         except BackendError:
@@ -140,19 +163,19 @@ class CESTClassifier(FewLabelClassifier):
             self._reader = replace(self._reader, backend="torch")
             return self._encode(texts, cache=True)
 
-    def _encode(self, texts: list[str], cache: bool) -> Tensor:
+    def _opened(self, tuned: bool) -> "Encoder":
         from fewlabel.encoders.encoder import opened  # late: embeddings need no transformers
 
         if self._reader is None:
             raise FewlabelError("This model was fitted on embeddings, so it cannot read texts. Pass embeddings.")
-        encoder = opened(self._reader)
+        encoder = opened(self._reader, self._tuning if tuned else None)
         if self._notes.setdefault("revision", encoder.revision) != encoder.revision:
             warnings.warn(f"The encoder {self._reader.encoder} has changed since this model was fitted.", stacklevel=2)
-        reach = 100 * self._reader.max_tokens  # characters at each end: far more than the tokens that are kept
-        texts = [
-            " ".join((text if len(text) <= 2 * reach else f"{text[:reach]} {text[-reach:]}").split()) for text in texts
-        ]
-        title = "Encoding" if self.verbose else ""
+        return encoder
+
+    def _encode(self, texts: list[str], cache: bool, tuned: bool = True) -> Tensor:
+        encoder, title = self._opened(tuned), "Encoding" if self.verbose else ""
+        texts = [tidied(text, encoder.settings.max_tokens) for text in texts]
         return cast(Tensor, encoder.states(texts, inner=True, jobs=cores(), cache=cache, title=title))
 
     def _vectors(self, X: Any, cache: bool = False) -> Tensor:
@@ -171,8 +194,12 @@ class CESTClassifier(FewLabelClassifier):
         return self.model_(vectors).softmax(1).numpy(), self.model_.strangeness(vectors).sigmoid().numpy()
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        return {"encoder": self._reader and asdict(self._reader), "notes": self._notes}, self.model_.state_dict()
+        facts = {"encoder": self._reader and asdict(self._reader), "notes": self._notes}
+        changes = {TUNED + name: change for name, change in self._tuning.changes.items()} if self._tuning else {}
+        return facts, self.model_.state_dict() | changes
 
     def _restore(self, facts: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         self._reader, self._notes = facts["encoder"] and EncoderSettings(**facts["encoder"]), facts["notes"]
+        changes = {name.removeprefix(TUNED): tensors.pop(name) for name in list(tensors) if name.startswith(TUNED)}
+        self._tuning = Tuning.of(changes) if changes else None
         self.model_ = VectorModel.restore(tensors).double()

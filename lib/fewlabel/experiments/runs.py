@@ -14,7 +14,17 @@ from fewlabel.runtime.files import digest
 #   cost(run)            a rough guess at its seconds on one core, made without reading any data
 #   train(run, device)   its Outcome
 # Raise a kind's version when the same settings would give other scores. That outdates its records.
-VERSIONS = {"text": 1, "image": 1, "weights": 1, "pool": 2, "setfit": 1, "benchmark": 1, "plane": 1, "detector": 1}
+VERSIONS = {
+    "text": 1,
+    "image": 1,
+    "weights": 1,
+    "pool": 2,
+    "setfit": 1,
+    "tuned": 1,
+    "benchmark": 1,
+    "plane": 1,
+    "detector": 1,
+}
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from fewlabel.data import sources
 from fewlabel.data.scenarios import OTHER_WEIGHTS, SCENARIOS
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import FewlabelError, check_choice, check_number
-from fewlabel.experiments import image_runs, plane_runs, pool_runs, setfit_runs, text_runs
+from fewlabel.experiments import image_runs, plane_runs, pool_runs, setfit_runs, text_runs, tuned_runs
 from fewlabel.experiments.image_data import ImageSettings
 from fewlabel.experiments.profiles import PROFILES
 from fewlabel.experiments.records import Store
@@ -108,7 +108,7 @@ class Study:
         ]
 
     def setfit_runs(self) -> list[Run]:
-        """One seed of SetFit and of `CESTClassifier`, on a small encoder, in the cases that the profile can afford.
+        """One seed of SetFit and of `CESTClassifier`, frozen and tuned, in the cases that the profile can afford.
 
         SetFit is an optional extra. Without it, only the cases that have a record are asked for.
         """
@@ -119,7 +119,7 @@ class Study:
                 ours = pool_runs.specify(dataset, "safe", 0, small | {"labels_per_class": count})
                 theirs = setfit_runs.specify(ours)
                 if setfit_runs.installed() or plan([theirs], self.store, download=False).reused:
-                    runs += [theirs, ours]
+                    runs += [theirs, ours, tuned_runs.specify(ours)]
         return runs
 
     def benchmark_runs(self) -> list[Run]:

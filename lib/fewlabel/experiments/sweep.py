@@ -124,7 +124,7 @@ def _train(queue: dict[str, Run], store: Store, jobs: int | None, client: Any) -
     else:
         groups: dict[int, dict[str, Run]] = defaultdict(dict)
         for key, run in others.items():
-            trains_encoder = run.settings.get("trainable_layers") or run.kind == "setfit"
+            trains_encoder = run.settings.get("trainable_layers") or run.kind in ("setfit", "tuned")
             groups[jobs or default_jobs(not trains_encoder)][key] = run
         for processes, group in groups.items():
             yield from _on_this_machine(group, store, processes)

@@ -66,6 +66,12 @@ def test_the_readme_follows_the_scorecard_and_the_benchmarks(checkout):
     assert re.findall(r"([\d.]+)×", readme) == [f"{ratio:.1f}" for ratio in ratios]
 
 
+def test_the_readme_follows_the_peers(checkout):
+    table = (checkout / "results/laptop/tables/beyond_peers.md").read_text()
+    leads = re.findall(r"SelfTrainingClassifier.*\| (.*\]),", table)
+    assert len(leads) == 2 and all(lead in (checkout / "README.md").read_text() for lead in leads)
+
+
 def test_the_laptop_profile_uses_the_validation_winners(checkout):
     used = pd.read_csv(checkout / "results/laptop/tables/novel_tuning.csv").query("used")
     assert len(used) == 3 * 7 and used["best"].all()

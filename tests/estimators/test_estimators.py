@@ -184,7 +184,8 @@ def test_a_saved_model_with_no_discriminant_is_its_head(tiny_encoder, reviews, t
     assert np.allclose(CESTClassifier.load(tmp_path).predict_proba(rows["text"]), model.predict_proba(rows["text"]))
 
 
-def test_a_novel_class_is_found_and_weighted_down():
+def test_a_novel_class_is_found_and_weighted_down(monkeypatch):
+    monkeypatch.setattr(advice, "BLOCK", 70)
     x, truth, y = blobs([150, 150, 300], gap=5)
     y[truth == 2] = -1
     safe, plain = (CESTClassifier(iterations=3, novel_safe=flag, random_state=0).fit(x, y) for flag in (True, False))

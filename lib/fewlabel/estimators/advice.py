@@ -1,6 +1,7 @@
 """How good a fitted `CESTClassifier` is likely to be, and what to label next."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from fewlabel.estimators.novelty import spherical_k_means
 from fewlabel.runtime.devices import seeded
 
 FOLDS = 5
+BLOCK = 2000
 STRANGE = 2.0  # a group is reported if its middle text is this many deviations out from the labelled texts
 
 
@@ -54,32 +56,37 @@ def cross_validate(model: CESTClassifier, texts: list[str], labels: list[Any]) -
         for name, iterations in zip(right, (model.iterations, 0), strict=True):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the fit itself has given them
-                fitted = (
-                    clone(model)
-                    .set_params(iterations=iterations, encoder_steps=0)
-                    .fit(Encoded(vectors[~held]), y[~held])
-                )
+                fitted = clone(model).set_params(iterations=iterations, encoder_steps=0)
+                fitted.fit(Encoded(vectors[~held]), y[~held])
             right[name] += int((fitted.predict(Encoded(vectors[held & known])) == y[held & known]).sum())
     return {name: Accuracy(count, tested) for name, count in right.items() if tested}
 
 
+def _by_block(function: Callable[[Tensor], Tensor], vectors: Tensor) -> Tensor:
+    """A fitted model works in float64, in which several copies of a large pool would fill the memory."""
+    return torch.cat([function(block.double()) for block in vectors.split(BLOCK)])
+
+
 def survey(model: CESTClassifier, texts: list[str]) -> tuple[Tensor, np.ndarray, np.ndarray]:
     """Each text's vectors (layers, width), predicted class and novelty. The texts of a fit come from its cache."""
-    vectors = model._vectors(texts, cache=True)
-    guesses = model.classes_[model.model_(vectors).argmax(1).numpy()]
-    return vectors, guesses, model.model_.strangeness(vectors).sigmoid().numpy()
+    vectors = model._encode(texts, cache=True)
+    guesses = model.classes_[_by_block(model.model_, vectors).argmax(1).numpy()]
+    return vectors, guesses, _by_block(model.model_.strangeness, vectors).sigmoid().numpy()
 
 
 def worth_labelling(model: CESTClassifier, vectors: Tensor, count: int) -> list[int]:
     """The rows that dropout passes disagree on most (BALD), one from each of `count` clusters of the doubtful ones."""
     fitted = model.model_
+
+    def gain(block: Tensor) -> Tensor:
+        return bald(torch.stack([fitted(block, dropout=True).softmax(1) for _ in range(20)]))
+
     with seeded(0):
-        gain = bald(torch.stack([fitted(vectors, dropout=True).softmax(1) for _ in range(20)]))
-    inputs = fitted.inputs(vectors)
-    ranked = gain.argsort(descending=True, stable=True)[: 10 * count]
-    distinct = np.sort(np.unique(inputs[ranked].numpy(), axis=0, return_index=True)[1])
+        ranked = _by_block(gain, vectors).argsort(descending=True, stable=True)[: 10 * count]
+    inputs = fitted.inputs(vectors[ranked]).numpy()
+    distinct = np.sort(np.unique(inputs, axis=0, return_index=True)[1])
     ranked = ranked[distinct]
-    groups = KMeans(min(count, len(ranked)), n_init=1, random_state=0).fit_predict(inputs[ranked].numpy())
+    groups = KMeans(min(count, len(ranked)), n_init=1, random_state=0).fit_predict(inputs[distinct])
     return ranked[np.sort(np.unique(groups, return_index=True)[1])].tolist()
 
 
@@ -91,7 +98,8 @@ class Group(NamedTuple):
 def unnamed_groups(model: CESTClassifier, vectors: Tensor, texts: list[str]) -> list[Group]:
     """Clusters of the pool that lie far from every labelled class, the largest first."""
     fitted = model.model_
-    directions, strangeness = normalize(vectors[:, 0] - fitted.novelty.mean).float(), fitted.strangeness(vectors)
+    directions = _by_block(lambda block: normalize(block[:, 0] - fitted.novelty.mean).float(), vectors)
+    strangeness = _by_block(fitted.strangeness, vectors)
     with seeded(0):
         centres = spherical_k_means(directions, min(len(texts) // 15 + 1, 2 * len(model.classes_) + 12))
     closeness, cluster = (directions @ centres.T).max(1)

@@ -134,7 +134,7 @@ class CESTClassifier(FewLabelClassifier):
         return self.model_.shares.numpy()
 
     def novelty(self, X: Any) -> np.ndarray:
-        """From 0 to 1: how unlike every labelled class each row is. A typical labelled text has 0.5."""
+        """From 0 to 1: how unlike every labelled class each row is. A new text of a known class has about 0.5."""
         check_is_fitted(self, "model_")
         return self._assess(X)[1]
 
@@ -178,9 +178,9 @@ class CESTClassifier(FewLabelClassifier):
         texts = [tidied(text, encoder.settings.max_tokens) for text in texts]
         return cast(Tensor, encoder.states(texts, inner=True, jobs=cores(), cache=cache, title=title))
 
-    def _vectors(self, X: Any, cache: bool = False) -> Tensor:
+    def _vectors(self, X: Any) -> Tensor:
         if (texts := as_texts(X)) is not None:
-            return self._encode(texts, cache).double()
+            return self._encode(texts, cache=False).double()
         if self._reader is not None:
             raise FewlabelError("This model was fitted on texts. Pass a list of one or more texts.")
         return self._numbers(X, fitting=False).double()

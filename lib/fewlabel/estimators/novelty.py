@@ -23,7 +23,7 @@ def spherical_k_means(directions: Tensor, count: int) -> Tensor:
 
 
 class Novelty(nn.Module):
-    """Vectors to their strangeness: 0 for a typical labelled text, in standard deviations of the labelled texts."""
+    """Vectors to their strangeness: 0 for a typical held-out labelled text, in their standard deviations."""
 
     mean: Tensor
     centres: Tensor

@@ -44,7 +44,6 @@ METHODS = {
     "sklearn_self_training": ("SelfTrainingClassifier", ORANGE),
     "label_spreading": ("LabelSpreading", GREEN),
     "setfit": ("SetFit", SKY),
-    "tuned": ("CESTClassifier, tuned", BLACK),
     "pseudo_label": ("Pseudo-Label", BLUE),
     "mean_teacher": ("Mean Teacher", ORANGE),
     "exclude": ("exclude", GREY),

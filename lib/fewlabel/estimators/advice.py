@@ -1,7 +1,6 @@
 """How good a fitted `CESTClassifier` is likely to be, and what to label next."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +16,11 @@ from tqdm import tqdm
 from fewlabel.cest.certainty import bald
 from fewlabel.estimators.cest import CESTClassifier, Encoded
 from fewlabel.estimators.novelty import spherical_k_means
+from fewlabel.runtime.batching import in_blocks
 from fewlabel.runtime.devices import seeded
 
 FOLDS = 5
-BLOCK = 2000
+BLOCK = 2000  # texts whose dropout passes are held at once
 STRANGE = 2.0  # a group is reported if its middle text is this many deviations out from the labelled texts
 
 
@@ -62,16 +62,11 @@ def cross_validate(model: CESTClassifier, texts: list[str], labels: list[Any]) -
     return {name: Accuracy(count, tested) for name, count in right.items() if tested}
 
 
-def _by_block(function: Callable[[Tensor], Tensor], vectors: Tensor) -> Tensor:
-    """A fitted model works in float64, in which several copies of a large pool would fill the memory."""
-    return torch.cat([function(block.double()) for block in vectors.split(BLOCK)])
-
-
 def survey(model: CESTClassifier, texts: list[str]) -> tuple[Tensor, np.ndarray, np.ndarray]:
     """Each text's vectors (layers, width), predicted class and novelty. The texts of a fit come from its cache."""
-    vectors = model._encode(texts, cache=True)
-    guesses = model.classes_[_by_block(model.model_, vectors).argmax(1).numpy()]
-    return vectors, guesses, _by_block(model.model_.strangeness, vectors).sigmoid().numpy()
+    vectors, fitted = model._encode(texts, cache=True), model.model_
+    logits, strangeness = in_blocks(lambda block: (fitted(block), fitted.strangeness(block)), vectors)
+    return vectors, model.classes_[logits.argmax(1).numpy()], strangeness.sigmoid().numpy()
 
 
 def worth_labelling(model: CESTClassifier, vectors: Tensor, count: int) -> list[int]:
@@ -82,7 +77,8 @@ def worth_labelling(model: CESTClassifier, vectors: Tensor, count: int) -> list[
         return bald(torch.stack([fitted(block, dropout=True).softmax(1) for _ in range(20)]))
 
     with seeded(0):
-        ranked = _by_block(gain, vectors).argsort(descending=True, stable=True)[: 10 * count]
+        gains = torch.cat([gain(block) for block in vectors.split(BLOCK)])
+    ranked = gains.argsort(descending=True, stable=True)[: 10 * count]
     inputs = fitted.inputs(vectors[ranked]).numpy()
     distinct = np.sort(np.unique(inputs, axis=0, return_index=True)[1])
     ranked = ranked[distinct]
@@ -98,8 +94,9 @@ class Group(NamedTuple):
 def unnamed_groups(model: CESTClassifier, vectors: Tensor, texts: list[str]) -> list[Group]:
     """Clusters of the pool that lie far from every labelled class, the largest first."""
     fitted = model.model_
-    directions = _by_block(lambda block: normalize(block[:, 0] - fitted.novelty.mean).float(), vectors)
-    strangeness = _by_block(fitted.strangeness, vectors)
+    directions, strangeness = in_blocks(
+        lambda block: (normalize(block[:, 0] - fitted.novelty.mean).float(), fitted.strangeness(block)), vectors
+    )
     with seeded(0):
         centres = spherical_k_means(directions, min(len(texts) // 15 + 1, 2 * len(model.classes_) + 12))
     closeness, cluster = (directions @ centres.T).max(1)

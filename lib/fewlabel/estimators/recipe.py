@@ -57,13 +57,12 @@ def fit_vectors(labelled: Tensor, labels: Tensor, pool: Tensor, settings: Settin
     sample = pool[torch.randperm(len(pool))[:SAMPLE]]
     model = VectorModel(Novelty.fit(labelled[:, 0], labels, sample[:, 0]), settings, labelled.shape[1])
     classes = len(model.shares)
-    suspected = suspicion(model.strangeness(sample), len(labels)) if novel_safe else 0.0
-
-    def trust(vectors: Tensor) -> Tensor:
-        return novelty_weights(model.strangeness(vectors), suspected)
+    strangeness = model.strangeness(sample)
+    suspected = suspicion(strangeness, len(labels)) if novel_safe else 0.0
+    trust = novelty_weights(strangeness, suspected)
 
     # The centre is where the pool's mean would lie if its classes were equal and its novel texts gone.
-    seen, weights = torch.cat([labelled, sample]), torch.cat([torch.ones(len(labelled)), trust(sample)])
+    seen, weights = torch.cat([labelled, sample]), torch.cat([torch.ones(len(labelled)), trust])
     mean = weights @ seen[:, 0] / weights.sum()
     model.shares = estimate_shares(labelled[:, 0], labels, sample[:, 0], mean)
     model.centre = mean - (model.shares - 1 / classes) @ class_means(labelled[:, 0], labels)
@@ -87,11 +86,12 @@ def fit_vectors(labelled: Tensor, labels: Tensor, pool: Tensor, settings: Settin
     settings = replace(settings, labelled_weight=max(settings.labelled_weight, min(len(labelled) / len(pool), 2)))
     for _ in range(settings.iterations):
         chosen = annotate(model.network, unlabelled, settings)
-        guesses, weights = model(pool[chosen.rows]).argmax(1), trust(pool[chosen.rows])
+        drawn = pool[chosen.rows]
+        guesses, weights = model(drawn).argmax(1), novelty_weights(model.strangeness(drawn), suspected)
         weights = weights / (guesses.bincount(weights, minlength=classes)[guesses] + 5)  # each class counts alike
         chosen = chosen._replace(labels=guesses, weights=weights / weights.mean())
         train_student(model.network, known, unlabelled, chosen, settings, last)
         model.sharpness = sharpness(model.network.read(gauge)[0])
     if settings.iterations and len(sample) > NEIGHBOURS:
-        _add_discriminant(model, labelled, labels, sample, trust(sample))
+        _add_discriminant(model, labelled, labels, sample, trust)
     return model.eval()

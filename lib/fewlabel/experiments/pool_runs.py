@@ -119,11 +119,15 @@ def _reader(run: Run, pool: np.ndarray) -> Callable[[np.ndarray], Any]:
 
     from fewlabel.estimators.cest import Encoded
 
+    if run.settings["estimator"] in OURS:
+        return lambda vectors: Encoded(torch.from_numpy(vectors))
+    centre = pool.mean(0)
+
     def for_a_peer(vectors: np.ndarray) -> np.ndarray:
-        last, inner = map(normalize, (vectors - pool.mean(0)).swapaxes(0, 1))
+        last, inner = map(normalize, (vectors - centre).swapaxes(0, 1))
         return normalize(np.hstack([last, run.settings["inner_weight"] * inner]))
 
-    return for_a_peer if run.settings["estimator"] in PEERS else lambda vectors: Encoded(torch.from_numpy(vectors))
+    return for_a_peer
 
 
 def _estimator(name: str, seed: int) -> Any:

@@ -46,6 +46,12 @@ def sample(probabilities: Tensor, size: int) -> Tensor:
     return torch.multinomial(probabilities, size)
 
 
+def sample_above(confidence: Tensor, threshold: float, size: int) -> Tensor:
+    """Up to `size` rows, drawn uniformly from those that reach `threshold`. If none does, the surest row."""
+    confident = confidence >= confidence.max().clamp(max=threshold)
+    return sample(confident.float(), min(size, int(confident.sum())))
+
+
 def sample_by_class(probabilities: Tensor, labels: Tensor, size: int) -> Tensor:
     """UST's draw: equally many rows of each pseudo-class, with replacement where a class has too few."""
     classes = labels.unique()

@@ -19,6 +19,15 @@ from fewlabel.runtime.gpu import send
 from fewlabel.runtime.resume import resumable
 
 
+class Guesses(NamedTuple):
+    """What the teacher makes of some rows of the unlabelled pool."""
+
+    rows: Tensor
+    labels: Tensor  # the pseudo-labels
+    probabilities: Tensor  # (n, C), with dropout off
+    passes: Tensor  # (T, n, C), with dropout on
+
+
 class Selection(NamedTuple):
     """The set S: rows of the unlabelled pool, each with its pseudo-label, reliability and loss weight."""
 
@@ -26,32 +35,47 @@ class Selection(NamedTuple):
     labels: Tensor
     reliability: Tensor
     weights: Tensor
+    drawn_from: Guesses | None = None
 
     def take(self, places: Tensor) -> "Selection":
-        return Selection(*(column[places] for column in self))
+        rows, labels, reliability, weights, drawn_from = self
+        return Selection(rows[places], labels[places], reliability[places], weights[places], drawn_from)
+
+
+def guess(teacher: TextModel, unlabelled: Inputs, settings: Settings) -> Guesses:
+    """Steps 1 and 2: pseudo-label some of the pool, and make the dropout passes if any later step reads them."""
+    rows = torch.randperm(len(unlabelled))[: settings.scored]
+    logits, _ = teacher.read(unlabelled[rows])
+    if settings.sampling in ("bald", "bald_by_class") or settings.graph == "reliable" or settings.variance_weights:
+        passes = certainty.mc_dropout(teacher, unlabelled[rows], settings.passes)
+    else:
+        passes = logits.softmax(1)[None]
+    return Guesses(rows, logits.argmax(1), logits.softmax(1), passes)
+
+
+def draw(guesses: Guesses, settings: Settings) -> Tensor:
+    """Step 3: the places, among the guesses, of those that make up S."""
+    size = math.ceil(settings.selected_share * len(guesses.rows))
+    if settings.sampling == "uniform":
+        return certainty.sample(torch.ones(len(guesses.rows)), size)
+    if settings.sampling == "threshold":
+        return certainty.sample_above(guesses.probabilities.amax(1), settings.threshold, size)
+    chances = certainty.sampling_probabilities(certainty.bald(guesses.passes))
+    if settings.sampling == "bald_by_class":
+        return certainty.sample_by_class(chances, guesses.labels, size)
+    return certainty.sample(chances, size)
 
 
 def annotate(teacher: TextModel, unlabelled: Inputs, settings: Settings) -> Selection:
-    """Steps 1 to 3: pseudo-label some of the pool, estimate the certainty of each label, and draw S."""
-    rows = torch.randperm(len(unlabelled))[: settings.scored]
-    texts, size = unlabelled[rows], math.ceil(settings.selected_share * len(rows))
-    logits, _ = teacher.read(texts)
-    labels = logits.argmax(1)
-
-    needs_passes = settings.sampling != "uniform" or settings.graph == "reliable" or settings.variance_weights
-    passes = certainty.mc_dropout(teacher, texts, settings.passes) if needs_passes else logits.softmax(1)[None]
-    chances = certainty.sampling_probabilities(certainty.bald(passes))
-    if settings.sampling == "bald_by_class":
-        drawn = certainty.sample_by_class(chances, labels, size)
-    else:
-        drawn = certainty.sample(chances if settings.sampling == "bald" else torch.ones(len(rows)), size)
-
-    weights = torch.ones(len(rows))
+    """Steps 1 to 3: S, with all that the student needs to know about each of its texts."""
+    guesses = guess(teacher, unlabelled, settings)
+    drawn = draw(guesses, settings)
+    weights = torch.ones(len(guesses.rows))
     if settings.variance_weights:
-        weights = variance_weights(certainty.label_variance(passes, labels))
-    reliability = certainty.node_reliability(passes, labels)
-    labels = flip(labels, logits.shape[1], settings.label_noise)
-    return Selection(rows, labels, reliability, weights).take(drawn)
+        weights = variance_weights(certainty.label_variance(guesses.passes, guesses.labels))
+    reliability = certainty.node_reliability(guesses.passes, guesses.labels)
+    labels = flip(guesses.labels, teacher.head.classes, settings.label_noise)
+    return Selection(guesses.rows, labels, reliability, weights, guesses).take(drawn)
 
 
 def flip(labels: Tensor, classes: int, share: float) -> Tensor:
@@ -120,7 +144,9 @@ def self_train(
     unlabelled: Inputs,
     settings: Settings,
     validation: Labelled | None = None,
-    observe: Callable[[TextModel, Selection | None], dict[str, float]] = lambda *_: {},
+    observe: Callable[[TextModel, Selection | None], dict[str, Any]] = lambda *_: {},
+    *,
+    first_teacher: Callable[[TextModel, Labelled, Settings, Checkpoints], dict[str, float]] = train_teacher,
 ) -> list[dict[str, Any]]:
     """Train `model` in place, and return one entry for the first teacher and one for each iteration.
 
@@ -131,7 +157,7 @@ def self_train(
     history: list[dict[str, Any]] = []
     for iteration in resumable(range(settings.iterations + 1), model, best, history):
         if iteration == 0:
-            history.append({"iteration": 0, **train_teacher(model, labelled, settings, best), **observe(model, None)})
+            history.append({"iteration": 0, **first_teacher(model, labelled, settings, best), **observe(model, None)})
             continue
         chosen = annotate(model, unlabelled, settings)
         # Step 5 is free: S is fixed by now, so the teacher's own weights go on as the student.

@@ -1,5 +1,6 @@
 """The classifier: the trainable top of an encoder, if it has one, and a small head."""
 
+from collections.abc import Callable
 from typing import Any, Protocol, Self
 
 import torch
@@ -34,6 +35,19 @@ class Centre(nn.Module):
         return nn.functional.normalize(vectors - self.mean, dim=-1) * len(self.mean) ** 0.5
 
 
+class Centred(nn.Module):
+    """Trainable layers, and a `Centre` on their vectors."""
+
+    def __init__(self, layers: nn.Module, centre: Centre) -> None:
+        super().__init__()
+        self.layers, self.centre = layers, centre
+        if passes := getattr(layers, "passes", None):
+            self.passes = lambda inputs, count: centre(passes(inputs, count))
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        return self.centre(self.layers(inputs))
+
+
 class Head(nn.Module):
     """A vector to the features h, an unnormalised linear layer, and h to the logits."""
 
@@ -63,20 +77,33 @@ class TextModel(nn.Module):
     def device(self) -> torch.device:
         return device_of(self.head)
 
+    def _in_blocks(self, function: Callable[[Any], tuple[Tensor, ...]], inputs: Inputs) -> list[Tensor]:
+        """A body that works out the first token alone has little to do for each text, and so takes more at once."""
+        texts = 128 if hasattr(self.body, "passes") else 32
+        return in_blocks(function, inputs, self.device.type != "cpu", texts)
+
     @torch.no_grad()
     def vectors(self, inputs: Inputs) -> Tensor:
         """What the head reads, with dropout off."""
         body = nn.Identity() if self.body is None else self.body.eval()
-        return in_blocks(lambda block: (body(block),), inputs, self.device.type != "cpu")[0]
+        return self._in_blocks(lambda block: (body(block),), inputs)[0]
 
     @torch.no_grad()
     def read(self, inputs: Inputs, dropout: bool = False) -> tuple[Tensor, Tensor]:
         """Logits (n, C) and h (n, hidden) of any number of inputs, on the CPU."""
-        logits, h = in_blocks(self.train(dropout), inputs, self.device.type != "cpu")
+        logits, h = self._in_blocks(self.train(dropout), inputs)
         return logits, h
 
+    @torch.no_grad()
     def read_often(self, inputs: Inputs, passes: int) -> Tensor:
-        """Logits (passes, n, C), each pass with its own dropout. A GPU takes all the passes at once."""
+        """Logits (passes, n, C), each pass with its own dropout.
+
+        A body with a method `passes` shares work between them, and a GPU takes them all at once.
+        """
+        if shared := getattr(self.body, "passes", None):
+            self.train()
+            logits, _ = self._in_blocks(lambda block: self.head(shared(block, passes)), inputs)
+            return logits.transpose(0, 1)
         if self.device.type == "cpu":
             return torch.stack([self.read(inputs, dropout=True)[0] for _ in range(passes)])
         repeated = resident(inputs, self.device)[torch.arange(len(inputs)).repeat(passes)]

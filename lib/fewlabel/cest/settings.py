@@ -1,6 +1,6 @@
 """The settings of the self-training loop, and the ones that make it each method of the paper."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from fewlabel.settings import Checked, choice, number, switch
@@ -28,7 +28,8 @@ class Settings(Checked):
     scored: int = number(2000, 1)  # unlabelled texts pseudo-labelled in an iteration
     selected_share: float = number(0.5, 0.001, 1)  # the share of those that is drawn into S
     passes: int = number(10, 2)  # T of eq. 4
-    sampling: str = choice("bald", "bald_by_class", "uniform")
+    sampling: str = choice("bald", "bald_by_class", "uniform", "threshold")
+    threshold: float = number(0.9, 0, 1)  # under that sampling, the least probability of a pseudo-label in S
     student_epochs: int = number(1, 1)  # passes over S in an iteration
     student_lr: float = number(0.015, 0)  # for the head
     labelled_weight: float = number(0.5, 0)  # of the labelled texts in the student's loss; 0 in the paper
@@ -44,8 +45,11 @@ class Settings(Checked):
     label_noise: float = number(0.0, 0, 1)  # for Figure 4: the share of pseudo-labels flipped on purpose
 
 
-_NAMES = [each.name for each in fields(Settings)]
-STUDENT_SETTINGS = _NAMES[_NAMES.index("iterations") + 1 :]  # a run with no iterations reads none of these
+# A run with no iterations reads none of these.
+STUDENT_SETTINGS = [
+    *("scored", "selected_share", "passes", "sampling", "threshold", "student_epochs", "student_lr"),
+    *("labelled_weight", "robust_loss", "tau", "variance_weights", "graph", "k", "margin", "lam", "label_noise"),
+]
 
 _PLAIN = {"robust_loss": False, "graph": "none"}
 
@@ -53,8 +57,10 @@ METHODS: dict[str, dict[str, Any]] = {
     "full": {"iterations": 0},  # given every label of the pool
     "supervised": {"iterations": 0},
     "self_training": {**_PLAIN, "sampling": "uniform"},
+    "threshold": {**_PLAIN, "sampling": "threshold"},
     "ust": {**_PLAIN, "sampling": "bald_by_class", "variance_weights": True},
     "cest": {},
+    "cest_by_class": {"sampling": "bald_by_class"},  # as in the authors' code
     # Table 3 takes one more part away in each row, and so ends at standard self-training.
     "no_robust_loss": {"robust_loss": False},
     "no_reliable_subgraph": {"robust_loss": False, "graph": "full"},

@@ -9,6 +9,7 @@ from fewlabel.data.splits import draw_labels
 
 KNOWN = 5
 SCENARIOS = ("exclude", "include_pure", "include_dirty", "with_weights_raw", "with_weights_vae")
+RETUNED = "include_dirty_retuned"  # a dirty pool, with a tuned again for it, as the paper does (section 7)
 OTHER_WEIGHTS = "with_weights_other"  # not in the paper: a dirty pool, weighted by one of `novel.detectors`
 
 

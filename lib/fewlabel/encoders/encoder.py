@@ -18,7 +18,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 from tqdm import tqdm
 
-from fewlabel.encoders import onnx_int8
+from fewlabel.encoders import first_token, onnx_int8
 from fewlabel.encoders.layers import Bottom, Sequences, Top, pool
 from fewlabel.encoders.settings import STATES_VERSION, EncoderSettings, folder_revision
 from fewlabel.encoders.tuning import Tuning
@@ -178,12 +178,13 @@ class Encoder:
             finally:
                 workers.shutdown(wait=False, cancel_futures=True)
         self.cpu_seconds += sum(float(each.get("cpu_seconds", 0)) for each in chunks)
-        states = torch.from_numpy(np.concatenate([each["states"] for each in chunks]))
         if self.cut == self.depth:
-            return states if inner else states[:, 0].contiguous()
-        return Sequences(list(states.split([int(n) for each in chunks for n in each["lengths"]])))
+            vectors = torch.from_numpy(np.concatenate([each["states"] for each in chunks]))
+            return vectors if inner else vectors[:, 0].contiguous()
+        by_chunk = (torch.from_numpy(each["states"]).split(each["lengths"].tolist()) for each in chunks)
+        return Sequences([text for texts in by_chunk for text in texts])
 
-    def top(self, model: Any = None) -> Top | None:
+    def top(self, model: Any = None) -> Top | first_token.FirstTokenTop | None:
         """The trainable layers of `model` (default: the pre-trained weights), or None if all are frozen."""
         if self.cut == self.depth:
             return None
@@ -194,7 +195,11 @@ class Encoder:
             ids = self.tokens([PROBE]).items[0][None]
             expected = pool(model(input_ids=ids).last_hidden_state, torch.ones(ids.shape), self.pooling)
             below = Sequences(list(Bottom(model, self.cut)(ids)))
-            top = Top(model, self.cut, self.pooling)
+            top: Top | first_token.FirstTokenTop
+            if self.pooling == "cls" and first_token.applies_to(model):
+                top = first_token.FirstTokenTop(model, self.cut)
+            else:
+                top = Top(model, self.cut, self.pooling)
             if not torch.allclose(top(below), expected, atol=1e-3):
                 raise FewlabelError(
                     f"{self.settings.encoder} gives other outputs when cut in two. Set trainable_layers to 0 or 'all'."

@@ -13,7 +13,7 @@ prepare = image_runs.prepare
 
 def specify(weighted: Run) -> Run:
     """The split and the space of a `with_weights_other` run."""
-    read = ("labels", "pool_images", "validation_images", "space", "vae_steps", "pretrained")
+    read = ("labels", "pool_images", "validation_images", "space", "vae_steps", "pretrained", "pretrained_files")
     settings = {name: weighted.settings[name] for name in read if name in weighted.settings}
     return replace(weighted, kind="detector", method=settings["space"], settings=settings)
 

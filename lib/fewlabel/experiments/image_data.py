@@ -31,6 +31,10 @@ class ImageSettings(Checked):
     validation_images: int = number(5000, 10)  # held out from all ten classes
     scored_on: str = choice("test", "validation")  # a tuning run never sees the test images
     width: float = number(1.0, 0.01, 16)  # of the network; 1 is the paper's
+    standardise: bool = switch(True)  # by the labelled images' mean and deviation; or else pixels run from 0 to 1
+    input_noise: float = number(0.0, 0)  # its standard deviation, in the units that the network reads
+    dropout: float = number(0.0, 0, 0.95)
+    scored_network: str = choice("teacher", "student")  # whose accuracy is Mean Teacher's
     equal_steps: bool = switch(False)  # with steps_per_epoch = 0: every scenario's epoch is as long as a pure pool's
     beta: float = number(1.0, 0)  # eq. 4
     divide_by_max: bool = switch(True)
@@ -93,7 +97,8 @@ def _vectors(run: Run, rows: np.ndarray, device: torch.device) -> Tensor:
         def read() -> Arrays:
             return {"features": features.pretrained_features(pixels(images, device), name).half().cpu().numpy()}
 
-        everything = cached("features", digest(VERSIONS["detector"], run.fingerprint, name), read)["features"]
+        key = digest(VERSIONS["detector"], run.fingerprint, run.settings.get("pretrained_files", name))
+        everything = cached("features", key, read)["features"]
         return features.principal_components(torch.from_numpy(everything[rows]).float())
     change = features.edge_histograms if space == "edges" else torch.nn.Flatten()
     return features.principal_components(
@@ -104,7 +109,7 @@ def _vectors(run: Run, rows: np.ndarray, device: torch.device) -> Tensor:
 def strangeness_of(run: Run, split: Split, detectors: Iterable[str], device: torch.device) -> dict[str, Tensor]:
     """Each detector's score for each image of the dirty pool, in the run's space."""
     vectors = cache(lambda: _vectors(run, np.concatenate([split.labelled, split.dirty]), device))
-    space = [run.settings.get(name) for name in ("space", "vae_steps", "pretrained", "validation_images")]
+    space = [run.settings.get(name) for name in ("space", "vae_steps", "pretrained", "pretrained_files", "validation_images")]
 
     def scores(detector: str) -> Tensor:
         def measure() -> Arrays:

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fewlabel.data import sources
 from fewlabel.data.scenarios import KNOWN, OTHER_WEIGHTS, Split
+from fewlabel.encoders.settings import folder_revision
 from fewlabel.experiments.image_data import ImageSettings, auroc, distances_of, pixels, split_of, strangeness_of
 from fewlabel.experiments.runs import Outcome, Run
 from fewlabel.novel.detectors import rank_weights
 from fewlabel.novel.mean_teacher import mean_teacher
-from fewlabel.novel.networks import network_a, network_b
+from fewlabel.novel.networks import network_a, network_b, perturbed
 from fewlabel.novel.pseudo_label import pseudo_label
 from fewlabel.novel.settings import Settings
 from fewlabel.novel.training import Data, predict
@@ -38,9 +39,11 @@ def specify(dataset: str, name: str, seed: int, changes: dict[str, Any]) -> Run:
     unread += ["divide_by_max", "constant_weight"] if setup.scenario == OTHER_WEIGHTS else ["detector", "space"]
     unread += ["vae_steps"] * (space != "vae") + ["pretrained"] * (space != "pretrained")
     if settings["algorithm"] == "pseudo_label":
-        unread.append("eta")
+        unread += ["eta", "scored_network"]
     else:
         unread.append("ramp_start")
+    if space == "pretrained" and (revision := folder_revision(setup.pretrained)):
+        settings["pretrained_files"] = revision
     return Run("image", dataset, name, seed, {key: value for key, value in settings.items() if key not in unread})
 
 
@@ -94,21 +97,27 @@ def train(run: Run, device: torch.device) -> Outcome:
     spread, centre = torch.std_mean(pixels(train_images[split.labelled], device))  # the same in every scenario
 
     def standard(images: np.ndarray) -> Tensor:
-        return pixels(images, device).sub_(centre).div_(spread)
+        values = pixels(images, device)
+        return values.sub_(centre).div_(spread) if setup.standardise else values
 
     labels = torch.from_numpy(data.train_labels[split.labelled]).to(device)
     seen = Data(standard(train_images[split.labelled]), labels, standard(train_images[pool]), weights.to(device))
     network = network_a if train_images.shape[1] == 1 else network_b
-    model = network(KNOWN, setup.width).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    scored, history = METHODS[setup.algorithm](MixedPrecision(model), seen, _loop_settings(run, split))
+    student = MixedPrecision(perturbed(network(KNOWN, setup.width), setup.input_noise, setup.dropout))
+    student.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    scored, history = METHODS[setup.algorithm](student, seen, _loop_settings(run, split))
 
     if setup.scored_on == "test":
         images, truth = test_images[split.test], data.test_labels[split.test]
     else:
         images, truth = train_images[split.validation], data.train_labels[split.validation]
-    logits = predict(scored, standard(images))
-    if not logits.isfinite().all():
-        raise FloatingPointError("The trained network's outputs are not finite: lower lr or a.")
+
+    def accuracy(network: nn.Module) -> float:
+        logits = predict(network, standard(images))
+        if not logits.isfinite().all():
+            raise FloatingPointError("The trained network's outputs are not finite: lower lr or a.")
+        return 100 * float((logits.argmax(1).cpu().numpy() == truth).mean())
+
     facts = {
         "steps": history[-1]["steps"],
         "labelled": len(split.labelled),
@@ -117,5 +126,12 @@ def train(run: Run, device: torch.device) -> Outcome:
         "scored_images": len(truth),
         "mean_weight": weights.mean().item(),
     }
-    scores["accuracy"] = 100 * float((logits.argmax(1).cpu().numpy() == truth).mean())
+    if setup.scenario.startswith("with_weights"):
+        known_weights, novel_weights = weights.tensor_split([len(split.pure)])
+        facts |= {"known_weight": known_weights.mean().item(), "novel_weight": novel_weights.mean().item()}
+    if setup.algorithm == "mean_teacher":
+        scores |= {"student_accuracy": accuracy(student), "teacher_accuracy": accuracy(scored)}
+        scores["accuracy"] = scores[f"{setup.scored_network}_accuracy"]
+    else:
+        scores["accuracy"] = accuracy(scored)
     return Outcome(scores, history, facts)

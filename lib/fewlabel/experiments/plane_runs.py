@@ -1,6 +1,7 @@
 """One seed of the harm map: a method in the plane, with the novel class at each place and share in turn."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,16 @@ import torch
 
 from fewlabel.data.sources import GENERATED
 from fewlabel.experiments.runs import Outcome, Run
-from fewlabel.novel.plane import PLACES, PlaneRun
+from fewlabel.novel.plane import PLACES, SMALL, A, PlaneRun
+from fewlabel.novel.settings import Settings
 
 REACH = 3.0  # the map's cells run from 0 to here on both axes; the other quarters are its mirror images
 
 
 def specify(algorithm: str, seed: int, cells: int, shares: tuple[float, ...]) -> Run:
-    return Run("plane", GENERATED, algorithm, seed, {"algorithm": algorithm, "cells": cells, "shares": list(shares)})
+    loop = {name: value for name, value in asdict(Settings(**SMALL)).items() if name != "a"}
+    settings = {"algorithm": algorithm, "cells": cells, "shares": list(shares), "loop": loop, "a": A}
+    return Run("plane", GENERATED, algorithm, seed, settings)
 
 
 def _cases(run: Run) -> Iterator[dict[str, Any]]:

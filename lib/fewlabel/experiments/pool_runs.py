@@ -8,11 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.preprocessing import normalize
+from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 
+from fewlabel.cest.settings import Settings
 from fewlabel.data import sources
 from fewlabel.data.splits import draw_labels, shuffled
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import FewlabelError
+from fewlabel.estimators.cest import CESTClassifier, Encoded
 from fewlabel.experiments import text_data, text_runs
 from fewlabel.experiments.runs import Outcome, Run
 from fewlabel.settings import Checked, choice, number, switch
@@ -31,13 +38,36 @@ class PoolSettings(Checked):
     inner_weight: float = number(0.5, 0)  # of the encoder's inner layer beside its last, in what a peer reads
 
 
+@dataclass(frozen=True)
+class PeerSettings(Checked):
+    """The peers' parameters. They were chosen like ours: on the pools' hidden labels, with other seeds."""
+
+    regression_c: float = number(10.0, 1e-6)  # the inverse penalty of logistic regression on the labels alone
+    self_training_c: float = number(100.0, 1e-6)  # and inside `SelfTrainingClassifier`
+    least_confidence: float = number(0.75, 0, 0.999)  # of a guess that it keeps
+    neighbours: int = number(40, 1)  # in the graph of `LabelSpreading`
+    clamping: float = number(0.5, 0.001, 0.999)  # its alpha
+
+
+READ_BY = {
+    "safe": ("iterations", "tau", "lam", "k"),
+    "plain": ("iterations", "tau", "lam", "k"),
+    "alone": (),
+    "logistic_regression": ("inner_weight", "regression_c"),
+    "sklearn_self_training": ("inner_weight", "self_training_c", "least_confidence"),
+    "label_spreading": ("inner_weight", "neighbours", "clamping"),
+}
+
+
 def specify(dataset: str, method: str, seed: int, changes: dict[str, Any]) -> Run:
+    """The estimator's own parameters are settings too, so a new default for one outdates the records."""
     read = [*asdict(EncoderSettings()), "encoder_files", "pool_size", "test_size", "labels_per_class", "scored_on"]
-    frozen = text_runs.specify(dataset, "logistic_regression", seed, changes).settings
-    own = asdict(PoolSettings().updated(changes | {"estimator": method}))
-    if method in OURS:
-        del own["inner_weight"]
-    return Run("pool", dataset, method, seed, {name: frozen[name] for name in read if name in frozen} | own)
+    texts = text_runs.specify(dataset, "logistic_regression", seed, changes | {"trainable_layers": 0}).settings
+    pool = asdict(PoolSettings().updated(changes | {"estimator": method}))
+    parameters = {"inner_weight": pool.pop("inner_weight")} | asdict(PeerSettings().updated(changes))
+    parameters |= asdict(Settings().updated(CESTClassifier().get_params() | changes))
+    settings = {name: texts[name] for name in read if name in texts} | pool
+    return Run("pool", dataset, method, seed, settings | {name: parameters[name] for name in READ_BY[method]})
 
 
 class Part(NamedTuple):
@@ -115,10 +145,6 @@ def cost(run: Run) -> float:
 
 def _reader(run: Run, pool: np.ndarray) -> Callable[[np.ndarray], Any]:
     """Vectors to the estimator's X. The peers' are centred on the pool and normalised, as their best results need."""
-    from sklearn.preprocessing import normalize
-
-    from fewlabel.estimators.cest import Encoded
-
     if run.settings["estimator"] in OURS:
         return lambda vectors: Encoded(torch.from_numpy(vectors))
     centre = pool.mean(0)
@@ -130,29 +156,22 @@ def _reader(run: Run, pool: np.ndarray) -> Callable[[np.ndarray], Any]:
     return for_a_peer
 
 
-def _estimator(name: str, seed: int) -> Any:
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
-
-    from fewlabel.estimators.cest import CESTClassifier
-
+def _estimator(run: Run) -> Any:
+    name, peer = run.settings["estimator"], PeerSettings().updated(run.settings)
     if name in OURS:
-        return CESTClassifier(random_state=seed, **OURS[name])
-    regression = LogisticRegression(C=10, class_weight="balanced", max_iter=1000)
-    peers = {
-        "logistic_regression": SelfTrainingClassifier(regression, max_iter=0),  # which fits the labelled rows alone
-        "sklearn_self_training": SelfTrainingClassifier(LogisticRegression(C=100, max_iter=1000), threshold=0.75),
-        "label_spreading": LabelSpreading("knn", n_neighbors=40, alpha=0.5),
-    }
-    return peers[name]
+        return CESTClassifier(random_state=run.seed, **{each: run.settings[each] for each in READ_BY[name]}, **OURS[name])
+    if name == "label_spreading":
+        return LabelSpreading("knn", n_neighbors=peer.neighbours, alpha=peer.clamping)
+    if name == "sklearn_self_training":
+        regression = LogisticRegression(C=peer.self_training_c, max_iter=1000)
+        return SelfTrainingClassifier(regression, threshold=peer.least_confidence)
+    regression = LogisticRegression(C=peer.regression_c, class_weight="balanced", max_iter=1000)
+    return SelfTrainingClassifier(regression, max_iter=0)  # which fits the labelled rows alone
 
 
 def train(run: Run, device: torch.device) -> Outcome:
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.metrics import f1_score, roc_auc_score
-
     labelled, unlabelled, test, encoding = _problem(run)
-    model = _estimator(run.settings["estimator"], run.seed)
+    model = _estimator(run)
     y = np.concatenate([labelled.labels, np.full(len(unlabelled.labels), -1)])
     pool = np.concatenate([labelled.vectors, unlabelled.vectors])
     read = _reader(run, pool)

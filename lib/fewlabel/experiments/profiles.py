@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from fewlabel.data.scenarios import RETUNED
+
 Changes = dict[str, Any]
 SMALL_ENCODER = "intfloat/e5-small-v2"
 
@@ -45,24 +47,40 @@ class ImagePlan:
     tuning_seeds: int
     shared: Changes  # by both methods and all scenarios
     rates: tuple[tuple[str, float], ...]  # the optimisers and learning rates that are tried on the validation split
-    a: dict[str, tuple[float, float]]  # by method: for a pure pool, and for a dirty one
+    a: dict[str, tuple[float, float]]  # by method: for every scenario, and as tuned again for a dirty pool
     beta: tuple[float, float] = (1, 1)  # for pixels, and for VAE codes
     by_method: dict[str, Changes] = field(default_factory=dict)
+    own_baselines: bool = False  # `exclude` follows `by_method` too, or else one baseline serves both methods
+
+    def settings(self, algorithm: str, scenario: str) -> Changes:
+        """What a run of this method and scenario changes in the defaults."""
+        if scenario == "exclude" and not self.own_baselines:
+            algorithm = "pseudo_label"
+        (usual_a, retuned_a), (pixel_beta, code_beta) = self.a[algorithm], self.beta
+        chosen = {"algorithm": algorithm, "scenario": scenario, "a": usual_a}
+        chosen["beta"] = code_beta if scenario == "with_weights_vae" else pixel_beta
+        if scenario == RETUNED:
+            chosen |= {"scenario": "include_dirty", "a": retuned_a}
+        return self.shared | self.by_method.get(algorithm, {}) | chosen
 
 
 @dataclass(frozen=True)
 class Profile:
     text_sets: tuple[str, ...]
     text_seeds: int
-    curve_seeds: int  # for CEST's Figures 4 and 5, which need many runs a seed
+    curve_seeds: int  # for CEST's Figure 5 and the flipped labels of its Figure 4, which need many runs a seed
     tuning_seeds: int
-    text: Changes
+    text: Changes  # paper 1's model and budget
     label_counts: tuple[int, ...]  # CEST's Figure 5
     other_encoders: tuple[str, ...]  # compared with the profile's own on the pool's hidden labels
     top_layers: Changes  # the budget of the comparison between a frozen encoder and trained top layers
     images: dict[str, ImagePlan]
     sweep_set: str  # the set of paper 2's Figure 5,
     sweep_seeds: int
+    frozen_text: Changes = field(default_factory=dict)  # the frozen sentence encoder, which the classifier uses too
+    frozen_seeds: int = 10
+    pool_seeds: int = 5  # for the classifier's hard pools, and the frozen encoder at other numbers of labels
+    noise: Changes = field(default_factory=lambda: {"input_noise": 0.3, "dropout": 0.5})  # the original Mean Teacher's
     sweep_a: tuple[float, ...] = (1, 10, 50)
     confound_set: str = "mnist"
     confound_seeds: int = 5
@@ -92,15 +110,19 @@ TOP_LAYERS = {
     **{"iterations": 2, "scored": 384, "selected_share": 0.75, "passes": 3, "student_epochs": 1},
 }
 
+_SMOKE_TEXT = {
+    **{"encoder": SMALL_ENCODER, "backend": "torch", "max_tokens": 32, "pool_size": 200, "test_size": 100},
+    **{"teacher_steps": 40, "iterations": 3, "passes": 4, "steps_per_round": 8},
+}
 SMOKE = Profile(
     text_sets=("imdb_mini", "rotten_tomatoes"),
     text_seeds=2,
     curve_seeds=2,
     tuning_seeds=1,
-    text={
-        **{"encoder": SMALL_ENCODER, "backend": "torch", "max_tokens": 32, "pool_size": 200, "test_size": 100},
-        **{"teacher_steps": 40, "iterations": 3, "passes": 4, "steps_per_round": 8},
-    },
+    text=_SMOKE_TEXT,
+    frozen_text=_SMOKE_TEXT,
+    frozen_seeds=2,
+    pool_seeds=2,
     label_counts=(3, 10, 30),
     other_encoders=(),
     top_layers=TOP_LAYERS | {"warmup_steps": 40, "teacher_steps": 2, "iterations": 1, "scored": 32, "passes": 2},
@@ -194,6 +216,9 @@ PAPER = Profile(
         **{"augmentation": "back_translation", "rounds": 50, "steps_per_round": 200, "unlabelled_ratio": 7},
         **{"annealing": "linear", "temperature": 0.4},
     },
+    frozen_text={"pool_size": 0, "test_size": 0},
+    frozen_seeds=3,
+    pool_seeds=3,
     label_counts=(5, 10, 20, 30, 50, 100),
     other_encoders=(),
     top_layers={"mlm_steps": 0},

@@ -26,6 +26,19 @@ VERSIONS = {
     "detector": 1,
 }
 
+# A setting that came after records were stored has a neutral value: the one at which a run does what it did before.
+# There it stays out of the key. Never change a value here; these need not be the defaults.
+_CLASSIFIER = {"iterations": 10, "tau": 10.0, "lam": 0.75, "k": 2}
+_PEERS = {"regression_c": 10.0, "self_training_c": 100.0, "least_confidence": 0.75, "neighbours": 40, "clamping": 0.5}
+_PLANE = {"epochs": 10, "steps_per_epoch": 12, "ramp_start": 2, "ramp_end": 6, "lr": 0.3, "eta": 0.9}
+_PLANE |= {"labelled_batch": 50, "unlabelled_batch": 50, "optimizer": "sgd", "gamma": 0.95}
+NEUTRAL: dict[str, dict[str, Any]] = {
+    "image": {"standardise": True, "input_noise": 0.0, "dropout": 0.0, "scored_network": "teacher"},
+    "pool": _CLASSIFIER | _PEERS,
+    "tuned": _CLASSIFIER,
+    "plane": {"loop": _PLANE, "a": {"pseudo_label": 1, "mean_teacher": 10}},
+}
+
 
 @dataclass(frozen=True)
 class Run:
@@ -38,7 +51,9 @@ class Run:
 
     @property
     def key(self) -> str:
-        return digest(self.kind, VERSIONS[self.kind], self.dataset, self.seed, self.settings, self.fingerprint)
+        neutral = NEUTRAL.get(self.kind, {}).items()
+        keyed = {name: value for name, value in self.settings.items() if (name, value) not in neutral}
+        return digest(self.kind, VERSIONS[self.kind], self.dataset, self.seed, keyed, self.fingerprint)
 
     @property
     def code(self) -> ModuleType:

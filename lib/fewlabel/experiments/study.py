@@ -9,7 +9,7 @@ import pandas as pd
 
 from fewlabel.cest.settings import Settings as LoopSettings
 from fewlabel.data import sources
-from fewlabel.data.scenarios import OTHER_WEIGHTS, SCENARIOS
+from fewlabel.data.scenarios import OTHER_WEIGHTS, RETUNED, SCENARIOS
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import FewlabelError, check_choice, check_number
 from fewlabel.experiments import image_runs, plane_runs, pool_runs, setfit_runs, text_runs, tuned_runs
@@ -23,9 +23,17 @@ from fewlabel.novel.settings import Settings as NovelSettings
 from fewlabel.uda.settings import UdaSettings
 
 _KINDS = (TextSettings, EncoderSettings, LoopSettings, UdaSettings, ImageSettings, NovelSettings)
+_POOL_KINDS = (pool_runs.PoolSettings, pool_runs.PeerSettings)
 _STRUCTURAL = {"algorithm", "scenario", "all_labels", "classifier", "scored_on", "tsne"}  # these say what a row is
 SETTING_NAMES = sorted({each.name for kind in _KINDS for each in fields(kind)} - _STRUCTURAL)
 FIRST_TUNING_SEED = 100  # reported seeds count up from 0
+
+
+def _checked(changes: dict[str, Any], *kinds: Any) -> dict[str, Any]:
+    """`changes`, if each names a field of one of these classes of settings."""
+    for name in changes:
+        check_choice("setting", name, sorted({each.name for kind in kinds for each in fields(kind)}))
+    return changes
 
 
 def as_list(what: str, names: str | Iterable[str]) -> list[str]:
@@ -80,14 +88,19 @@ class Study:
         sets: Iterable[str] = (),
         seeds: int = 0,
         tuning: bool = False,
+        frozen: bool = False,
         **changes: Any,
     ) -> list[Run]:
         """Paper 1's runs of `methods`, on each data set and seed. In `name`, {} stands for the method.
 
         `sets` and `seeds` replace the profile's. `tuning` takes other seeds, and scores on the pool's hidden labels.
+        `frozen` takes the profile's frozen sentence encoder in place of the paper's model.
         """
         profile = self.profile
-        settings = profile.text | self.overrides | changes | ({"scored_on": "pool"} if tuning else {})
+        settings = (profile.frozen_text if frozen else profile.text) | self.overrides
+        settings |= _checked(changes, TextSettings, EncoderSettings, LoopSettings, UdaSettings)
+        if tuning:
+            settings["scored_on"] = "pool"
         return [
             replace(text_runs.specify(dataset, method, seed, settings), method=name.format(method))
             for dataset in self._sets(sets or profile.text_sets, sources.TEXT)
@@ -95,16 +108,21 @@ class Study:
             for seed in self._seeds(seeds or (profile.tuning_seeds if tuning else profile.text_seeds), tuning)
         ]
 
+    def _for_the_classifier(self) -> dict[str, Any]:
+        """The classifier has a loop of its own length, so a profile sets only its encoder and its texts."""
+        loop = {each.name for each in fields(LoopSettings)}
+        return {name: value for name, value in self.profile.frozen_text.items() if name not in loop} | self.overrides
+
     def pool_runs(
         self, methods: Iterable[str], *, name: str = "{}", sets: Iterable[str] = (), seeds: int = 0, **changes: Any
     ) -> list[Run]:
-        """Runs of `CESTClassifier` and its peers, on the profile's encoder with all of it frozen."""
-        settings = self.profile.text | self.overrides | changes
+        """Runs of `CESTClassifier` and its peers, on the profile's frozen encoder."""
+        settings = self._for_the_classifier() | _checked(changes, TextSettings, EncoderSettings, LoopSettings, *_POOL_KINDS)
         return [
             replace(pool_runs.specify(dataset, method, seed, settings), method=name.format(method))
             for dataset in self._sets(sets or self.profile.text_sets, sources.TEXT | sources.MIXTURES)
             for method in methods
-            for seed in self._seeds(seeds or self.profile.curve_seeds, tuning=False)
+            for seed in self._seeds(seeds or self.profile.pool_seeds, tuning=False)
         ]
 
     def setfit_runs(self) -> list[Run]:
@@ -115,7 +133,7 @@ class Study:
         runs = []
         for dataset, count in self.profile.setfit_cases:
             if dataset in (self.datasets or [dataset]):
-                small = self.profile.text | self.overrides | {"encoder": self.profile.small_encoder}
+                small = self._for_the_classifier() | {"encoder": self.profile.small_encoder}
                 ours = pool_runs.specify(dataset, "safe", 0, small | {"labels_per_class": count})
                 theirs = setfit_runs.specify(ours)
                 if setfit_runs.installed() or plan([theirs], self.store, download=False).reused:
@@ -148,17 +166,17 @@ class Study:
     ) -> list[Run]:
         """Paper 2's runs of one method in `scenarios`, on the sets `on` (default: `image_sets()`).
 
-        `tuning` takes other seeds, and scores on the validation split. The weighted scenarios keep the pure pool's a.
+        `tuning` takes other seeds, and scores on the validation split. All scenarios have the same a, but for
+        "include_dirty_retuned".
         """
+        _checked(changes, ImageSettings, NovelSettings)
         runs = []
         for dataset in on or self.image_sets():
             own = self.profile.images[dataset]
             for scenario in as_list("scenarios", scenarios):
-                check_choice("scenario", scenario, (*SCENARIOS, OTHER_WEIGHTS))
-                method = "pseudo_label" if scenario == "exclude" else algorithm  # one baseline serves both tables
-                tuned = {"a": own.a[method][scenario == "include_dirty"], "beta": own.beta[scenario.endswith("vae")]}
-                settings = own.shared | own.by_method.get(method, {}) | tuned | self.overrides | changes
-                settings |= {"algorithm": method, "scenario": scenario, "scored_on": "validation" if tuning else "test"}
+                check_choice("scenario", scenario, (*SCENARIOS, RETUNED, OTHER_WEIGHTS))
+                settings = own.settings(algorithm, scenario) | self.overrides | changes
+                settings["scored_on"] = "validation" if tuning else "test"
                 for seed in self._seeds(seeds or (own.tuning_seeds if tuning else own.seeds), tuning):
                     runs.append(image_runs.specify(dataset, name.format(scenario), seed, settings))
         return runs

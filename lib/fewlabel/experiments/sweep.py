@@ -95,7 +95,14 @@ def sweep(
     costs = {key: result.bound[key].code.cost(result.bound[key]) for key in result.trained}
     if not costs:
         return result
-    queue = {key: result.bound[key] for key in sorted(costs, key=lambda key: -costs[key])}  # no long run comes last
+
+
+    def turn(key: str) -> tuple[int, str, int, float]:
+        """Seed by seed, so that a sweep that is stopped leaves whole seeds. Runs that share states and teachers meet."""
+        run = result.bound[key]
+        return run.seed, run.dataset, run.settings.get("labels_per_class", 0), -costs[key]
+
+    queue = {key: result.bound[key] for key in sorted(costs, key=turn)}
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
     with tqdm(
         desc=f"Run 0/{len(queue)}", total=sum(costs.values()), bar_format=layout, smoothing=0, mininterval=1

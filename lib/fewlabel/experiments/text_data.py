@@ -98,12 +98,12 @@ def count(run: Run, part: str) -> int:
 
 def part_key(run: Run, part: str) -> str:
     read = [*asdict(EncoderSettings()), "encoder_files", "test_size" if part == "test" else "pool_size"]
-    read += ["augmentation", "replaced_share", "translator"] if part == "altered" else []
+    read += ["augmentation", "replaced_share", "translator", "translator_files"] if part == "altered" else []
     return digest(run.dataset, run.fingerprint, part, {name: run.settings.get(name) for name in read})
 
 
 def encoded_mark(run: Run, part: str) -> Path:
-    """A file that says that a part is in the cache. Only estimates of time rely on it."""
+    """A file that says that a part is in the cache. If it is wrong, a worker encodes the part."""
     return cache_dir() / "states" / f"{part_key(run, part)}.{STATES_VERSION}.done"
 
 
@@ -134,7 +134,8 @@ def _texts(run: Run, part: str) -> list[Any]:
         return augment.replace_dull_words(pool, settings["replaced_share"])
 
     def translated(texts: list[str]) -> list[str]:
-        key, name = digest(VERSIONS["text"], settings["translator"], texts), settings["translator"]
+        name = settings["translator"]
+        key = digest(VERSIONS["text"], settings.get("translator_files", name), texts)
         return cached("translated", key, lambda: {"texts": np.array(augment.back_translate(texts, name))})[
             "texts"
         ].tolist()
@@ -152,16 +153,25 @@ def states_of(run: Run, part: str, jobs: int = 0, inner: bool = False) -> States
     """Encode one of `parts_of(run)`, or read it from the cache. `jobs` also shows progress."""
     key = part_key(run, part), inner
     if key not in _recent:
+        for other, (dataset, states) in list(_recent.items()):  # token states are large: keep one set's at a time
+            if len(_recent) > 40 or (dataset != run.dataset and not isinstance(states.inputs, Tensor)):
+                del _recent[other]
         encoder = encoder_of(run)
         before, title = encoder.cpu_seconds, f"Encoding {run.dataset} ({part})" if jobs else ""
         inputs = encoder.states(_texts(run, part), inner=inner, jobs=max(jobs, 1), title=title)
         encoder.release()
-        for other, (dataset, states) in list(_recent.items()):  # token states are large: keep one set's at a time
-            if len(_recent) > 40 or (dataset != run.dataset and not isinstance(states.inputs, Tensor)):
-                del _recent[other]
         _recent[key] = run.dataset, States(inputs, encoder.cpu_seconds - before)
         write_text(encoded_mark(run, part), "")
     return _recent[key][1]
+
+
+def encode(run: Run, jobs: int) -> None:
+    """Fill the cache with the texts that a run reads. Token states are large, so none stays in this process."""
+    for part in parts_of(run):
+        if run.settings["trainable_layers"] == "all" or not encoded_mark(run, part).exists():
+            states_of(run, part, jobs)
+            if run.settings["trainable_layers"] not in (0, "all"):
+                _recent.clear()
 
 
 def pretrained(run: Run, device: torch.device) -> tuple[Any, dict[str, list[float]]]:
@@ -191,8 +201,11 @@ def pretrained(run: Run, device: torch.device) -> tuple[Any, dict[str, list[floa
     return model, {"mlm_losses": [float(part.mean()) for part in np.array_split(arrays["losses"], 10) if len(part)]}
 
 
+def tokens_a_text(run: Run) -> int:
+    return min(sources.SOURCES[run.dataset].tokens, run.settings["max_tokens"])
+
+
 def seconds_a_text(run: Run, exact: bool) -> float:
     """A rough guess at one core's time for one text's way through the whole encoder, in float32 if `exact`."""
     small = any(word in run.settings["encoder"].lower() for word in ("small", "mini", "tiny"))
-    tokens = min(sources.SOURCES[run.dataset].tokens, run.settings["max_tokens"])
-    return tokens / (330 if exact else 800) / (3.3 if small else 1)
+    return tokens_a_text(run) / (330 if exact else 800) / (3.3 if small else 1)

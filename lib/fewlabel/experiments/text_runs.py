@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fewlabel.cest.certainty import bald
 from fewlabel.cest.loop import Selection, self_train
-from fewlabel.cest.model import Centre, Head, TextModel
+from fewlabel.cest.model import Centre, Centred, Head, TextModel
 from fewlabel.cest.settings import METHODS, STUDENT_SETTINGS, Settings
 from fewlabel.cest.training import Labelled
 from fewlabel.data import sources
@@ -17,12 +18,15 @@ from fewlabel.encoders.settings import EncoderSettings, folder_revision
 from fewlabel.errors import FewlabelError, check_choice
 from fewlabel.experiments import text_data
 from fewlabel.experiments.runs import Outcome, Run
+from fewlabel.experiments.teachers import shared_teacher
 from fewlabel.experiments.text_data import TextSettings, draw, encoder_of, parts_of, states_of
 from fewlabel.runtime.cache import Arrays
 from fewlabel.runtime.devices import seeded
 from fewlabel.runtime.gpu import resident
 from fewlabel.uda.settings import UdaSettings
 from fewlabel.uda.training import train_uda
+
+BALD_EDGES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)  # between the bins of the histogram in a run's history
 
 
 def specify(dataset: str, method: str, seed: int, changes: dict[str, Any]) -> Run:
@@ -37,8 +41,12 @@ def specify(dataset: str, method: str, seed: int, changes: dict[str, Any]) -> Ru
     if revision := folder_revision(settings["encoder"]):
         settings["encoder_files"] = revision
     unread = ["labels_per_class"] if setup.all_labels else []
+    if loop.sampling != "threshold":
+        unread.append("threshold")
     if method == "logistic_regression":
-        settings |= {"trainable_layers": 0, "mlm_steps": 0, "validation_per_class": 0, "centre": True}
+        settings |= {"mlm_steps": 0, "validation_per_class": 0, "centre": True}
+        if settings["trainable_layers"] == "all":  # any other number only says which cached states it starts from
+            settings["trainable_layers"] = 0
         unread += [name for name in asdict(loop) if name != "iterations"]
     else:
         unread += ["logistic_c", *(() if settings["iterations"] else STUDENT_SETTINGS)]
@@ -46,13 +54,14 @@ def specify(dataset: str, method: str, seed: int, changes: dict[str, Any]) -> Ru
         settings |= asdict(UdaSettings().updated(changes))
         unread += ["warmup_steps", "teacher_steps", "teacher_epochs", "check_every"]
         unread += ["translator" if settings["augmentation"] == "tfidf" else "replaced_share"]
+        if settings["augmentation"] != "tfidf" and (revision := folder_revision(settings["translator"])):
+            settings["translator_files"] = revision
     return Run("text", dataset, method, seed, {key: value for key, value in settings.items() if key not in unread})
 
 
 def prepare(run: Run, jobs: int) -> None:
     draw(run)  # refuses a budget that the pool cannot meet, before anything is encoded
-    for part in parts_of(run):
-        states_of(run, part, jobs)
+    text_data.encode(run, jobs)
 
 
 def cost(run: Run) -> float:
@@ -64,8 +73,12 @@ def cost(run: Run) -> float:
         drawn = loop.iterations * loop.student_epochs * loop.scored * loop.selected_share
         trained = loop.teacher_steps * loop.batch_size + round(drawn * (2 if loop.labelled_weight else 1))
         read = loop.iterations * loop.scored * (1 + loop.passes * (loop.sampling != "uniform"))
-    share = 1 if (layers := run.settings["trainable_layers"]) == "all" else layers / 12
-    in_encoder = share * text_data.seconds_a_text(run, exact=True) * (6 * trained + read)  # padding doubles a batch
+    layers = 12 if run.settings["trainable_layers"] == "all" else run.settings["trainable_layers"]
+    tokens = text_data.tokens_a_text(run)
+    if 0 < layers < 12 and run.settings["pooling"] == "cls":  # the last layer costs about two tokens' worth
+        layers -= 1 - 2 / tokens
+    a_text = layers / 12 * text_data.seconds_a_text(run, exact=True)
+    in_encoder = a_text * (6 * trained + read)  # padding doubles a batch
     return 0.1 + 5e-5 * trained + 8e-6 * read + in_encoder + 5 * run.settings["tsne"]
 
 
@@ -94,7 +107,7 @@ def _model(run: Run, inputs: dict[str, Any], device: torch.device, recompute: bo
         facts["gradient_checkpointing"] = True
     if setup.centre:
         sample = inputs["pool"][torch.arange(min(len(inputs["pool"]), 500))]
-        model.body = nn.Sequential(body, Centre(model.vectors(sample).mean(0))).to(device)
+        model.body = Centred(body, Centre(model.vectors(sample).mean(0))).to(device)
     return model, facts
 
 
@@ -114,16 +127,15 @@ def train(run: Run, device: torch.device, recompute: bool = False) -> Outcome:
     facts |= {"labelled": len(labelled), "validation_labels": len(validation), "unlabelled": len(unlabelled)}
     facts |= {"pool": len(pool), "scored_texts": len(scored.labels)}
     if setup.classifier == "logistic_regression":
+        known, scored = (each._replace(inputs=model.vectors(each.inputs)) for each in (known, scored))
         return Outcome({"accuracy": _logistic_regression(known, scored, setup.logistic_c)}, facts=facts)
 
     latest: dict[str, Tensor] = {}
 
-    def observe(model: TextModel, chosen: Selection | None) -> dict[str, float]:
+    def observe(model: TextModel, chosen: Selection | None) -> dict[str, Any]:
         logits, latest["h"] = model.read(scored.inputs)
         seen = {f"{setup.scored_on}_accuracy": _percent(logits.argmax(1) == scored.labels)}
-        if chosen is not None:
-            seen["pseudo_label_accuracy"] = _percent(chosen.labels == labels[unlabelled][chosen.rows])
-        return seen
+        return seen if chosen is None else seen | _inside(chosen, labels[unlabelled])
 
     held_out = Labelled(pool[validation], labels[validation]) if len(validation) else None
     known, others = known._replace(inputs=resident(known.inputs, device)), resident(pool[unlabelled], device)
@@ -131,7 +143,7 @@ def train(run: Run, device: torch.device, recompute: bool = False) -> Outcome:
         altered, uda = resident(inputs["altered"][unlabelled], device), UdaSettings().updated(run.settings)
         history = train_uda(model, known, others, altered, loop, uda, held_out, observe)
     else:
-        history = self_train(model, known, others, loop, held_out, observe)
+        history = self_train(model, known, others, loop, held_out, observe, first_teacher=shared_teacher(run))
     h, truth = latest["h"][:2000].numpy(), scored.labels[:2000].numpy()
     scores = {"accuracy": history[-1][f"{setup.scored_on}_accuracy"], "separation": _separation(h, truth)}
     return Outcome(scores, history, facts, _tsne(h, truth) if setup.tsne else {})
@@ -139,6 +151,21 @@ def train(run: Run, device: torch.device, recompute: bool = False) -> Outcome:
 
 def _percent(correct: Tensor) -> float:
     return 100 * correct.double().mean().item()
+
+
+def _inside(chosen: Selection, hidden_labels: Tensor) -> dict[str, Any]:
+    """How often the pseudo-labels are right, in S and in all the texts that it was drawn from, and their BALD."""
+    seen: dict[str, Any] = {"pseudo_label_accuracy": _percent(chosen.labels == hidden_labels[chosen.rows])}
+    if (guesses := chosen.drawn_from) is not None:
+        right = guesses.labels == hidden_labels[guesses.rows]
+        seen |= {"guess_accuracy": _percent(right), "selected": len(chosen.rows)}
+        if len(guesses.passes) > 1:
+            gain = bald(guesses.passes)
+            bins, count = torch.bucketize(gain, torch.tensor(BALD_EDGES)), len(BALD_EDGES) + 1
+            seen["mean_bald"] = gain.mean().item()
+            seen["bald_right"] = bins[right].bincount(minlength=count).tolist()
+            seen["bald_wrong"] = bins[~right].bincount(minlength=count).tolist()
+    return seen
 
 
 def _logistic_regression(known: Any, scored: Any, c: float) -> float:

@@ -13,7 +13,7 @@ from fewlabel.data import sources
 from fewlabel.experiments import text_data
 from fewlabel.experiments.runs import Outcome, Run
 
-PARAMETERS = ("encoder", "backend", "max_tokens", "encoder_steps")
+PARAMETERS = ("encoder", "backend", "max_tokens", "encoder_steps", "iterations", "tau", "lam", "k")
 
 
 def specify(frozen: Run) -> Run:

@@ -16,17 +16,18 @@ def batches(count: int, size: int, generator: torch.Generator | None = None) -> 
         yield from torch.randperm(count, generator=generator).tensor_split(-(-count // size))
 
 
-def in_blocks(function: Callable[[Any], tuple[Tensor, ...]], inputs: Any, large: bool = False) -> list[Tensor]:
+def in_blocks(function: Callable[[Any], tuple[Tensor, ...]], inputs: Any, large: bool = False, texts: int = 32) -> list[Tensor]:
     """Apply `function` to vectors or to `Sequences`, a block at a time, and join its outputs on the CPU.
 
-    Sequences of like length go together, which saves most of the padding. A GPU wants `large` blocks, and gets
-    smaller ones if those do not fit.
+    Sequences of like length go together, `texts` at a time, which saves most of the padding. A GPU wants `large`
+    blocks, and gets smaller ones if those do not fit.
     """
     inputs = inputs.vectors if isinstance(inputs, Resident) else inputs
     if isinstance(inputs, Tensor):
         order, size = None, 16_384 if large else 256
     else:
-        order, size = torch.tensor([len(item) for item in inputs.items]).argsort(stable=True), 512 if large else 32
+        order = torch.tensor([len(item) for item in inputs.items]).argsort(stable=True)
+        size = 512 if large else texts
     while True:
         try:
             blocks = inputs.split(size) if order is None else (inputs[rows] for rows in order.split(size))

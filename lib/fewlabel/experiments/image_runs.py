@@ -126,9 +126,6 @@ def train(run: Run, device: torch.device) -> Outcome:
         "scored_images": len(truth),
         "mean_weight": weights.mean().item(),
     }
-    if setup.scenario.startswith("with_weights"):
-        known_weights, novel_weights = weights.tensor_split([len(split.pure)])
-        facts |= {"known_weight": known_weights.mean().item(), "novel_weight": novel_weights.mean().item()}
     if setup.algorithm == "mean_teacher":
         scores |= {"student_accuracy": accuracy(student), "teacher_accuracy": accuracy(scored)}
         scores["accuracy"] = scores[f"{setup.scored_network}_accuracy"]

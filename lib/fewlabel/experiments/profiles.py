@@ -70,14 +70,15 @@ class Profile:
     text_seeds: int
     curve_seeds: int  # for CEST's Figure 5 and the flipped labels of its Figure 4, which need many runs a seed
     tuning_seeds: int
-    text: Changes  # paper 1's model and budget
+    text: Changes  # the texts, and the encoder that reads them
     label_counts: tuple[int, ...]  # CEST's Figure 5
     other_encoders: tuple[str, ...]  # compared with the profile's own on the pool's hidden labels
     top_layers: Changes  # the budget of the comparison between a frozen encoder and trained top layers
     images: dict[str, ImagePlan]
     sweep_set: str  # the set of paper 2's Figure 5,
     sweep_seeds: int
-    frozen_text: Changes = field(default_factory=dict)  # the frozen sentence encoder, which the classifier uses too
+    last_layer: Changes = field(default_factory=dict)  # laid over `text` in paper 1's runs, to train the encoder
+    frozen_text: Changes | None = None  # in place of `text` for a frozen encoder, if that is not one
     frozen_seeds: int = 10
     pool_seeds: int = 5  # for the classifier's hard pools, and the frozen encoder at other numbers of labels
     noise: Changes = field(default_factory=lambda: {"input_noise": 0.3, "dropout": 0.5})  # the original Mean Teacher's
@@ -101,6 +102,12 @@ class Profile:
     setfit_cases: tuple[tuple[str, int], ...] = ()  # on these sets, with so many labels per class
     benchmarks: dict[str, tuple[str, Changes]] = field(default_factory=lambda: BENCHMARKS)
 
+    def text_settings(self, frozen: bool) -> Changes:
+        """What a text run changes in the defaults: with a frozen sentence encoder, or with the paper's model."""
+        if frozen:
+            return self.text if self.frozen_text is None else self.frozen_text
+        return self.text | self.last_layer
+
 
 PAPER_SETS = ("ag_news", "dbpedia_14", "imdb", "amazon_electronics", "sst2")
 RATES_A = (("sgd", 0.03), ("sgd", 0.1), ("adam", 1e-3))
@@ -110,17 +117,15 @@ TOP_LAYERS = {
     **{"iterations": 2, "scored": 384, "selected_share": 0.75, "passes": 3, "student_epochs": 1},
 }
 
-_SMOKE_TEXT = {
-    **{"encoder": SMALL_ENCODER, "backend": "torch", "max_tokens": 32, "pool_size": 200, "test_size": 100},
-    **{"teacher_steps": 40, "iterations": 3, "passes": 4, "steps_per_round": 8},
-}
 SMOKE = Profile(
     text_sets=("imdb_mini", "rotten_tomatoes"),
     text_seeds=2,
     curve_seeds=2,
     tuning_seeds=1,
-    text=_SMOKE_TEXT,
-    frozen_text=_SMOKE_TEXT,
+    text={
+        **{"encoder": SMALL_ENCODER, "backend": "torch", "max_tokens": 32, "pool_size": 200, "test_size": 100},
+        **{"teacher_steps": 40, "iterations": 3, "passes": 4, "steps_per_round": 8},
+    },
     frozen_seeds=2,
     pool_seeds=2,
     label_counts=(3, 10, 30),

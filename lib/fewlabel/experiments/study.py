@@ -97,7 +97,7 @@ class Study:
         `frozen` takes the profile's frozen sentence encoder in place of the paper's model.
         """
         profile = self.profile
-        settings = (profile.frozen_text if frozen else profile.text) | self.overrides
+        settings = profile.text_settings(frozen) | self.overrides
         settings |= _checked(changes, TextSettings, EncoderSettings, LoopSettings, UdaSettings)
         if tuning:
             settings["scored_on"] = "pool"
@@ -111,7 +111,8 @@ class Study:
     def _for_the_classifier(self) -> dict[str, Any]:
         """The classifier has a loop of its own length, so a profile sets only its encoder and its texts."""
         loop = {each.name for each in fields(LoopSettings)}
-        return {name: value for name, value in self.profile.frozen_text.items() if name not in loop} | self.overrides
+        settings = self.profile.text_settings(frozen=True)
+        return {name: value for name, value in settings.items() if name not in loop} | self.overrides
 
     def pool_runs(
         self, methods: Iterable[str], *, name: str = "{}", sets: Iterable[str] = (), seeds: int = 0, **changes: Any

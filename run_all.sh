@@ -4,4 +4,4 @@ set -euo pipefail
 extras=notebooks
 if [[ " $*" == *" --scheduler"* ]]; then extras=notebooks,cluster; fi
 source "$(dirname "$0")/scripts/environment.sh"
-exec "$python" -m fewlabel.experiments.run_all "$@"
+exec "$python" -m fewlabel.gallery.run_all "$@"

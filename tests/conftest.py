@@ -107,7 +107,7 @@ def data(tmp_path, monkeypatch, reviews, idx_files):
 
 @pytest.fixture
 def text_study(data, tmp_path, tiny_encoder):
-    from fewlabel.experiments.study import Study
+    from fewlabel.study.study import Study
 
     small = {"encoder": tiny_encoder, "backend": "torch", "labels_per_class": 5, "teacher_steps": 20, "iterations": 2}
     return Study("laptop", tmp_path / "results", 1, "sst2", small | {"passes": 3})
@@ -115,7 +115,7 @@ def text_study(data, tmp_path, tiny_encoder):
 
 @pytest.fixture
 def image_study(data, tmp_path):
-    from fewlabel.experiments.study import Study
+    from fewlabel.study.study import Study
 
     small = {"labels": 10, "validation_images": 50, "width": 0.2, "vae_steps": 3, "optimizer": "adam", "lr": 0.01}
     return Study(
@@ -130,4 +130,4 @@ def image_study(data, tmp_path):
 @pytest.fixture
 def one_job(monkeypatch):
     """Sweeps run in this process: no worker has to start, and a test can watch or break them."""
-    monkeypatch.setattr("fewlabel.experiments.sweep.default_jobs", lambda small: 1)
+    monkeypatch.setattr("fewlabel.sweep.schedule.default_jobs", lambda small: 1)

@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 import yaml
 
-from fewlabel.experiments.notebooks import find
-from fewlabel.experiments.records import Store
-from fewlabel.experiments.study import Study
-from fewlabel.experiments.sweep import plan
+from fewlabel.gallery.notebooks import find
+from fewlabel.sweep.records import Store
+from fewlabel.study.study import Study
+from fewlabel.sweep.schedule import plan
 from fewlabel.report.stats import paired, summarise
 
 
@@ -31,7 +31,7 @@ def test_conda_and_pip_ask_for_the_same_packages(checkout):
 
 
 def test_training_imports_no_notebook_tools():
-    script = "import sys, fewlabel.experiments.study, fewlabel.encoders.encoder; print(*sys.modules)"
+    script = "import sys, fewlabel.study.study, fewlabel.encoders.encoder; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"papermill", "IPython", "nbconvert", "autorank", "onnxruntime", "matplotlib"} & set(loaded)
 

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from fewlabel import moves
 from fewlabel.errors import FewlabelError
 
 if TYPE_CHECKING:
@@ -9,6 +10,8 @@ if TYPE_CHECKING:
     from fewlabel.estimators.novel import MeanTeacherClassifier, PseudoLabelClassifier
 
 __all__ = ["CESTClassifier", "FewlabelError", "MeanTeacherClassifier", "PseudoLabelClassifier"]
+
+moves.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -12,6 +12,10 @@ from numbers import Integral, Real
 class FewlabelError(ValueError):
     """A fault that the user can mend. Its message names the cause and the remedy."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows of it."""
+        return [f"FewlabelError: {self}"]
+
 
 class BackendError(FewlabelError):
     """The chosen backend cannot run an encoder that torch could."""
@@ -34,6 +38,11 @@ def check_number(name: str, value: object, low: float, high: float = math.inf, *
         kind = "a whole number" if whole else "a number"
         span = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
         raise FewlabelError(f"{name} must be {kind} {span}; got {value!r}.")
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 row" and "2,000 rows"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def first_line(error: BaseException) -> str:

@@ -15,8 +15,8 @@ from sklearn.utils.estimator_checks import estimator_checks_generator
 from fewlabel import CESTClassifier, FewlabelError, MeanTeacherClassifier, PseudoLabelClassifier
 from fewlabel.estimators import advice, storage
 from fewlabel.estimators.cest import Encoded
-from fewlabel.estimators.discriminant import Affine
-from fewlabel.estimators.shares import estimate_shares, sharpness
+from fewlabel.refine.discriminant import Affine
+from fewlabel.refine.shares import estimate_shares, sharpness
 
 SHORT = {"epochs": 6, "steps_per_epoch": 6, "lr": 0.02, "random_state": 0}
 each_estimator = pytest.mark.parametrize(
@@ -151,7 +151,7 @@ def test_the_discriminant_sees_through_noise_that_the_head_cannot(seed, monkeypa
     x, truth, y = blobs([300] * 4, seed=seed, gap=4)
     x += np.random.RandomState(seed).normal(size=(len(x), 2)) @ (hadamard(64)[[1, 3]] + hadamard(64)[[9, 10]]) / 6
     both = CESTClassifier(iterations=3, random_state=0).fit(x[::2], y[::2]).score(x[1::2], truth[1::2])
-    monkeypatch.setattr("fewlabel.estimators.recipe.SAY", 0)
+    monkeypatch.setattr("fewlabel.refine.recipe.SAY", 0)
     assert both > CESTClassifier(iterations=3, random_state=0).fit(x[::2], y[::2]).score(x[1::2], truth[1::2]) + 0.01
 
 
@@ -159,7 +159,7 @@ def test_a_discriminant_that_finds_other_classes_gets_no_say(monkeypatch):
     x, _, y = blobs([100, 100])
     elsewhere = Affine(torch.eye(64)[:, :2] * 1000, torch.zeros(2)), torch.tensor([0.9, 0.1])
     assert CESTClassifier(iterations=1, random_state=0).fit(x, y).model_.weight.any()
-    monkeypatch.setattr("fewlabel.estimators.recipe.fit_discriminant", lambda *_: elsewhere)
+    monkeypatch.setattr("fewlabel.refine.recipe.fit_discriminant", lambda *_: elsewhere)
     model = CESTClassifier(iterations=1, random_state=0).fit(x, y)
     assert not model.model_.weight.any() and model.class_shares_ == pytest.approx([0.5, 0.5], abs=0.1)
 

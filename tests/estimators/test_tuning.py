@@ -9,7 +9,7 @@ from fewlabel import CESTClassifier, FewlabelError
 from fewlabel.encoders.encoder import Encoder, _opened
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.encoders.tuning import draw_batch, pair_loss, tune
-from fewlabel.experiments import tuned_runs
+from fewlabel.runs import tuned as tuned_runs
 
 
 def test_pair_loss():

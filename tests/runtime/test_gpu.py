@@ -6,7 +6,7 @@ import torch
 from fewlabel import CESTClassifier
 from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.settings import EncoderSettings
-from fewlabel.experiments.study import Study
+from fewlabel.study.study import Study
 from fewlabel.novel.weights import nearest_labelled_distance
 
 GPU = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else None

@@ -16,8 +16,9 @@ from fewlabel.cest.training import Labelled
 from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.layers import Bottom
 from fewlabel.encoders.settings import EncoderSettings
-from fewlabel.experiments import sweep, text_runs
-from fewlabel.experiments.image_runs import METHODS
+from fewlabel.sweep import schedule as sweep
+from fewlabel.runs import text as text_runs
+from fewlabel.runs.image import METHODS
 from fewlabel.novel.networks import network_a
 from fewlabel.novel.settings import Settings as NovelSettings
 from fewlabel.novel.training import Data

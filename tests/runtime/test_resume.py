@@ -2,8 +2,8 @@
 
 import pytest
 
-from fewlabel.experiments import worker
-from fewlabel.experiments.sweep import sweep
+from fewlabel.sweep import worker
+from fewlabel.sweep.schedule import sweep
 from fewlabel.runtime.gpu import Descent
 
 pytestmark = pytest.mark.usefixtures("one_job")

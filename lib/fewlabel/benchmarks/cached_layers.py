@@ -1,13 +1,14 @@
 """One CEST iteration that trains the top two layers: from cached states, and with whole forward passes."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
-from fewlabel.benchmarks.measure import Task, Timed
+from fewlabel.benchmarks.measure import Task, Timed, Work
 from fewlabel.cest.loop import annotate, train_student
 from fewlabel.cest.model import Head, Inputs, TextModel
 from fewlabel.cest.settings import Settings
@@ -63,12 +64,12 @@ def _side(task: Task, cache: bool) -> Timed:
     return iteration
 
 
-SIDES = {"cached states": lambda task: _side(task, True), "whole passes": lambda task: _side(task, False)}
-
-
 def compare(task: Task, first: list[np.ndarray], second: list[np.ndarray]) -> dict[str, float]:
     """How far the iteration moved the head's weights, and how far the sides disagree on that."""
     return {
         "largest_difference": float(np.abs(np.array(first) - np.array(second)).max()),
         "largest_change": float(np.abs(first).max()),
     }
+
+
+WORK = Work({"cached states": partial(_side, cache=True), "whole passes": partial(_side, cache=False)}, compare)

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from fewlabel.benchmarks.measure import Task, Timed, shares, torch_profile
+from fewlabel.benchmarks.measure import Task, Timed, Work, shares, torch_profile
 from fewlabel.data import sources
 from fewlabel.data.splits import draw_labels, fixed_sample
 from fewlabel.encoders import onnx_int8
@@ -49,9 +49,6 @@ def theirs(task: Task) -> Timed:
     return lambda repeat: model.encode(texts[repeat])
 
 
-SIDES = {"fewlabel": ours, "sentence-transformers": theirs}
-
-
 def compare(task: Task, first: list[np.ndarray], second: list[np.ndarray]) -> dict[str, float]:
     """The accuracy of logistic regression on each side's vectors, from the same few labels."""
     data, found = sources.load(task.dataset), {}
@@ -82,3 +79,6 @@ def profile(task: Task) -> dict[str, float]:
         if event["cat"] == "Node":
             steps[event["args"]["op_name"]] += event["dur"]
     return shares(steps, microseconds)
+
+
+WORK = Work({"fewlabel": ours, "sentence-transformers": theirs}, compare, profile)

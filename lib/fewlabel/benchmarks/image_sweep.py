@@ -11,17 +11,18 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, Dataset
 
-from fewlabel.benchmarks.measure import Task, Timed, torch_profile
+from fewlabel.benchmarks.measure import Task, Timed, Work, torch_profile
 from fewlabel.data import sources
 from fewlabel.data.scenarios import KNOWN
-from fewlabel.experiments import image_data, image_runs
-from fewlabel.experiments.records import Store
-from fewlabel.experiments.runs import Run
-from fewlabel.experiments.sweep import sweep
 from fewlabel.novel.networks import network_a
 from fewlabel.novel.pseudo_label import linear_ramp
 from fewlabel.novel.settings import Settings
+from fewlabel.runs import image as image_runs
+from fewlabel.runs import image_data
 from fewlabel.runtime.devices import cores, seeded
+from fewlabel.sweep.records import Store
+from fewlabel.sweep.run import Run
+from fewlabel.sweep.schedule import sweep
 
 WARM_UP = {"epochs": 1, "ramp_start": 0, "ramp_end": 0}
 
@@ -104,9 +105,6 @@ def theirs(task: Task) -> Timed:
     return lambda repeat: train(_runs(task, repeat))
 
 
-SIDES = {"the sweep": ours, "a plain loop": theirs}
-
-
 def compare(task: Task, first: list[list[float]], second: list[list[float]]) -> dict[str, float]:
     return {"accuracy": float(np.mean(first)), "their_accuracy": float(np.mean(second))}
 
@@ -114,3 +112,6 @@ def compare(task: Task, first: list[list[float]], second: list[list[float]]) -> 
 def profile(task: Task) -> dict[str, float]:
     image_runs.train(_runs(task, 0, **WARM_UP)[0], torch.device("cpu"))
     return torch_profile(lambda: image_runs.train(_runs(task, 0)[0], torch.device("cpu")))
+
+
+WORK = Work({"the sweep": ours, "a plain loop": theirs}, compare, profile)

@@ -1,20 +1,18 @@
 """Timing two sides in turn, each in a process of its own, and finding where the time goes."""
 
-import importlib
-import math
 import os
-import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import wait
+from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
+import psutil
 import torch
-from joblib.externals.loky import process_executor
+from joblib.externals.loky.backend import get_context
+from threadpoolctl import threadpool_limits
 
 from fewlabel.runtime.devices import cores, threads
 
@@ -30,22 +28,29 @@ class Task(NamedTuple):
     settings: dict[str, Any]
     folder: Path  # scratch space that both sides see
 
-    @property
-    def work(self) -> ModuleType:
-        return importlib.import_module(f"fewlabel.benchmarks.{self.settings['work']}")
+
+Side = Callable[[Task], Timed]  # sets one side up, and returns the call to be timed
+
+
+class Work(NamedTuple):
+    sides: dict[str, Side]  # two of them
+    compare: Callable[[Task, list[Any], list[Any]], dict[str, float]] | None = None  # checks the sides' outputs
+    profile: Callable[[Task], dict[str, float]] | None = None  # if torch cannot see where the first side's time goes
+    prepare: Callable[[Task], None] | None = None  # runs before both sides
 
 
 _ready: dict[str, Timed] = {}
 
 
-def _stay() -> None:
-    """loky would take a side's growing memory for a leak, and replace its process with one that is not set up."""
-    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
-
-
-def _set_up(task: Task, side: str) -> int:
+def _set_up(task: Task, name: str, side: Side) -> None:
     with threads(cores()):
-        _ready[side] = task.work.SIDES[side](task)
+        _ready[name] = side(task)
+
+
+def _take_every_core() -> int:
+    """Readies a side's own process, and returns its id."""
+    os.environ["FEWLABEL_DEVICE"] = "cpu"
+    threadpool_limits(cores())
     return os.getpid()
 
 
@@ -56,59 +61,60 @@ def _time(side: str, repeat: int) -> tuple[float, Any]:
         return time.perf_counter() - start, output
 
 
-def _megabytes(process_id: int) -> float:
+def _megabytes(process: psutil.Process) -> float:
     """The resident memory of a process and of its workers."""
-    import psutil
-
-    total, process = 0, psutil.Process(process_id)
+    total = 0
     for each in (process, *process.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
             total += each.memory_info().rss
     return total / 1e6
 
 
-@contextmanager
-def _own_process(task: Task, side: str) -> Iterator[Callable[[int], tuple[float, Any, dict[str, float]]]]:
-    every_core = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(cores()))
-    executor = process_executor.ProcessPoolExecutor(1, initializer=_stay, env=every_core | {"FEWLABEL_DEVICE": "cpu"})
+Repeat = Callable[[int], tuple[float, Any, dict[str, float]]]  # its number to its seconds, output and memory
 
+
+@contextmanager
+def _own_process(task: Task, name: str, side: Side) -> Iterator[Repeat]:
     def once(repeat: int) -> tuple[float, Any, dict[str, float]]:
-        running, peak = executor.submit(_time, side, repeat), at_rest
+        running, peak = executor.submit(_time, name, repeat), at_rest
         while wait([running], timeout=0.1).not_done:
-            peak = max(peak, _megabytes(process_id))
+            peak = max(peak, _megabytes(process))
         seconds, output = running.result()
         return seconds, output, {"peak_mb": peak, "at_rest_mb": at_rest}
 
-    try:
-        process_id = executor.submit(_set_up, task, side).result()
-        at_rest = _megabytes(process_id)
-        yield once
-    finally:
-        executor.shutdown(kill_workers=sys.exception() is not None)
+    with ProcessPoolExecutor(1, get_context("loky")) as executor:  # loky's way of starting needs no guard in a script
+        process = psutil.Process(executor.submit(_take_every_core).result())
+        try:
+            executor.submit(_set_up, task, name, side).result()
+            at_rest = _megabytes(process)
+            yield once
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()  # it would wait for its own idle workers, which follow it once it is gone
 
 
 @contextmanager
-def _this_process(task: Task, side: str) -> Iterator[Callable[[int], tuple[float, Any, dict[str, float]]]]:
+def _this_process(task: Task, name: str, side: Side) -> Iterator[Repeat]:
     """Quicker to start, but it says nothing about memory."""
-    _set_up(task, side)
+    _set_up(task, name, side)
     try:
-        yield lambda repeat: (*_time(side, repeat), {})
+        yield lambda repeat: (*_time(name, repeat), {})
     finally:
-        del _ready[side]
+        del _ready[name]
 
 
-def side_by_side(task: Task) -> tuple[list[dict[str, Any]], dict[str, list[Any]]]:
+def side_by_side(task: Task, work: Work) -> tuple[list[dict[str, Any]], dict[str, list[Any]]]:
     """A row for each side and repeat, and each side's outputs. The sides take turns, so a slow spell hits both."""
     start = _own_process if task.settings["own_processes"] else _this_process
     rows: list[dict[str, Any]] = []
     with ExitStack() as stack:
-        sides = {side: stack.enter_context(start(task, side)) for side in task.work.SIDES}
-        outputs: dict[str, list[Any]] = {side: [] for side in sides}
+        sides = {name: stack.enter_context(start(task, name, side)) for name, side in work.sides.items()}
+        outputs: dict[str, list[Any]] = {name: [] for name in sides}
         for repeat in range(task.settings["repeats"]):
-            for side, once in sides.items():
+            for name, once in sides.items():
                 seconds, output, memory = once(repeat)
-                rows.append({"side": side, "repeat": repeat, "seconds": seconds, **memory})
-                outputs[side].append(output)
+                rows.append({"side": name, "repeat": repeat, "seconds": seconds, **memory})
+                outputs[name].append(output)
     return rows, outputs
 
 

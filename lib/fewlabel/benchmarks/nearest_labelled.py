@@ -2,8 +2,9 @@
 
 import numpy as np
 import torch
+from sklearn.neighbors import NearestNeighbors
 
-from fewlabel.benchmarks.measure import Task, Timed
+from fewlabel.benchmarks.measure import Task, Timed, Work
 from fewlabel.novel.weights import nearest_labelled_distance
 
 
@@ -19,14 +20,12 @@ def ours(task: Task) -> Timed:
 
 def theirs(task: Task) -> Timed:
     """It gets float32, which its quick path needs, and the conversion is not timed."""
-    from sklearn.neighbors import NearestNeighbors
-
     pool, labelled = (each.astype(np.float32) for each in _images(task))
     return lambda _: NearestNeighbors(n_neighbors=1).fit(labelled).kneighbors(pool)[0][:, 0]
 
 
-SIDES = {"fewlabel": ours, "NearestNeighbors": theirs}
-
-
 def compare(task: Task, first: list[np.ndarray], second: list[np.ndarray]) -> dict[str, float]:
     return {"largest_difference": float(np.abs(first[0] / second[0] - 1).max())}
+
+
+WORK = Work({"fewlabel": ours, "NearestNeighbors": theirs}, compare)

@@ -1,8 +1,10 @@
 """CEST's loop on a pool and on ten times that pool, with all of it scored in each iteration. The vectors are random."""
 
+from functools import partial
+
 import torch
 
-from fewlabel.benchmarks.measure import Task, Timed
+from fewlabel.benchmarks.measure import Task, Timed, Work
 from fewlabel.cest.loop import self_train
 from fewlabel.cest.model import Head, TextModel
 from fewlabel.cest.settings import Settings
@@ -27,4 +29,4 @@ def _side(task: Task, factor: int) -> Timed:
     return run
 
 
-SIDES = {"the usual pool": lambda task: _side(task, 1), "ten times the pool": lambda task: _side(task, 10)}
+WORK = Work({"the usual pool": partial(_side, factor=1), "ten times the pool": partial(_side, factor=10)})

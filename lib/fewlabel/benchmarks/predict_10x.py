@@ -2,11 +2,13 @@
 
 import io
 from contextlib import redirect_stderr, redirect_stdout
+from functools import partial
 
 import pandas as pd
 
-from fewlabel.benchmarks.measure import Task, Timed
-from fewlabel.cli import main
+from fewlabel.benchmarks.measure import Task, Timed, Work
+from fewlabel.commands import predict as command
+from fewlabel.commands.options import parser
 from fewlabel.data import sources
 from fewlabel.estimators.cest import CESTClassifier
 
@@ -27,17 +29,20 @@ def prepare(task: Task) -> None:
 def _side(task: Task, name: str) -> Timed:
     def predict(file: str) -> None:
         paths = [str(task.folder / each) for each in ("model", f"{file}.csv", f"predicted_{name}.csv")]
-        with redirect_stdout(said := io.StringIO()), redirect_stderr(said):
-            if main(["predict", *paths[:2], "-o", paths[2]]):
-                raise RuntimeError(said.getvalue())
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            command.run(parser().parse_args(["predict", *paths[:2], "-o", paths[2]]))
 
     predict("warm_up")
     return lambda _: predict(name)
 
 
-SIDES = {"the file": lambda task: _side(task, "1"), "ten times the rows": lambda task: _side(task, "10")}
-
-
 def profile(task: Task) -> dict[str, float]:
     """It is all encoding, which has a benchmark of its own."""
     return {}
+
+
+WORK = Work(
+    {"the file": partial(_side, name="1"), "ten times the rows": partial(_side, name="10")},
+    profile=profile,
+    prepare=prepare,
+)

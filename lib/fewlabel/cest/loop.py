@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -14,6 +15,7 @@ from fewlabel.cest.losses import phce, variance_weights
 from fewlabel.cest.model import Inputs, TextModel
 from fewlabel.cest.settings import Settings
 from fewlabel.cest.training import Checkpoints, Labelled, labelled_loss, train
+from fewlabel.errors import FewlabelError
 from fewlabel.runtime.batching import batches
 from fewlabel.runtime.gpu import send
 from fewlabel.runtime.resume import resumable
@@ -42,20 +44,12 @@ class Selection(NamedTuple):
         return Selection(rows[places], labels[places], reliability[places], weights[places], drawn_from)
 
 
-def guess(teacher: TextModel, unlabelled: Inputs, settings: Settings) -> Guesses:
-    """Steps 1 and 2: pseudo-label some of the pool, and make the dropout passes if any later step reads them."""
-    rows = torch.randperm(len(unlabelled))[: settings.scored]
-    logits, _ = teacher.read(unlabelled[rows])
-    if settings.sampling in ("bald", "bald_by_class") or settings.graph == "reliable" or settings.variance_weights:
-        passes = certainty.mc_dropout(teacher, unlabelled[rows], settings.passes)
-    else:
-        passes = logits.softmax(1)[None]
-    return Guesses(rows, logits.argmax(1), logits.softmax(1), passes)
+Sampler = Callable[[Guesses, int], Tensor]  # the guesses and the size of S, to the places of those that make up S
+Loss = Callable[[Tensor, Tensor], Tensor]  # logits (n, C) and pseudo-labels (n,), to each text's loss (n,)
 
 
-def draw(guesses: Guesses, settings: Settings) -> Tensor:
+def draw(guesses: Guesses, size: int, settings: Settings) -> Tensor:
     """Step 3: the places, among the guesses, of those that make up S."""
-    size = math.ceil(settings.selected_share * len(guesses.rows))
     if settings.sampling == "uniform":
         return certainty.sample(torch.ones(len(guesses.rows)), size)
     if settings.sampling == "threshold":
@@ -66,16 +60,32 @@ def draw(guesses: Guesses, settings: Settings) -> Tensor:
     return certainty.sample(chances, size)
 
 
-def annotate(teacher: TextModel, unlabelled: Inputs, settings: Settings) -> Selection:
-    """Steps 1 to 3: S, with all that the student needs to know about each of its texts."""
-    guesses = guess(teacher, unlabelled, settings)
-    drawn = draw(guesses, settings)
-    weights = torch.ones(len(guesses.rows))
+def annotate(teacher: TextModel, unlabelled: Inputs, settings: Settings, sampler: Sampler | None = None) -> Selection:
+    """Steps 1 to 3: pseudo-label some of the pool, estimate the certainty of each label, and draw S."""
+    rows = torch.randperm(len(unlabelled))[: settings.scored]
+    logits, _ = teacher.read(unlabelled[rows])
+    labels, probabilities = logits.argmax(1), logits.softmax(1)
+
+    reads_variance = settings.graph == "reliable" or settings.variance_weights
+    if sampler or reads_variance or settings.sampling in ("bald", "bald_by_class"):
+        passes = certainty.mc_dropout(teacher, unlabelled[rows], settings.passes)
+    else:
+        passes = probabilities[None]  # nothing would read the costly passes
+
+    guesses, size = Guesses(rows, labels, probabilities, passes), math.ceil(settings.selected_share * len(rows))
+    drawn = sampler(guesses, size) if sampler else draw(guesses, size, settings)
+
+    if drawn.dtype != torch.long or drawn.ndim != 1 or not len(drawn):
+        raise FewlabelError(
+            f"A sampler must give one or more places, as integers; got {drawn.dtype} {tuple(drawn.shape)}."
+        )
+
+    weights = torch.ones(len(rows))
     if settings.variance_weights:
-        weights = variance_weights(certainty.label_variance(guesses.passes, guesses.labels))
-    reliability = certainty.node_reliability(guesses.passes, guesses.labels)
-    labels = flip(guesses.labels, teacher.head.classes, settings.label_noise)
-    return Selection(guesses.rows, labels, reliability, weights, guesses).take(drawn)
+        weights = variance_weights(certainty.label_variance(passes, labels))
+    reliability = certainty.node_reliability(passes, labels)
+    labels = flip(labels, teacher.head.classes, settings.label_noise)
+    return Selection(rows, labels, reliability, weights, guesses).take(drawn)
 
 
 def flip(labels: Tensor, classes: int, share: float) -> Tensor:
@@ -84,10 +94,16 @@ def flip(labels: Tensor, classes: int, share: float) -> Tensor:
     return torch.where(torch.rand(len(labels)) < share, others, labels)
 
 
-def student_losses(logits: Tensor, h: Tensor, batch: Selection, settings: Settings) -> dict[str, Tensor]:
+def student_losses(
+    logits: Tensor, h: Tensor, batch: Selection, settings: Settings, loss: Loss | None = None
+) -> dict[str, Tensor]:
     """Step 4's objective on one batch of S: the mean loss of the pseudo-labels, plus lambda times R."""
     labels = send(batch.labels, logits.device)
-    if settings.robust_loss:
+    if loss:
+        each = loss(logits, labels)
+        if each.shape not in (labels.shape, ()):  # any other shape would be broadcast against the weights
+            raise FewlabelError(f"A loss must give one value for each text; got the shape {tuple(each.shape)}.")
+    elif settings.robust_loss:
         each = phce(logits, labels, settings.tau)
     else:
         each = cross_entropy(logits, labels, reduction="none")
@@ -119,7 +135,13 @@ def train_teacher(model: TextModel, labelled: Labelled, settings: Settings, best
 
 
 def train_student(
-    model: TextModel, labelled: Labelled, unlabelled: Inputs, chosen: Selection, settings: Settings, best: Checkpoints
+    model: TextModel,
+    labelled: Labelled,
+    unlabelled: Inputs,
+    chosen: Selection,
+    settings: Settings,
+    best: Checkpoints,
+    loss: Loss | None = None,
 ) -> dict[str, float]:
     """Step 4: train on S, and on the labelled texts too if `labelled_weight` is above 0."""
     stream = batches(len(chosen.rows), settings.batch_size)
@@ -128,14 +150,23 @@ def train_student(
     def next_losses() -> dict[str, Tensor]:
         batch = chosen.take(next(stream))
         logits, h = model(unlabelled[batch.rows])
-        losses = student_losses(logits, h, batch, settings)
+        losses = student_losses(logits, h, batch, settings, loss)
         if settings.labelled_weight:
             losses["labelled_loss"] = labelled_loss(model, labelled, next(labelled_stream))
             losses["loss"] = losses["loss"] + settings.labelled_weight * losses["labelled_loss"]
         return losses
 
     steps = settings.student_epochs * math.ceil(len(chosen.rows) / settings.batch_size)
-    return train(model, next_losses, steps, settings.student_lr, settings, best)
+    slower = replace(settings, encoder_lr=settings.student_encoder_share * settings.encoder_lr)
+    return train(model, next_losses, steps, settings.student_lr, slower, best)
+
+
+class Steps(NamedTuple):
+    """The parts of the loop that a caller may replace with functions of its own."""
+
+    first_teacher: Callable[[TextModel, Labelled, Settings, Checkpoints], dict[str, float]] = train_teacher
+    annotate: Callable[[TextModel, Inputs, Settings], Selection] = annotate
+    loss: Loss | None = None
 
 
 def self_train(
@@ -145,8 +176,7 @@ def self_train(
     settings: Settings,
     validation: Labelled | None = None,
     observe: Callable[[TextModel, Selection | None], dict[str, Any]] = lambda *_: {},
-    *,
-    first_teacher: Callable[[TextModel, Labelled, Settings, Checkpoints], dict[str, float]] = train_teacher,
+    steps: Steps = Steps(),
 ) -> list[dict[str, Any]]:
     """Train `model` in place, and return one entry for the first teacher and one for each iteration.
 
@@ -157,11 +187,12 @@ def self_train(
     history: list[dict[str, Any]] = []
     for iteration in resumable(range(settings.iterations + 1), model, best, history):
         if iteration == 0:
-            history.append({"iteration": 0, **first_teacher(model, labelled, settings, best), **observe(model, None)})
+            losses = steps.first_teacher(model, labelled, settings, best)
+            history.append({"iteration": 0, **losses, **observe(model, None)})
             continue
-        chosen = annotate(model, unlabelled, settings)
+        chosen = steps.annotate(model, unlabelled, settings)
         # Step 5 is free: S is fixed by now, so the teacher's own weights go on as the student.
-        losses = train_student(model, labelled, unlabelled, chosen, settings, best)
+        losses = train_student(model, labelled, unlabelled, chosen, settings, best, steps.loss)
         shares = chosen.labels.bincount(minlength=model.head.classes) / len(chosen.labels)
         history.append({"iteration": iteration, **losses, "class_shares": shares.tolist(), **observe(model, chosen)})
     model.eval()

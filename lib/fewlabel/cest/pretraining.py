@@ -4,6 +4,7 @@ from itertools import islice
 from typing import Any
 
 import torch
+import transformers
 
 from fewlabel.runtime.batching import batches
 from fewlabel.runtime.gpu import Descent, mixed_precision, send
@@ -11,11 +12,9 @@ from fewlabel.runtime.gpu import Descent, mixed_precision, send
 
 def pretrain(model: Any, tokenizer: Any, token_ids: list[torch.Tensor], steps: int, batch_size: int) -> list[float]:
     """Train a `...ForMaskedLM` model in place, with BERT's 15% masking. Returns each step's loss."""
-    from transformers import DataCollatorForLanguageModeling, get_linear_schedule_with_warmup
-
-    mask = DataCollatorForLanguageModeling(tokenizer, mlm_probability=0.15)
+    mask = transformers.DataCollatorForLanguageModeling(tokenizer, mlm_probability=0.15)
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-5, fused=True)
-    schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
+    schedule = transformers.get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
     descent = Descent(model.device, optimizer)
     model.train()
     losses = []

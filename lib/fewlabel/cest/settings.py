@@ -32,6 +32,7 @@ class Settings(Checked):
     threshold: float = number(0.9, 0, 1)  # under that sampling, the least probability of a pseudo-label in S
     student_epochs: int = number(1, 1)  # passes over S in an iteration
     student_lr: float = number(0.015, 0)  # for the head
+    student_encoder_share: float = number(1.0, 0)  # the student's rate for trainable layers, as a share of encoder_lr
     labelled_weight: float = number(0.5, 0)  # of the labelled texts in the student's loss; 0 in the paper
 
     robust_loss: bool = switch(True)  # PHCE in place of cross-entropy
@@ -49,6 +50,7 @@ class Settings(Checked):
 STUDENT_SETTINGS = [
     *("scored", "selected_share", "passes", "sampling", "threshold", "student_epochs", "student_lr"),
     *("labelled_weight", "robust_loss", "tau", "variance_weights", "graph", "k", "margin", "lam", "label_noise"),
+    "student_encoder_share",
 ]
 
 _PLAIN = {"robust_loss": False, "graph": "none"}

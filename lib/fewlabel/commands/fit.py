@@ -4,6 +4,7 @@ import warnings
 from argparse import Namespace
 from collections import Counter
 
+from fewlabel.commands.options import reading
 from fewlabel.commands.terminal import shown
 from fewlabel.errors import FewlabelError, check_number
 from fewlabel.userfiles.table import MAX_ROWS_IN_MEMORY, Table, read_examples
@@ -14,14 +15,16 @@ MAX_CLASSES = 1000
 def run(options: Namespace) -> None:
     check_number("--seed", options.seed, 0, 2**32 - 1, whole=True)
     check_number("--encoder-steps", options.encoder_steps, 0, whole=True)
-    table = Table(options.file, (options.text, options.label), MAX_ROWS_IN_MEMORY)
+    table = Table(options.file, (options.text, options.label), MAX_ROWS_IN_MEMORY, reading(options))
+    print(table.description)
     text = table.text_column(options.text)
     label = table.label_column(text, options.label)
     examples = read_examples(table, text, label)
     texts, labels, columns = examples.texts, examples.labels, (table.columns[text], table.columns[label])
     print(f"Read {len(texts):,} texts from the column {columns[0]!r}, with labels from {columns[1]!r}.")
     if options.unlabelled:
-        second = Table(options.unlabelled, (columns[0],), MAX_ROWS_IN_MEMORY)
+        second = Table(options.unlabelled, (columns[0],), MAX_ROWS_IN_MEMORY, reading(options, second_file=True))
+        print(second.description)
         place = second.text_column(columns[0] if second.has(columns[0]) else None)
         more = read_examples(second, place, None).texts
         print(f"Read {len(more):,} unlabelled texts from the column {second.columns[place]!r} of the second file.")
@@ -52,7 +55,7 @@ def run(options: Namespace) -> None:
         options.encoder, encoder_steps=options.encoder_steps, verbose=True, random_state=options.seed
     )
     model.fit(texts, labels)
-    model._notes["columns"] = columns
+    model.columns_ = columns
     scores = cross_validate(model, texts, labels)
     if scores:
         print(f"Cross-validated accuracy, on {scores['CEST'].tested:,} labelled texts:")

@@ -34,7 +34,7 @@ def _predicted(model: CESTClassifier, table: Table, text: int) -> Iterator[list[
     with tqdm(total=table.size, desc="Predicting", unit="row", delay=1) as bar:
         while block := [cells for _, cells in islice(rows, BLOCK)]:
             if with_text := [cells for cells in block if tidy(cells[text])]:
-                chances, novelty = model._assess([cells[text] for cells in with_text])
+                chances, novelty = model.predict_proba_and_novelty([cells[text] for cells in with_text])
                 for cells, each, strange in zip(with_text, chances, novelty, strict=True):
                     cells += [str(model.classes_[each.argmax()]), f"{each.max():.4f}", f"{strange:.4f}"]
             yield from ((cells + [""] * len(ADDED))[: len(table.columns) + len(ADDED)] for cells in block)

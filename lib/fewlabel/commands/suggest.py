@@ -12,7 +12,7 @@ from fewlabel.userfiles.table import MAX_ROWS_IN_MEMORY, read_examples
 def run(options: Namespace) -> None:
     check_number("-n", options.count, 1, whole=True)
     model, table, text = model_and_table(options, MAX_ROWS_IN_MEMORY)
-    fitted_on = model._notes.get("columns", [None, "label"])[1]
+    fitted_on = model.columns_[1] or "label"
     name = options.label or (fitted_on if table.has(fitted_on) else None)
     examples = read_examples(table, text, None if name is None else table.label_column(text, name))
     done = {words for words, label in zip(examples.texts, examples.labels, strict=True) if label}

@@ -1,19 +1,21 @@
 """Fetching a data set from its official source into the cache."""
 
 import os
-import shutil
+import socket
 import tempfile
-import urllib.request
 from pathlib import Path
 
 import pandas as pd
+import pooch
+from huggingface_hub import hf_hub_download
 
-from fewlabel.data.sources import SOURCES, TEXT, chosen_folder, folder_of
+from fewlabel.data.catalogue import SOURCES, TEXT, chosen_folder, folder_of
 from fewlabel.data.splits import fixed_sample, shuffled
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.cache import lock
 
 TIMEOUT = 20  # seconds of silence before a host counts as unreachable
+RETRIES = 2
 GITHUB = "https://raw.githubusercontent.com"
 AMAZON = "hsqmlzno1/HATN/23facdb09a5ec0f29e9f69c5733e7ac7977b2211/raw_data/electronics"
 BANKING = "PolyAI-LDN/task-specific-datasets/master/banking_data"
@@ -54,20 +56,17 @@ def download(name: str) -> None:
         target.rename(folder)
 
 
-def _fetch(url: str, target: Path) -> Path:
-    with urllib.request.urlopen(url, timeout=TIMEOUT) as response, target.open("wb") as file:
-        shutil.copyfileobj(response, file)
-        if response.length:
-            raise OSError(f"the transfer of {url} broke off")
-    return target
+def _from_github(path: str, scratch: Path) -> Path:
+    pooch.get_logger().setLevel("WARNING")
+    files = pooch.create(scratch, f"{GITHUB}/", registry={path: None}, retry_if_failed=RETRIES)
+    return Path(files.fetch(path, downloader=pooch.HTTPDownloader(timeout=TIMEOUT)))
 
 
-def _from_hub(name: str, split: str, scratch: Path) -> pd.DataFrame:
-    from huggingface_hub import hf_hub_url
-
+def _from_hub(name: str, split: str) -> pd.DataFrame:
     repository, pattern = HUB[name]
-    url = hf_hub_url(repository, pattern.format(split), repo_type="dataset", endpoint=os.environ.get("HF_ENDPOINT"))
-    file = _fetch(url, scratch)
+    file = hf_hub_download(
+        repository, pattern.format(split), repo_type="dataset", endpoint=os.environ.get("HF_ENDPOINT")
+    )
     rows = pd.read_json(file, lines=True) if pattern.endswith("jsonl") else pd.read_parquet(file)
     if "content" in rows:
         rows["text"] = rows["title"].str.strip() + " " + rows["content"].str.strip()
@@ -77,15 +76,15 @@ def _from_hub(name: str, split: str, scratch: Path) -> pd.DataFrame:
 def _texts(name: str, folder: Path) -> None:
     scratch, classes = folder.with_name("download"), CLASSES.get(name, "negative positive").split()
     if name in HUB:
-        train, test = (_from_hub(name, split, scratch) for split in ("train", "test"))
+        train, test = (_from_hub(name, split) for split in ("train", "test"))
     elif name == "banking77":
-        train, test = (pd.read_csv(_fetch(f"{GITHUB}/{BANKING}/{split}.csv", scratch)) for split in ("train", "test"))
+        train, test = (pd.read_csv(_from_github(f"{BANKING}/{split}.csv", scratch)) for split in ("train", "test"))
         classes = sorted(set(train["category"]))
         train, test = (rows.assign(label=rows["category"].map(classes.index)) for rows in (train, test))
     elif name != "amazon_electronics":
         raise LookupError("it has no known source")
     else:  # two files of reviews, one a line, with no official split
-        files = [_fetch(f"{GITHUB}/{AMAZON}/review_{mood}", scratch).read_text("utf-8", "replace") for mood in classes]
+        files = [_from_github(f"{AMAZON}/review_{mood}", scratch).read_text("utf-8", "replace") for mood in classes]
         lines = [(line.strip(), label) for label, file in enumerate(files) for line in file.split("\n") if line.strip()]
         rows = pd.DataFrame(lines, columns=["text", "label"]).drop_duplicates("text")
         rows = rows.iloc[shuffled(len(rows), seed=0)]
@@ -102,8 +101,6 @@ def _texts(name: str, folder: Path) -> None:
 
 
 def _images(name: str, folder: Path) -> None:
-    import socket
-
     import torchvision
 
     before = socket.getdefaulttimeout()

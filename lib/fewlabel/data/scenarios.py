@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabel.data.sources import Dataset
+from fewlabel.data.catalogue import Dataset, Source
 from fewlabel.data.splits import draw_labels
 
-KNOWN = 5
+KNOWN = Source.known  # classes, in the paper's sets
 SCENARIOS = ("exclude", "include_pure", "include_dirty", "with_weights_raw", "with_weights_vae")
 RETUNED = "include_dirty_retuned"  # a dirty pool, with a tuned again for it, as the paper does (section 7)
 OTHER_WEIGHTS = "with_weights_other"  # not in the paper: a dirty pool, weighted by one of `novel.detectors`
@@ -38,8 +38,8 @@ def hold_out(data: Dataset, validation_size: int) -> tuple[np.ndarray, np.ndarra
 def split_images(data: Dataset, labels: int, pool_size: int, validation_size: int, seed: int) -> Split:
     """`labels` labelled images in all, and at most `pool_size` known and `pool_size` novel ones (0: no limit)."""
     held, rest = hold_out(data, validation_size)
-    labelled, _, unlabelled = draw_labels(data.train_labels[rest], data.classes, labels // KNOWN, seed)
-    known = data.train_labels < KNOWN
+    labelled, _, unlabelled = draw_labels(data.train_labels[rest], data.classes, labels // data.known, seed)
+    known = data.train_labels < data.known
     labelled, unlabelled = rest[labelled], rest[unlabelled]
     novel = np.concatenate([labelled[~known[labelled]], unlabelled[~known[unlabelled]]])
     return Split(
@@ -47,5 +47,5 @@ def split_images(data: Dataset, labels: int, pool_size: int, validation_size: in
         pure=unlabelled[known[unlabelled]][: pool_size or None],
         novel=novel[: pool_size or None],
         validation=held[known[held]],
-        test=np.flatnonzero(data.test_labels < KNOWN),
+        test=np.flatnonzero(data.test_labels < data.known),
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fewlabel.data.sources import Dataset, damaged, package_file
+from fewlabel.data.catalogue import Dataset, damaged, package_file
 from fewlabel.data.splits import fixed_sample
 from fewlabel.errors import first_line
 

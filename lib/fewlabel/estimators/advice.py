@@ -9,13 +9,14 @@ from scipy.stats import binomtest
 from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.model_selection import StratifiedGroupKFold
 from torch import Tensor
 from torch.nn.functional import normalize
 from tqdm import tqdm
 
 from fewlabel.cest.certainty import bald
 from fewlabel.estimators.cest import CESTClassifier, Encoded
-from fewlabel.estimators.novelty import spherical_k_means
+from fewlabel.refine.novelty import spherical_k_means
 from fewlabel.runtime.batching import in_blocks
 from fewlabel.runtime.devices import seeded
 
@@ -33,23 +34,29 @@ class Accuracy(NamedTuple):
         return f"{self.right / self.tested:.1%} (95% interval {low:.1%} to {high:.1%})"
 
 
+def _folds(texts: list[str], y: np.ndarray, known: np.ndarray) -> list[np.ndarray]:
+    """Each fold's rows, as a mask."""
+    same = np.unique([" ".join(text.casefold().split()) for text in texts], return_inverse=True)[1]
+    different = {name: len(set(same[y == name])) for name in set(y[known])}
+    rows = np.flatnonzero([different.get(label, 0) > 1 for label in y])
+    if not len(rows):
+        return []
+    splitter = StratifiedGroupKFold(min(FOLDS, max(different.values())))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        folds = splitter.split(rows, np.unique(y[rows], return_inverse=True)[1], same[rows])
+        return [np.isin(same, same[rows[held]]) for _, held in folds]
+
+
 def cross_validate(model: CESTClassifier, texts: list[str], labels: list[Any]) -> dict[str, Accuracy]:
     """The accuracy of `model`'s settings on held-out labels, with self-training and without. Empty if none can be.
 
     Copies of a text share a fold, and a held-out text leaves the pool too. A class with one text is never held out.
     The encoder is always the frozen one, since a tuned one has seen every label.
     """
-    vectors, y = model._encode(texts, cache=True, tuned=False), np.array(labels, dtype=object)
-    same = np.unique([" ".join(text.casefold().split()) for text in texts], return_inverse=True)[1]
-    known, random = np.array([label is not None for label in labels]), np.random.RandomState(0)
-    fold_of, turn = np.full(len(texts), -1), 0
-    for name in model.classes_:
-        groups = np.unique(same[y == name])
-        for group in random.permutation(groups) if len(groups) > 1 else []:
-            fold_of[group], turn = turn % FOLDS, turn + 1
-    fold, right = fold_of[same], {"CEST": 0, "Few labels alone": 0}
-    tested = 0
-    for held in tqdm([fold == each for each in range(FOLDS)], "Cross-validating", disable=not model.verbose, delay=1):
+    vectors, y = model.encode(texts, tuned=False), np.array(labels, dtype=object)
+    known, right, tested = np.array([label is not None for label in labels]), {"CEST": 0, "Few labels alone": 0}, 0
+    for held in tqdm(_folds(texts, y, known), "Cross-validating", disable=not model.verbose, delay=1):
         if not (held & known).any() or len(set(y[~held & known])) < 2:
             continue
         tested += int((held & known).sum())
@@ -64,7 +71,7 @@ def cross_validate(model: CESTClassifier, texts: list[str], labels: list[Any]) -
 
 def survey(model: CESTClassifier, texts: list[str]) -> tuple[Tensor, np.ndarray, np.ndarray]:
     """Each text's vectors (layers, width), predicted class and novelty. The texts of a fit come from its cache."""
-    vectors, fitted = model._encode(texts, cache=True), model.model_
+    vectors, fitted = model.encode(texts), model.model_
     logits, strangeness = in_blocks(lambda block: (fitted(block), fitted.strangeness(block)), vectors)
     return vectors, model.classes_[logits.argmax(1).numpy()], strangeness.sigmoid().numpy()
 

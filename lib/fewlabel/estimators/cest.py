@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -13,16 +13,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
 from fewlabel.cest.settings import Settings
+from fewlabel.encoders.encoder import Encoder, opened
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.encoders.tuning import Tuning, tune
 from fewlabel.errors import BackendError, FewlabelError, check_choice, check_number
 from fewlabel.estimators.base import FewLabelClassifier
-from fewlabel.estimators.recipe import fit_vectors
-from fewlabel.estimators.vector_model import VectorModel
+from fewlabel.refine.recipe import fit_vectors
+from fewlabel.refine.vector_model import VectorModel
 from fewlabel.runtime.devices import cores, pick_device, seeded, threads
-
-if TYPE_CHECKING:
-    from fewlabel.encoders.encoder import Encoder
 
 TUNED = "encoder."  # starts the saved names of a `Tuning`'s changes
 
@@ -135,8 +133,29 @@ class CESTClassifier(FewLabelClassifier):
 
     def novelty(self, X: Any) -> np.ndarray:
         """From 0 to 1: how unlike every labelled class each row is. A new text of a known class has about 0.5."""
+        return self.predict_proba_and_novelty(X)[1]
+
+    def predict_proba_and_novelty(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """`predict_proba` and `novelty`, from one pass through the encoder."""
         check_is_fitted(self, "model_")
-        return self._assess(X)[1]
+        vectors = self._vectors(X)
+        return self.model_(vectors).softmax(1).numpy(), self.model_.strangeness(vectors).sigmoid().numpy()
+
+    def encode(self, texts: list[str], *, cache: bool = True, tuned: bool = True) -> Tensor:
+        """The vectors (n, layers, width) that the model reads. Without `tuned`, those from before `encoder_steps`."""
+        encoder, title = self._opened(tuned), "Encoding" if self.verbose else ""
+        texts = [tidied(text, encoder.settings.max_tokens) for text in texts]
+        return cast(Tensor, encoder.states(texts, inner=True, jobs=cores(), cache=cache, title=title))
+
+    @property
+    def columns_(self) -> tuple[str | None, str | None]:
+        """The columns of texts and of labels in the file that it was fitted on, if it was. They are saved with it."""
+        text, label = self._notes.get("columns", (None, None))
+        return text, label
+
+    @columns_.setter
+    def columns_(self, names: tuple[str, str]) -> None:
+        self._notes["columns"] = names
 
     def _numbers(self, X: Any, fitting: bool) -> Tensor:
         """(n, layers, width). Ready-made embeddings are one layer."""
@@ -156,16 +175,14 @@ class CESTClassifier(FewLabelClassifier):
             with seeded(self._seed()):
                 self._tuning = tune(encoder.model(), encoder.pooling, tokens, labels, self.encoder_steps, title)
         try:
-            return self._encode(texts, cache=True)
+            return self.encode(texts)
         except BackendError:
             if self.backend != "auto":
                 raise
             self._reader = replace(self._reader, backend="torch")
-            return self._encode(texts, cache=True)
+            return self.encode(texts)
 
-    def _opened(self, tuned: bool) -> "Encoder":
-        from fewlabel.encoders.encoder import opened  # late: embeddings need no transformers
-
+    def _opened(self, tuned: bool) -> Encoder:
         if self._reader is None:
             raise FewlabelError("This model was fitted on embeddings, so it cannot read texts. Pass embeddings.")
         encoder = opened(self._reader, self._tuning if tuned else None)
@@ -173,25 +190,15 @@ class CESTClassifier(FewLabelClassifier):
             warnings.warn(f"The encoder {self._reader.encoder} has changed since this model was fitted.", stacklevel=2)
         return encoder
 
-    def _encode(self, texts: list[str], cache: bool, tuned: bool = True) -> Tensor:
-        encoder, title = self._opened(tuned), "Encoding" if self.verbose else ""
-        texts = [tidied(text, encoder.settings.max_tokens) for text in texts]
-        return cast(Tensor, encoder.states(texts, inner=True, jobs=cores(), cache=cache, title=title))
-
     def _vectors(self, X: Any) -> Tensor:
         if (texts := as_texts(X)) is not None:
-            return self._encode(texts, cache=False).double()
+            return self.encode(texts, cache=False).double()
         if self._reader is not None:
             raise FewlabelError("This model was fitted on texts. Pass a list of one or more texts.")
         return self._numbers(X, fitting=False).double()
 
     def _logits(self, X: Any) -> Tensor:
         return self.model_(self._vectors(X))
-
-    def _assess(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Probabilities and novelty, from one pass through the encoder."""
-        vectors = self._vectors(X)
-        return self.model_(vectors).softmax(1).numpy(), self.model_.strangeness(vectors).sigmoid().numpy()
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         facts = {"encoder": self._reader and asdict(self._reader), "notes": self._notes}

@@ -8,6 +8,10 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
+from scipy.stats import rankdata
+from sklearn.ensemble import IsolationForest
+from sklearn.neighbors import LocalOutlierFactor
 from torch import Tensor
 
 from fewlabel.novel.weights import nearest_labelled_distance
@@ -15,15 +19,11 @@ from fewlabel.novel.weights import nearest_labelled_distance
 
 def isolation_forest(pool: Tensor, labelled: Tensor) -> Tensor:
     """How few random cuts part an example from the labelled ones (Liu, Ting and Zhou, 2008)."""
-    from sklearn.ensemble import IsolationForest
-
     return -torch.tensor(IsolationForest(n_estimators=200, random_state=0).fit(labelled).score_samples(pool))
 
 
 def local_outlier_factor(pool: Tensor, labelled: Tensor, neighbours: int = 5) -> Tensor:
     """How much sparser the labelled examples are around it than around its neighbours (Breunig et al., 2000)."""
-    from sklearn.neighbors import LocalOutlierFactor
-
     fitted = LocalOutlierFactor(min(neighbours, len(labelled) - 1), novelty=True).fit(labelled.numpy())
     return -torch.tensor(fitted.score_samples(pool.numpy()))
 
@@ -45,8 +45,6 @@ def neighbour_graph(points: Tensor, neighbours: int, block: int = 512) -> sparse
 
 def graph_distance(pool: Tensor, labelled: Tensor, neighbours: int = 7) -> Tensor:
     """The shortest way to a labelled example along a nearest-neighbour graph; infinite if there is none."""
-    from scipy.sparse.csgraph import dijkstra
-
     graph = neighbour_graph(torch.cat([labelled, pool]), neighbours)
     return torch.tensor(dijkstra(graph, indices=np.arange(len(labelled)), min_only=True)[len(labelled) :])
 
@@ -78,7 +76,5 @@ def rank_weights(strangeness: Tensor, beta: float) -> Tensor:
 
     Every detector then hands out the same weights, only to other examples, and none can win by turning the pool off.
     """
-    from scipy.stats import rankdata
-
     weights = torch.exp(-beta * torch.tensor(rankdata(strangeness)) / len(strangeness))
     return (weights / weights.mean()).float()

@@ -3,6 +3,7 @@
 import math
 
 import torch
+import transformers
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate, normalize, pad
 
@@ -30,8 +31,6 @@ def principal_components(vectors: Tensor, count: int = 50) -> Tensor:
 @torch.no_grad()
 def pretrained_features(images: Tensor, name: str, size: int = 32) -> Tensor:
     """The pooled output of a network that was trained on outside data, at `size` pixels a side."""
-    import transformers
-
     transformers.logging.disable_progress_bar()
     try:
         model = transformers.AutoModelForImageClassification.from_pretrained(

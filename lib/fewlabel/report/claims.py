@@ -1,9 +1,48 @@
-"""The rule that turns a paired interval into a verdict on a paper's claim."""
+"""The rules that turn a paired interval, and its control, into a verdict on a paper's claim.
+
+A control asks whether the experiment could have shown the claim. The limits here were fixed before the runs.
+"""
+
+import math
+from typing import NamedTuple
+
+from scipy import stats
 
 from fewlabel.report.stats import Difference
 
 MARGIN = 1.0  # points: what "no difference" means
-HELD, NOT_HELD, OPEN = "held", "not held", "too few runs to tell"
+AMPLE_ROOM = 4.0  # points: many times the width of our intervals, so that any sizeable gain could show
+REAL_WEIGHT = 0.1  # the least mean weight at which a pool's known images still count as switched on
+MOST_SEEDS = 1000
+HELD, NOT_HELD, OPEN, NOT_TESTED = "held", "not held", "too few runs to tell", "not tested"
+
+
+class Control(NamedTuple):
+    passed: bool
+    finding: str
+
+
+def room(gap: Difference, published: float) -> Control:
+    """For a gain over a baseline: all labels must lead that baseline by the published effect, kept within 1 to 4."""
+    needed = min(max(published, MARGIN), AMPLE_ROOM)
+    return Control(gap.mean >= needed, f"All labels lead the baseline by {gap.mean:.1f} (needed: {needed:.1f})")
+
+
+def unsteadiness(drops: Difference) -> Control:
+    """For steadying the iterations: without the remedy they must lose a point along the way."""
+    return Control(drops.mean >= MARGIN, f"Without it the iterations drop by {drops.mean:.1f} (needed: {MARGIN:.1f})")
+
+
+def pool_matters(pure: Difference, dirty: Difference) -> Control:
+    """For a harm: the pure or the dirty pool must clearly move the method from where it is with no pool."""
+    moved = any(each.low > 0 or each.high < 0 for each in (pure, dirty))
+    return Control(moved, f"Against no pool, a pure one gives {pure} and a dirty one {dirty}")
+
+
+def weights_matter(harm: Difference, known_weight: float) -> Control:
+    """For the weights: there must be a clear harm to repair, and they must not just switch the pool off."""
+    finding = f"The harm is {harm}; known images weigh {known_weight:.2f} (needed: {REAL_WEIGHT:.2f})"
+    return Control(harm.low > 0 and known_weight >= REAL_WEIGHT, finding)
 
 
 def claimed_gain(effect: Difference, published: float | None) -> str:
@@ -22,3 +61,35 @@ def claimed_tie(effect: Difference) -> str:
     if effect.low >= -MARGIN and effect.high <= MARGIN:
         return HELD
     return NOT_HELD if effect.low > MARGIN or effect.high < -MARGIN else OPEN
+
+
+def verdict(effect: Difference, published: float | None, control: Control, tie: bool = False) -> tuple[str, str]:
+    """The verdict, and how to read it."""
+    if not control.passed:
+        return NOT_TESTED, "its control failed"
+    found = claimed_tie(effect) if tie else claimed_gain(effect, published)
+    if found == OPEN:
+        seeds = seeds_to_settle(effect, published, tie)
+        return found, f"about {seeds} seeds would settle it" if seeds else f"{MOST_SEEDS:,} seeds may not settle it"
+    if tie:
+        return found, f"{'within' if found == HELD else 'beyond'} {MARGIN:g} point"
+    if effect.high < 0:
+        return found, "the reverse"
+    if published is None:
+        return found, "the paper gives no size"
+    if found == HELD:
+        return found, "smaller than published" if effect.high < published else "as large as published"
+    return found, "no effect" if effect.high < published / 2 else "smaller than published, if there at all"
+
+
+def seeds_to_settle(effect: Difference, published: float | None, tie: bool = False) -> int | None:
+    """The fewest seeds at which this mean and spread would give a verdict."""
+    if effect.pairs < 2:
+        return None
+    deviation = (effect.high - effect.mean) * math.sqrt(effect.pairs) / stats.t.ppf(0.975, effect.pairs - 1)
+    for seeds in range(effect.pairs + 1, MOST_SEEDS + 1):
+        half = stats.t.ppf(0.975, seeds - 1) * deviation / math.sqrt(seeds)
+        narrower = Difference(effect.mean, effect.mean - half, effect.mean + half, seeds)
+        if (claimed_tie(narrower) if tie else claimed_gain(narrower, published)) != OPEN:
+            return seeds
+    return None

@@ -1,19 +1,32 @@
 """Lines and dots that show the spread over seeds."""
 
+from collections.abc import Mapping
+
 import pandas as pd
+import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from fewlabel.report.style import colour, title
+from fewlabel.report.stats import Difference
+from fewlabel.report.style import BLUE, GREY, colour, title
 
 
 def band(axis: Axes, rows: pd.DataFrame, x: str, y: str, label: str, shade: str, line: str = "-") -> None:
     """The mean of `y` at each `x`, in a band of one standard deviation."""
-    grouped = rows.astype({y: float}).groupby(x)[y]
-    mean, spread = grouped.mean(), grouped.std().fillna(0)
-    axis.plot(mean.index, mean, line, color=shade, label=label, marker="o", markersize=3)
-    axis.fill_between(mean.index, mean - spread, mean + spread, color=shade, alpha=0.15, linewidth=0)
+    style = {"color": shade, "linestyle": line, "marker": "o", "markersize": 4, "err_kws": {"linewidth": 0}}
+    sns.lineplot(
+        x=rows[x].to_numpy(), y=rows[y].to_numpy(float), errorbar="sd", label=label, legend=False, ax=axis, **style
+    )
     axis.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+
+
+def intervals(axis: Axes, effects: Mapping[str, Difference], shades: list[str] | None = None) -> None:
+    """One line for each named difference: its mean and its 95% interval."""
+    for row, effect in enumerate(effects.values()):
+        axis.errorbar(effect.mean, row, xerr=effect.high - effect.mean, fmt="o", color=shades[row] if shades else BLUE)
+    axis.axvline(0, color=GREY, linewidth=0.6)
+    axis.set_yticks(range(len(effects)), effects)
+    axis.set(xlabel="paired difference in points, with its 95% interval", ylim=(len(effects) - 0.5, -0.5))
 
 
 def histories(runs: pd.DataFrame) -> pd.DataFrame:
@@ -27,15 +40,20 @@ def histories(runs: pd.DataFrame) -> pd.DataFrame:
 
 def dots(axis: Axes, runs: pd.DataFrame, rows: str) -> None:
     """A dot for each run's accuracy and a diamond for each method's mean, in one line for each value of `rows`."""
-    names = list(runs[rows].unique())
-    for (row, method), part in runs.groupby([rows, "method"], sort=False):
-        beside = list(runs.loc[runs[rows] == row, "method"].unique())
-        height = names.index(row) + 0.7 / max(len(beside), 2) * (beside.index(method) - (len(beside) - 1) / 2)
-        shade, label = colour(str(method)), title(str(method)) if row == names[0] else None
-        axis.plot(part["accuracy"], [height] * len(part), ".", color=shade, alpha=0.45)
-        axis.plot(part["accuracy"].mean(), height, "D", color=shade, markeredgecolor="white", markersize=7, label=label)
-    axis.set_yticks(range(len(names)), [title(name) for name in names])
-    axis.set(xlabel="test accuracy (%): each seed, and the mean", ylim=(len(names) - 0.4, -0.6))
+    methods = runs["method"].map(title)
+    shared = {
+        "x": runs["accuracy"].to_numpy(),
+        "y": runs[rows].map(title).to_numpy(),
+        "hue": methods.to_numpy(),
+        "ax": axis,
+    }
+    shared["palette"] = dict(zip(methods, runs["method"].map(colour), strict=True))
+    side_by_side = rows != "method"
+    sns.stripplot(**shared, dodge=side_by_side, jitter=False, size=3, alpha=0.45, legend=False)
+    apart = 0.8 - 0.8 / methods.nunique() if side_by_side else False  # as far as the strips are
+    sns.pointplot(**shared, dodge=apart, errorbar=None, linestyle="none", marker="D", markersize=4, legend=True)
+    axis.get_legend().remove()  # a figure has one for all of its panels
+    axis.set(xlabel="test accuracy (%): each seed, and the mean")
 
 
 def drops(runs: pd.DataFrame) -> list[float]:

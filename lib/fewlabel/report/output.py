@@ -1,5 +1,6 @@
 """What a notebook shows and saves. Every table and figure names its profile and its runs."""
 
+import re
 from collections.abc import Sequence
 from io import BytesIO
 
@@ -9,11 +10,12 @@ from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 
 from fewlabel.data.sources import SOURCES
-from fewlabel.experiments.study import Study
 from fewlabel.report import tables
+from fewlabel.report.provenance import budget_and_machine, values
 from fewlabel.report.stats import by_seed, paired, summarise
 from fewlabel.report.style import GREY, title
 from fewlabel.runtime.files import atomic, write_text
+from fewlabel.study.study import Study
 
 
 def say(*paragraphs: str) -> None:
@@ -29,69 +31,20 @@ def picture(figure: Figure, alt: str) -> Image:
     return Image(buffer.getvalue(), alt=alt)
 
 
-def _values(column: pd.Series) -> str:
-    values = sorted(column.dropna().unique(), key=lambda value: (isinstance(value, str), value))
-    words = [value if isinstance(value, str) else f"{value:,.10g}" for value in values]
-    return (
-        f"{words[0]} to {words[-1]}"
-        if len(words) > 3
-        else " or ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-    )
-
-
-def _text_budget(runs: pd.DataFrame) -> str:
-    layers = _values(runs["trainable_layers"])
-    extra, further = (runs[name].max() if name in runs else 0 for name in ("validation_per_class", "mlm_steps"))
-    return (
-        f"Encoder {_values(runs['encoder'])} ({_values(runs['backend'])}), "
-        + ("frozen" if layers == "0" else f"trainable layers: {layers}")
-        + (f", after {further:,} steps of further pre-training" if further else "")
-        + (f". {_values(runs['labels_per_class'])} labels per class, " if "labels_per_class" in runs else ". ")
-        + (f"**and {extra} more per class to choose checkpoints**" if extra else "no validation labels")
-        + f". A {'sample' if runs['pool_size'].max() else 'pool'} of {_values(runs['pool'])} training texts, "
-        + (
-            f"and {_values(runs['scored_texts'])} test texts."
-            if (runs["scored_on"] == "test").all()
-            else "scored on its hidden labels."
-        )
-    )
-
-
-def _image_budget(runs: pd.DataFrame) -> str:
-    sets = []
-    for dataset, part in runs.groupby("dataset", sort=False):
-        network = ("network B" if dataset == "cifar10" else "network A") + (
-            f" at {_values(part['width'])} of its width" if (part["width"] != 1).any() else ""
-        )
-        sets.append(
-            f"{title(str(dataset))}: {network}, {_values(part['labels'])} labels, {_values(part['steps'])} steps, "
-            f"{part['seed'].nunique()} seed{'s' * (part['seed'].nunique() > 1)}"
-        )
-    scored = {"pseudo_label": "the network after its last step", "mean_teacher": "Mean Teacher's averaged teacher"}
-    which = " and ".join(text for algorithm, text in scored.items() if algorithm in set(runs["algorithm"]))
-    return (
-        "; ".join(sets)
-        + f". Scored, on {_values(runs['scored_on'])} images of the known classes: {which}. A validation split of "
-        + f"{_values(runs['validation_labels'])} more labels a set serves to choose the learning rate, a and β."
-    )
-
-
 class Report:
     """Writes under `tables/` and `figures/` of the study's profile, and shows the same in the notebook."""
 
     def __init__(self, study: Study) -> None:
+        study.check_overrides()
+        if study.is_scratch:
+            say(f"*Tables, figures and new runs go to `{study.store.folder.as_posix()}`, which git ignores.*")
         self.study = study
         changes = ", ".join(f"{name}={value}" for name, value in study.overrides.items())
         self.profile = study.name + (f", changed: {changes}" if changes else "")
 
     def provenance(self, runs: pd.DataFrame) -> str:
         """The profile, budget, seeds and machine behind some runs."""
-        budgets = {"text": _text_budget, "pool": _text_budget, "image": _image_budget}
-        finished = runs[runs["status"] == "finished"]
-        budget = [budgets[str(kind)](part) for kind, part in finished.groupby("kind") if kind in budgets]
-        first, last = runs["seed"].min(), runs["seed"].max()
-        seeds = f"Seed {first}" if first == last else f"Seeds {first} to {last}"
-        return " ".join([f"**Profile: {self.profile}.**", *budget, f"{seeds}, on {_values(runs['device'])}."])
+        return f"**Profile: {self.profile}.** {budget_and_machine(runs)}"
 
     def data(self, name: str, table: pd.DataFrame) -> None:
         """Save `tables/<name>.csv`."""
@@ -104,9 +57,12 @@ class Report:
         text = "\n\n".join(
             [*(f"{caption}\n\n{tables.markdown(part)}" for caption, part in parts.items()), *notes, note]
         )
-        latex = [f"% {caption}\n{tables.latex(part)}" for caption, part in parts.items()]
-        write_text(self.study.store.folder / "tables" / f"{name}.md", text + "\n")
-        write_text(self.study.store.folder / "tables" / f"{name}.tex", "\n".join([*latex, f"% {note}\n"]))
+        latex = [r"% This needs \usepackage{booktabs, graphicx}."]
+        for number, (caption, part) in enumerate(parts.items(), start=1):
+            latex.append(tables.latex(part, f"{caption} {note}", label=f"{name}:{number}"))
+        from_tables = re.sub(r"\]\((\S+\.ipynb)\)", r"](../../../notebooks/\1)", text)  # where a link starts from there
+        write_text(self.study.store.folder / "tables" / f"{name}.md", from_tables + "\n")
+        write_text(self.study.store.folder / "tables" / f"{name}.tex", "\n".join(latex))
         say(text)
 
     def comparison(
@@ -124,7 +80,10 @@ class Report:
         The differences are each method's from `baseline`, unless `only_pairs`, and then the named `pairs`.
         """
         is_text, methods = (runs["kind"] != "image").all(), list(runs["method"].unique())
-        summary = summarise(runs, baseline)
+        summary, notes = summarise(runs, baseline), []
+        if paper and not tables.at_papers_setting(runs, name):
+            paper, notes = False, ["These are not the paper's settings, so none of its figures stands beside ours."]
+            summary["published"] = summary["published_for"] = None
         if paper:
             theirs = tables.quoted(name, list(runs["dataset"].unique())).stack()
             summary["published"] = [theirs.get(key) for key in zip(summary["method"], summary["dataset"], strict=True)]
@@ -134,13 +93,11 @@ class Report:
             summary = summary.join(used.rename(columns={"labelled": "training_labels"}), on=["dataset", "method"])
         self.data(name, summary if is_text else summary.rename(columns={"method": "scenario"}))
 
-        counts = _values(runs.groupby(["dataset", "method"]).size())
+        counts = values(runs.groupby(["dataset", "method"]).size())
         caption = f"Accuracy in percent: mean ± standard deviation. Runs in a cell: {counts}."
-        parts = {
-            caption + " Figures in brackets are quoted." * paper: tables.scores_table(
-                runs, name if paper else None, is_text
-            )
-        }
+        if paper:
+            caption += " Figures in brackets are quoted."
+        parts = {caption: tables.scores_table(runs, name if paper else None, is_text)}
         against = {
             f"{title(m)} − {title(baseline)}": (m, baseline) for m in methods if m != baseline and not only_pairs
         }
@@ -148,18 +105,18 @@ class Report:
             parts["Paired difference in points, with its 95% interval over seeds."] = tables.differences_table(
                 runs, possible, is_text
             )
-        self.table(name, parts, runs)
+        self.table(name, parts, runs, notes)
 
     def figure(self, name: str, figure: Figure, runs: pd.DataFrame | None, alt: str) -> None:
         """Show a figure, and save it as `figures/<name>.png` and `.pdf`. A diagram has no `runs`."""
         if runs is not None:
             figure.supxlabel(f"Profile: {self.profile}", x=0.995, ha="right", fontsize=7, color=GREY, wrap=True)
         folder = self.study.store.folder / "figures"
-        for suffix, stamps in (("png", {"Description": alt}), ("pdf", {"CreationDate": None})):
+        for suffix, stamps in (("png", {"Description": alt, "Software": None}), ("pdf", {"CreationDate": None})):
             with atomic(folder / f"{name}.{suffix}") as scratch:
                 figure.savefig(scratch, dpi=120, bbox_inches="tight", metadata=stamps)
         plt.close(figure)
-        display(Image((folder / f"{name}.png").read_bytes(), alt=alt))
+        display(Image((folder / f"{name}.png").read_bytes(), alt=alt), metadata={"figure": name})
         if runs is not None:
             say(self.provenance(runs))
 
@@ -181,6 +138,8 @@ def beside_paper(runs: pd.DataFrame, method: str, table: str) -> str:
     """Our mean and the published one, over the sets that both have, and which is ahead."""
     if method not in set(runs["method"]):
         return "nothing, since it was not run"
+    if not tables.at_papers_setting(runs, table):
+        return "no figure at the paper's settings"
     theirs = tables.quoted(table, list(runs["dataset"].unique())).loc[method].dropna()
     own = runs[runs["dataset"].isin(theirs.index) & (runs["method"] == method)]
     if own["accuracy"].isna().all():

@@ -10,10 +10,10 @@ from autorank import autorank, plot_stats
 from matplotlib.figure import Figure
 
 from fewlabel.errors import FewlabelError
+from fewlabel.report import tables
 from fewlabel.report.output import Report, say
 from fewlabel.report.stats import by_seed, summarise
 from fewlabel.report.style import panels, title
-from fewlabel.report.tables import differences_table
 
 MIN_SEEDS = 5
 ALPHA = 0.05
@@ -22,6 +22,8 @@ ALPHA = 0.05
 def rank(runs: pd.DataFrame) -> Any:
     """autorank's result for one data set. A run that diverged takes the last place of its seed."""
     scores = by_seed(runs).fillna(-1.0).reset_index(drop=True)
+    if scores.shape[1] < 3:
+        raise FewlabelError("The Friedman test needs three methods or more. For two, read their paired difference.")
     if len(scores) < MIN_SEEDS:
         raise FewlabelError(f"Too few seeds for the Friedman test: {len(scores)}, and it needs {MIN_SEEDS}.")
     if (scores.nunique(axis=1) == 1).all():
@@ -83,13 +85,17 @@ def show_ranks(report: Report, name: str, runs: pd.DataFrame, verdicts: dict[tup
             return "better" if ranks[first] < ranks[second] else "worse"
         return "not separated"
 
-    parts = {}
+    parts, comparable = {}, tables.at_papers_setting(runs, name)
     for (first, second), theirs in verdicts.items():
         rows = {
             title(dataset): {
-                "The paper's verdict (quoted)": theirs.get(dataset, "none for this set"),
+                "The paper's verdict (quoted)": theirs.get(dataset, "none for this set")
+                if comparable
+                else "none at these settings",
                 "Our Nemenyi test": ours(dataset, first, second),
-                "Our paired difference, in points": differences_table(part, {"": (first, second)}, False).iloc[0, 0],
+                "Our paired difference, in points": tables.differences_table(part, {"": (first, second)}, False).iloc[
+                    0, 0
+                ],
             }
             for dataset, part in dict(list(runs.groupby("dataset", sort=False))).items()
         }

@@ -3,9 +3,8 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy import stats
 
 
 class Difference(NamedTuple):
@@ -26,7 +25,9 @@ class Difference(NamedTuple):
         """What the interval allows one to say."""
         if self.pairs < 2:
             return "too few seeds to tell"
-        return "a gain" if self.low > 0 else "a loss" if self.high < 0 else "no clear difference"
+        if self.low > 0:
+            return "a gain"
+        return "a loss" if self.high < 0 else "no clear difference"
 
 
 def interval(differences: pd.Series) -> Difference:
@@ -34,13 +35,15 @@ def interval(differences: pd.Series) -> Difference:
     values = differences.dropna().to_numpy(float)
     if len(values) < 2:
         return Difference(values[0] if len(values) else math.nan, math.nan, math.nan, len(values))
-    half = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
+    half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
     return Difference(values.mean(), values.mean() - half, values.mean() + half, len(values))
 
 
 def by_seed(runs: pd.DataFrame, score: str = "accuracy") -> pd.DataFrame:
     """Seeds by methods. Over several data sets, each entry is the average, or NaN if a set lacks that run."""
     wide = runs.pivot(index=["seed", "dataset"], columns="method", values=score).astype(float)
+    if "full" in wide:  # no draw of labels varies it, so its runs stand in for the seeds that it lacks
+        wide["full"] = wide["full"].fillna(wide["full"].groupby("dataset").transform("mean"))
     whole = wide.groupby("seed").count() == runs["dataset"].nunique()
     return wide.groupby("seed").mean().where(whole)[list(runs["method"].unique())]
 

@@ -1,21 +1,14 @@
 """One name and one colour for each method, everywhere. The colours are Okabe and Ito's, safe for colour blindness."""
 
-import matplotlib as mpl
 import matplotlib.pyplot as plt
+import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fewlabel.data.sources import SOURCES
 
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#56B4E9",
-    "#F0E442",
-)
+BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+PURPLE, SKY, YELLOW = "#CC79A7", "#56B4E9", "#F0E442"
 GREY, BLACK = "#777777", "#222222"
 CLASS_COLOURS = (BLUE, ORANGE, GREEN, PURPLE, RED, SKY, YELLOW)
 
@@ -25,8 +18,10 @@ METHODS = {
     "supervised": ("Few labels alone", GREY),
     "uda": ("UDA", YELLOW),
     "self_training": ("Standard self-training", ORANGE),
+    "threshold": ("Confidence threshold", RED),
     "ust": ("UST", GREEN),
     "cest": ("CEST", BLUE),
+    "cest_by_class": ("CEST, sampled class by class", SKY),
     "no_robust_loss": ("CEST without PHCE", RED),
     "no_reliable_subgraph": ("… nor the reliable sub-graph", PURPLE),
     "no_smoothness": ("… nor the contrastive term", SKY),
@@ -44,11 +39,16 @@ METHODS = {
     "sklearn_self_training": ("SelfTrainingClassifier", ORANGE),
     "label_spreading": ("LabelSpreading", GREEN),
     "setfit": ("SetFit", SKY),
+    "BERT, few labels alone": ("BERT, few labels alone", GREY),
+    "BERT, CEST": ("BERT, CEST", BLUE),
+    "e5, few labels alone": ("e5, few labels alone", ORANGE),
+    "e5, CEST": ("e5, CEST", GREEN),
     "pseudo_label": ("Pseudo-Label", BLUE),
     "mean_teacher": ("Mean Teacher", ORANGE),
     "exclude": ("exclude", GREY),
     "include_pure": ("include_pure", GREEN),
     "include_dirty": ("include_dirty", RED),
+    "include_dirty_retuned": ("include_dirty_retuned", ORANGE),
     "with_weights_raw": ("with_weights_raw", SKY),
     "with_weights_vae": ("with_weights_vae", BLUE),
 }
@@ -81,16 +81,9 @@ def panels(
     columns: int = 1, rows: int = 1, size: tuple[float, float] = (3.4, 3.0), **options: bool
 ) -> tuple[Figure, list[Axes]]:
     """A figure in the project's style, and its axes as a flat list. `size` is one panel's, in inches."""
-    mpl.rcParams.update(
-        {
-            **{"font.size": 9, "axes.titlesize": 10, "figure.dpi": 100, "legend.frameon": False, "pdf.fonttype": 42},
-            **{
-                "axes.spines.top": False,
-                "axes.spines.right": False,
-                "axes.prop_cycle": plt.cycler(color=CLASS_COLOURS),
-            },
-        }
-    )
+    frame = {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
+    text = {"font.family": "DejaVu Sans", "pdf.fonttype": 42}  # matplotlib ships this font, so all machines have it
+    sns.set_theme("paper", "ticks", CLASS_COLOURS, rc=frame | text | {"figure.dpi": 100})
     width = max(size[0] * columns, 5.5)  # room for the line that names the profile
     figure, axes = plt.subplots(
         rows, columns, figsize=(width, size[1] * rows), squeeze=False, layout="constrained", **options

@@ -1,12 +1,26 @@
 """Tables for readers: ours beside the published figures, as Markdown and LaTeX."""
 
+import re
 from importlib.resources import files
+from typing import Any
 
 import pandas as pd
+from pylatexenc.latexencode import unicode_to_latex
 
 from fewlabel.data.sources import SOURCES
 from fewlabel.report.stats import by_seed, paired
 from fewlabel.report.style import title
+
+PAPERS_SETTINGS: dict[str, Any] = {
+    "tau": 10,
+    "k": 2,
+    "margin": 1,
+    "lam": 0.75,
+    "label_noise": 0,
+    "input_noise": 0,
+    "dropout": 0,
+}
+PAPERS_LABELS = {"mnist": 50, "fashion_mnist": 100, "cifar10": 3000}
 
 
 def published(name: str) -> pd.DataFrame:
@@ -23,6 +37,17 @@ def quoted(name: str, datasets: list[str]) -> pd.DataFrame:
     """A published table's accuracies as methods by `datasets`, with NaN where the paper has none."""
     table = published(name).pivot(index="method", columns="dataset", values="accuracy")
     return table.reindex(columns=[published_key(each) for each in datasets]).set_axis(datasets, axis=1)
+
+
+def at_papers_setting(runs: pd.DataFrame, name: str) -> bool:
+    """Whether the runs have the labels, and the constants, that the published table `name` was made with."""
+    stated = PAPERS_SETTINGS | {"labels_per_class": 10 if name == "cest_table4" else 30}
+    if "labels" in runs:
+        stated["labels"] = runs["dataset"].map(published_key).map(PAPERS_LABELS).fillna(runs["labels"])
+    # A run lacks the settings that it does not read.
+    return all(
+        (runs[setting].isna() | (runs[setting] == stated[setting])).all() for setting in stated.keys() & set(runs)
+    )
 
 
 def columns_of(runs: pd.DataFrame, average: bool) -> dict[str, pd.DataFrame]:
@@ -68,21 +93,25 @@ def differences_table(
 
 def markdown(table: pd.DataFrame) -> str:
     """A table of text, with its index as the first column."""
-
-    def line(cells: list[object]) -> str:
-        return "| " + " | ".join(str(cell).replace("|", r"\|") for cell in cells) + " |"
-
-    body = [line([index, *row]) for index, *row in table.itertuples()]
-    return "\n".join([line([table.index.name or " ", *table.columns]), "|---" * (table.shape[1] + 1) + "|", *body])
+    text = table.rename_axis(index=table.index.name or " ", columns=None).reset_index().map(str)
+    escaped = text.replace(r"\|", r"\|", regex=True)
+    return escaped.to_markdown(index=False, disable_numparse=True)
 
 
-def latex(table: pd.DataFrame) -> str:
-    """The same table for a document that uses booktabs."""
+def latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
+    """The same table for a document that uses booktabs and graphicx. A `caption` makes it a float that fits."""
+    text = table.map(lambda cell: _in_latex(str(cell))).rename(index=_in_latex, columns=_in_latex)
+    tabular = text.rename_axis(index=None, columns=None).to_latex(escape=False)
+    if not caption:
+        return tabular
     return (
-        table.to_latex(escape=True)
-        .replace("±", r"$\pm$")
-        .replace("…", r"\ldots{}")
-        .replace("−", "$-$")
-        .replace("τ", r"$\tau$")
-        .replace("β", r"$\beta$")
+        f"\\begin{{table}}\n\\centering\n\\caption{{{_in_latex(caption)}}}\n\\label{{tab:{label}}}\n"
+        f"\\resizebox{{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}}{{!}}{{%\n{tabular.strip()}}}\n\\end{{table}}\n"
     )
+
+
+def _in_latex(text: object) -> str:
+    """Markdown's links and emphasis are dropped, and each character is one that pdfLaTeX knows."""
+    plain = re.sub(r"\*\*|`", "", re.sub(r"\[([^\]]*)\]\([^)]*\)", r"\1", str(text)))
+    plain = re.sub(r"^[✔✘?∅] ", "", plain)  # the scorecard's signs
+    return unicode_to_latex(plain).replace("[", "{[}")  # a bracket at the start of a row would be read as an option

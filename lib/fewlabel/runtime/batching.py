@@ -16,7 +16,9 @@ def batches(count: int, size: int, generator: torch.Generator | None = None) -> 
         yield from torch.randperm(count, generator=generator).tensor_split(-(-count // size))
 
 
-def in_blocks(function: Callable[[Any], tuple[Tensor, ...]], inputs: Any, large: bool = False, texts: int = 32) -> list[Tensor]:
+def in_blocks(
+    function: Callable[[Any], tuple[Tensor, ...]], inputs: Any, large: bool = False, texts: int = 32
+) -> list[Tensor]:
     """Apply `function` to vectors or to `Sequences`, a block at a time, and join its outputs on the CPU.
 
     Sequences of like length go together, `texts` at a time, which saves most of the padding. A GPU wants `large`

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,12 +11,27 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import platformdirs
 
 
 def cache_dir() -> Path:
-    """Where downloads and encoded texts are kept: `FEWLABEL_CACHE`, or `~/.cache/fewlabel`."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "fewlabel"
-    return Path(os.environ.get("FEWLABEL_CACHE") or default).expanduser()
+    """Where downloads and encoded texts are kept: `FEWLABEL_CACHE`, or else the system's place for caches."""
+    if chosen := os.environ.get("FEWLABEL_CACHE"):
+        return Path(chosen).expanduser()
+    as_on_linux = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "fewlabel"
+    return as_on_linux if as_on_linux.is_dir() else platformdirs.user_cache_path("fewlabel", appauthor=False)
+
+
+@contextmanager
+def empty_cache() -> Iterator[None]:
+    """Inside the block, the cache is a new and temporary folder."""
+    usual = os.environ.get("FEWLABEL_CACHE", "")
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["FEWLABEL_CACHE"] = folder
+        try:
+            yield
+        finally:
+            os.environ["FEWLABEL_CACHE"] = usual
 
 
 def digest(*parts: object) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import transformers
 
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.devices import pick_device, seeded
@@ -43,11 +44,9 @@ def replace_dull_words(texts: Sequence[str], share: float, seed: int = 0) -> lis
 
 @lru_cache(maxsize=1)
 def load_translator(name: str) -> tuple[Any, Any]:
-    from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
-
     try:
-        model = AutoModelForSeq2SeqLM.from_pretrained(name, dtype=torch.float32)
-        return AutoTokenizer.from_pretrained(name), model.to(pick_device()).eval()
+        model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name, dtype=torch.float32)
+        return transformers.AutoTokenizer.from_pretrained(name), model.to(pick_device()).eval()
     except (OSError, ValueError) as error:
         raise FewlabelError(
             f"Cannot load the translator {name!r} ({first_line(error)}). Check its name, or set augmentation=tfidf."

@@ -1,33 +1,38 @@
 """Each file format as a stream of numbered rows of text."""
 
-import codecs
-import csv
 import json
 import math
-import re
+import warnings
 import zipfile
-from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime, time
-from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from fewlabel.errors import FewlabelError, first_line
-from fewlabel.userfiles.names import looks_like_name, names_a_column
-from fewlabel.userfiles.spreadsheet import unguard
+import chardet
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+
+from fewlabel.errors import FewlabelError, check_choice, counted, first_line
+from fewlabel.userfiles import delimited
+from fewlabel.userfiles.header import Row, filled
+from fewlabel.userfiles.options import NO_SEPARATOR, ReadOptions
 
 MAX_BYTES = 4 * 2**30
-MAX_CELL = 1_000_000  # characters
-SEPARATORS = ",;\t|"
-NO_SEPARATOR = "\x1f"  # for a file of one column, whose commas are just text
-
-Row = tuple[int, list[str]]  # its number as an editor shows it, and its cells
-Source = Callable[[], Iterator[Row]]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]  # that need no --encoding
 
 
-def open_rows(path: Path) -> tuple[Source, bool]:
-    """A function that reads the rows from the start each time, and whether the format names its own columns."""
+class Source(NamedTuple):
+    rows: Callable[[], Iterator[Row]]  # from the start, each time
+    how: str  # in words
+    has_names: bool = False  # the format names its columns, in a row 0
+    quotes_span_lines: bool = False
+
+
+def open_rows(path: Path, options: ReadOptions, expected: set[str]) -> Source:
+    """`expected` are keys of names that the header may hold."""
     if not path.is_file():
         raise FewlabelError(f"There is no file {path}.")
     if path.stat().st_size > MAX_BYTES:
@@ -35,85 +40,46 @@ def open_rows(path: Path) -> tuple[Source, bool]:
     with path.open("rb") as file:
         start = file.read(4)
     if start == b"PAR1":
-        return lambda: _parquet(path), True
+        return Source(lambda: _parquet(path), "Parquet", has_names=True)
     if start == b"PK\x03\x04":
-        return lambda: _workbook(path), False
+        sheet = _choose_sheet(path, options.sheet)
+        return Source(lambda: _sheet_rows(path, sheet), f"sheet {sheet!r}")
     if start in (b"\xd0\xcf\x11\xe0", b"%PDF") or start[:2] == b"\x1f\x8b":
         raise FewlabelError(f"{path} is not CSV, TSV, XLSX, JSONL or Parquet. Save it as one of those.")
-    encoding = text_encoding(path)
-    if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
-        return lambda: _json_lines(path, encoding), True
-    if path.suffix.lower() == ".txt":
-        with path.open(encoding=encoding) as file:
-            first = file.readline(1000).strip()
-        if "\t" not in first and not names_a_column(re.split(f"[{SEPARATORS}]", first)):
-            return lambda: _lines(path, encoding), True
-    return _delimited(path, encoding), False
+
+    encoding, suffix = text_encoding(path, options.encoding), path.suffix.lower()
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return Source(lambda: _json_lines(path, encoding), f"{encoding}, JSON lines", has_names=True)
+    if suffix == ".txt" and not options.sep and not delimited.is_a_table(path, encoding):
+        return Source(lambda: _lines(path, encoding), f"{encoding}, one text a line", has_names=True)
+    separator = options.separator or delimited.find_separator(path, encoding, expected)
+    table = delimited.with_its_quoting(delimited.Delimited(path, encoding, separator))
+    how = f"{encoding}, one column" if separator == NO_SEPARATOR else f"{encoding}, separator {separator!r}"
+    return Source(table.rows, how if table.quoted else f"{how}, quotes read as text", quotes_span_lines=table.quoted)
 
 
-def text_encoding(path: Path) -> str:
-    """UTF-16 by its mark or its zero bytes; otherwise UTF-8 if the whole file is that, and else Windows-1252."""
+def text_encoding(path: Path, stated: str | None = None) -> str:
+    """The `stated` encoding, or chardet's choice for the first block that is not plain ASCII. All of it must fit."""
     with path.open("rb") as file:
-        start = file.read(4096)
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        candidates = ["utf-16"]
-    elif start.count(0) > len(start) / 4:
-        candidates = ["utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"]
-    else:
-        candidates = ["utf-8-sig"] if start.startswith(codecs.BOM_UTF8) else ["utf-8", "cp1252"]
-    for encoding in candidates:
-        try:
-            with path.open(encoding=encoding) as file:
-                if not any(block.count("\0") > 1 + len(block) / 100 for block in iter(lambda: file.read(2**20), "")):
-                    return encoding
-        except UnicodeError:
-            continue
-    raise FewlabelError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-
-
-def _delimited(path: Path, encoding: str) -> Source:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL + 1))
-
-    def read(separator: str, quoted: bool = True, strict: bool = True) -> Iterator[Row]:
-        with path.open(encoding=encoding, newline="") as file:
-            quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-            reader = csv.reader(file, delimiter=separator, quoting=quoting, strict=strict, skipinitialspace=True)  # type: ignore[arg-type]
-            line = 1
-            try:
-                for cells in reader:
-                    if not (line == 1 and re.fullmatch("sep=.?", "".join(cells))):  # Excel's hint
-                        yield line, [unguard(cell) for cell in cells]
-                    line = reader.line_num + 1
-            except csv.Error as error:
-                fault = f"a cell is over the limit of {MAX_CELL:,} characters, or " * ("limit" in str(error))
-                raise FewlabelError(
-                    f'{path}, line {line}: {fault}a quote is not closed properly. Write a " inside quotes as "".'
-                ) from error
-
-    def fit(separator: str) -> tuple[float, int]:
-        """How many of the first rows have the same number of cells. A header must have that many, or more."""
-        try:
-            rows = [cells for _, cells in islice(read(separator, strict=False), 300) if any(cells)]
-        except FewlabelError:
-            return 0, 0
-        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-        headed = any(len(cells) > 1 and all(looks_like_name(cell) for cell in cells) for cells in rows[:20])
-        if not widths or not (headed or len(rows[0]) > 1):
-            return 0, 0
-        width, count = widths.most_common(1)[0]
-        named = any(len(cells) > 1 and names_a_column(cells) for cells in rows[:20])
-        alone = len(rows[0]) == 1 and names_a_column(rows[0])
-        return (count / len(rows) + named if named or (count > 0.6 * len(rows) and not alone) else 0), width
-
-    fits = {separator: fit(separator) for separator in SEPARATORS}
-    separator = max(fits, key=fits.__getitem__) if max(fits.values())[0] else NO_SEPARATOR
-    quoted = True
-    if separator in ("\t", NO_SEPARATOR):  # such files are often written with no quoting at all
-        try:
-            Counter(0 for _ in read(separator))
-        except FewlabelError:
-            quoted = False
-    return lambda: read(separator, quoted)
+        sample = b""
+        while sample.isascii() and b"\0" not in sample and (block := file.read(2**16) + file.readline(2**16)):
+            sample = block
+    encoding = stated or chardet.detect(sample, include_encodings=ENCODINGS, compat_names=False)["encoding"] or "utf-8"
+    try:
+        with path.open(encoding=encoding) as text:
+            while text.read(2**20):
+                continue
+    except UnicodeError as error:
+        raise FewlabelError(
+            f"{path} is not all in the encoding {encoding}. Save it as UTF-8, or name its encoding with --encoding."
+        ) from error
+    if encoding == "cp1252" and not stated:
+        warnings.warn(
+            f"{path} is not valid UTF-8, so it is read as Windows-1252. If it is in another encoding, its letters will "
+            "be garbled: name that with --encoding, such as --encoding cp1251.",
+            stacklevel=2,
+        )
+    return encoding
 
 
 def _lines(path: Path, encoding: str) -> Iterator[Row]:
@@ -150,42 +116,54 @@ def _json_lines(path: Path, encoding: str) -> Iterator[Row]:
 
 
 def _parquet(path: Path) -> Iterator[Row]:
-    import pyarrow
-    import pyarrow.parquet
-
     try:
         with pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
             names = file.schema_arrow.names
             kept = [place for place, name in enumerate(names) if not name.startswith("__index_level_")]
             yield 0, [names[place] for place in kept]
-            batches = (
-                zip(*(b.column(place).to_pylist() for place in kept), strict=True) for b in file.iter_batches(1024)
-            )
-            for number, cells in enumerate((row for batch in batches for row in batch), start=1):
-                yield number, [_as_text(cell) for cell in cells]
+            number = 0
+            for batch in file.iter_batches(1024):
+                for cells in zip(*(batch.column(place).to_pylist() for place in kept), strict=True):
+                    number += 1
+                    yield number, [_as_text(cell) for cell in cells]
     except (pyarrow.ArrowException, OSError) as error:
         raise FewlabelError(f"{path} is a damaged Parquet file ({first_line(error)}).") from error
 
 
-def _workbook(path: Path) -> Iterator[Row]:
-    """The one sheet that holds a table. A formula gives the value that was last saved for it."""
-    import openpyxl
-
+@contextmanager
+def _workbook(path: Path) -> Iterator[Any]:
+    """pandas would hold a whole sheet in memory. A formula gives the value that was last saved for it."""
     try:
         with path.open("rb") as file:
             if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > MAX_BYTES:
                 raise FewlabelError(f"{path} unpacks to more than the limit of {MAX_BYTES // 2**30} GB. Split it.")
-            tables = {}
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()  # some programs state a wrong size
-                start = [[_as_text(cell) for cell in row] for row in islice(sheet.values, 30)]
-                if sheet.sheet_state == "visible" and any(map(any, start)):
-                    tables[sheet] = any(map(names_a_column, start))
-            sheets = [sheet for sheet, named in tables.items() if named] or list(tables)
-            if len(sheets) > 1:
-                names = ", ".join(sheet.title for sheet in sheets)
-                raise FewlabelError(f"{path} has several sheets with data ({names}). Save the one you mean on its own.")
-            for number, cells in enumerate(sheets[0].values if sheets else [], start=1):
-                yield number, [_as_text(cell) for cell in cells]
+            yield openpyxl.load_workbook(file, read_only=True, data_only=True)
     except (zipfile.BadZipFile, KeyError, OSError, SyntaxError) as error:
         raise FewlabelError(f"{path} is not a readable XLSX workbook ({first_line(error)}).") from error
+
+
+def _sheet_rows(path: Path, name: str) -> Iterator[Row]:
+    with _workbook(path) as book:
+        book[name].reset_dimensions()  # some programs state a wrong size
+        for number, cells in enumerate(book[name].values, start=1):
+            yield number, [_as_text(cell) for cell in cells]
+
+
+def _choose_sheet(path: Path, stated: str | None) -> str:
+    """The `stated` sheet, or the visible one that has over twice as many rows as the others together."""
+    with _workbook(path) as book:
+        names = [sheet.title for sheet in book.worksheets if stated or sheet.sheet_state == "visible"]
+    if stated:
+        check_choice("--sheet", stated, names)
+    if stated or len(names) == 1:
+        return stated or names[0]
+    sizes = {name: sum(1 for _, cells in _sheet_rows(path, name) if filled(cells)) for name in names}
+    largest = max(sizes, key=sizes.__getitem__, default="")
+    others = ", ".join(f"{name!r} ({counted(size, 'row')})" for name, size in sizes.items() if size and name != largest)
+    if others and 3 * sizes[largest] <= 2 * sum(sizes.values()):
+        raise FewlabelError(f"{path} has several sheets with data: {largest!r}, {others}. Choose one with --sheet.")
+    if others:
+        warnings.warn(
+            f"{path}: the sheet {largest!r} is read, and not {others}. --sheet chooses another.", stacklevel=2
+        )
+    return largest

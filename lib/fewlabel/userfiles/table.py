@@ -4,19 +4,18 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
-from fewlabel.errors import FewlabelError
-from fewlabel.userfiles.formats import MAX_CELL, Row, open_rows
-from fewlabel.userfiles.names import LABEL_NAMES, TEXT_NAMES, key, looks_like_name, names_a_column, tidy
+from fewlabel.errors import FewlabelError, counted
+from fewlabel.userfiles.delimited import MAX_CELL, SAMPLE, too_many_cells
+from fewlabel.userfiles.formats import open_rows
+from fewlabel.userfiles.header import Row, filled, find_header, looks_like_data
+from fewlabel.userfiles.names import LABEL_NAMES, SPREADSHEET_ERRORS, TEXT_NAMES, key, tidy
+from fewlabel.userfiles.options import ReadOptions
 
 MAX_ROWS = 10_000_000  # streamed
 MAX_ROWS_IN_MEMORY = 500_000
-
-
-def _filled(cells: list[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
 
 
 class Table:
@@ -25,56 +24,73 @@ class Table:
     `expected` holds column names that help to tell the header from a title above it.
     """
 
-    def __init__(self, path: Path, expected: tuple[str | None, ...] = (), limit: int = MAX_ROWS) -> None:
-        self.path = path
-        self._source, has_names = open_rows(path)
-        start = list(islice((row for row in self._source() if _filled(row[1])), 200))
-        if not start:
-            raise FewlabelError(f"{path} is empty.")
-        self._header_line, self.columns = start[0] if has_names else self._find_header(start, expected)
-        while (
-            self.columns
-            and not self.columns[-1].strip()
-            and not any(_filled(c[len(self.columns) - 1 :]) for _, c in start)
-        ):
-            self.columns = self.columns[:-1]  # empty columns that a spreadsheet left behind
-        self.size = sum(1 for _ in islice(self.rows(), limit + 1))
-        if self.size > limit:
-            raise FewlabelError(f"{path} has more than the limit of {limit:,} rows. Split it, or take a sample.")
+    def __init__(
+        self,
+        path: Path,
+        expected: tuple[str | None, ...] = (),
+        limit: int = MAX_ROWS,
+        options: ReadOptions = ReadOptions(),
+    ) -> None:
+        self.path, wanted = path, {key(name) for name in expected if name}
+        self._source = open_rows(path, options, wanted)
+        self._header_row, self.columns = self._header(options, wanted)
+        self.size, width, several_lines = 0, 0, []
+        for number, cells in self.rows():
+            self.size += 1
+            if self.size > limit:
+                raise FewlabelError(f"{path} has more than the limit of {limit:,} rows. Split it, or take a sample.")
+            while filled(cells[width:]):
+                width += 1
+            if self._source.quotes_span_lines and any("\n" in cell for cell in cells):
+                several_lines.append(number)
         if not self.size:
-            raise FewlabelError(
-                f"{path} is empty." if path.suffix.lower() == ".txt" else f"{path} has a header but no rows."
-            )
+            raise FewlabelError(f"{path} has a header but no rows." if self._header_row else f"{path} is empty.")
+        while len(self.columns) > width and not self.columns[-1].strip():
+            self.columns.pop()  # an empty column that a spreadsheet left behind
 
-    def _find_header(self, start: list[Row], expected: tuple[str | None, ...]) -> Row:
-        """The first row that names the columns. Rows above it are a title."""
-        width, wanted = max(_filled(cells) for _, cells in start), {key(name) for name in expected if name}
-        wide = [row for row in start[:20] if _filled(row[1]) >= min(width, max(2, width - 1))]
-        for line, cells in start[:20]:
-            enough = _filled(cells) >= min(width, 2) or not _filled(cells[:1])
-            if enough and all(map(looks_like_name, cells)) and (names_a_column(cells) or wanted & set(map(key, cells))):
-                return line, cells
-        line, cells = (wide or start)[0]
-        below = [other for number, other in start if number > line]
-        repeated = any(key(a) and key(a) == key(b) for other in below for a, b in zip(cells, other, strict=False))
-        if repeated or not all(map(looks_like_name, cells)) or (width == 1 and len(cells[0].split()) > 3):
-            raise FewlabelError(f"{self.path}, line {line}: this looks like data. Add a row that names the columns.")
-        return line, cells
+        notes = [self._source.how]
+        if not self._source.has_names:
+            notes.append(f"header in row {self._header_row}" if self._header_row else "no header")
+        above = takewhile(lambda row: row[0] < self._header_row, self._source.rows())
+        if titles := sum(1 for _, cells in above if filled(cells)):
+            notes.append(f"{counted(titles, 'row')} above it left out")
+        if several_lines:
+            notes.append(f"quoted line breaks in {_rows(several_lines)}")
+        self.description = f"{path}: {', '.join(notes)}; {counted(self.size, 'row')}."
+
+    def _header(self, options: ReadOptions, expected: set[str]) -> Row:
+        """The header's row number, which is 0 if the file has no such row, and the columns' names."""
+        start = list(islice((row for row in self._source.rows() if filled(row[1])), SAMPLE))
+        if not start:
+            raise FewlabelError(f"{self.path} is empty.")
+        if self._source.has_names:
+            return start[0]
+        if options.no_header:
+            return 0, [f"column_{place + 1}" for place in range(max(len(cells) for _, cells in start))]
+        if options.header_row:
+            for number, cells in islice(self._source.rows(), options.header_row):
+                if number == options.header_row and filled(cells):
+                    return number, cells
+            raise FewlabelError(f"Row {options.header_row} of {self.path} is empty. Check --header-row.")
+        row, named = find_header(start, expected)
+        if not named and looks_like_data(row, start):
+            raise FewlabelError(
+                f"{self.path}, row {row[0]}: this looks like data. Add a row that names the columns, or say where they "
+                "are named with --header-row, or that they are not with --no-header."
+            )
+        return row
 
     def rows(self) -> Iterator[Row]:
         """The rows under the header that are not empty, each with one cell for each column."""
         width = len(self.columns)
-        for line, cells in self._source():
-            if line <= self._header_line or not _filled(cells):
+        for number, cells in self._source.rows():
+            if number <= self._header_row or not filled(cells):
                 continue
-            if _filled(cells[width:]):
-                raise FewlabelError(
-                    f"{self.path}, line {line}: {len(cells)} cells under {width} columns. "
-                    "Put quotes around a text that holds the separator."
-                )
+            if filled(cells[width:]):
+                raise too_many_cells(self.path, number, len(cells))
             if max(map(len, cells)) > MAX_CELL:
-                raise FewlabelError(f"{self.path}, line {line}: a cell is over the limit of {MAX_CELL:,} characters.")
-            yield line, (cells + [""] * width)[:width]
+                raise FewlabelError(f"{self.path}, row {number}: a cell is over the limit of {MAX_CELL:,} characters.")
+            yield number, (cells + [""] * width)[:width]
 
     def has(self, name: str | None) -> bool:
         return name is not None and key(name) in map(key, self.columns)
@@ -111,6 +127,7 @@ class Table:
                 raise FewlabelError(f"The column {self.columns[text]!r} cannot hold both the texts and the labels.")
             return place
         others = [place for place in range(len(self.columns)) if place != text]
+        others = [place for place in others if self.columns[place].strip()] or others
         if not others:
             raise FewlabelError(f"{self.path} has no column of labels. Add one, and fill it in for a few rows.")
         values = {place: Counter(key(cells[place]) for _, cells in self.rows()) for place in others}
@@ -130,14 +147,20 @@ class Examples:
 
 
 def read_examples(table: Table, text: int, label: int | None) -> Examples:
-    """Only a blank is unlabelled. Labels that differ in case or spaces become their commonest spelling."""
-    found, blank = Examples([], [], []), []
+    """Only a blank or a spreadsheet's error is unlabelled.
+
+    Labels that differ in case or spaces become their commonest spelling.
+    """
+    found, blank, errors = Examples([], [], []), [], []
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for line, cells in table.rows():
         if not tidy(cells[text]):
             blank.append(line)
             continue
         name = "" if label is None else tidy(cells[label])
+        if name in SPREADSHEET_ERRORS:
+            errors.append(line)
+            name = ""
         spellings[key(name)][name] += 1
         found.lines.append(line)
         found.texts.append(cells[text])
@@ -146,6 +169,10 @@ def read_examples(table: Table, text: int, label: int | None) -> Examples:
         raise FewlabelError(f"The column {table.columns[text]!r} of {table.path} has no text.")
     if blank:
         warnings.warn(f"{table.path}: left out for having no text: {_rows(blank)}.", stacklevel=2)
+    if errors:
+        warnings.warn(
+            f"{table.path}: unlabelled, for having an error such as #N/A as a label: {_rows(errors)}.", stacklevel=2
+        )
     usual = {name: max(sorted(counts), key=counts.__getitem__) for name, counts in spellings.items()}
     found.labels = [name and usual[name] for name in found.labels]
 
@@ -161,4 +188,4 @@ def read_examples(table: Table, text: int, label: int | None) -> Examples:
 
 def _rows(lines: list[int]) -> str:
     more = f" and {len(lines) - 10} more" if len(lines) > 10 else ""
-    return f"row{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:10]))}{more}"
+    return f"{'rows' if len(lines) > 1 else 'row'} {', '.join(map(str, lines[:10]))}{more}"

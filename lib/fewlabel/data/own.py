@@ -1,0 +1,127 @@
+"""A reader's own data set. It is copied into the cache, where every worker finds it by its name."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from fewlabel.data.catalogue import SOURCES, Source, own_folder
+from fewlabel.data.splits import fixed_sample
+from fewlabel.errors import FewlabelError, first_line
+from fewlabel.runtime.cache import write_arrays
+from fewlabel.runtime.files import atomic, digest, write_text
+
+TEST_SHARE = 0.2
+
+
+def _keep(source: Source, content: str, write: Callable[[Path], None]) -> str:
+    """The name ends in a hash of the content, so a changed set is another set."""
+    name = f"{re.sub(r'[^a-z0-9]+', '_', source.title.lower())}-{content[:8]}"
+    if not (own_folder(name) / "source.json").exists():
+        write(own_folder(name))
+        write_text(own_folder(name) / "source.json", json.dumps(asdict(source)))
+    SOURCES[name] = source
+    return name
+
+
+def _train_and_test(count: int) -> list[np.ndarray]:
+    return np.split(fixed_sample(count, 0), [count - max(round(TEST_SHARE * count), 1)])
+
+
+def text_set(title: str, table: pd.DataFrame, text: str = "text", label: str = "label") -> str:
+    """Returns the name to give a `Study`. Every row needs its label: a run keeps a few, and hides the rest.
+
+    A text that comes again is dropped, and a fixed fifth of the rest is the test set.
+    """
+    if missing := [name for name in (text, label) if name not in table]:
+        raise FewlabelError(f"The table has no column {missing[0]!r}. It has: {', '.join(map(repr, table.columns))}.")
+    if (blank := table[[text, label]].isna().any(axis=1)).any():
+        raise FewlabelError(f"Row {blank.idxmax()} lacks a text or a label. For such a table, use CESTClassifier.")
+    rows = pd.DataFrame({"text": table[text].astype(str), "label": table[label].astype(str)}).drop_duplicates("text")
+    classes, rows["label"] = np.unique(rows["label"].str.split().str.join(" ").to_numpy(str), return_inverse=True)
+    if len(classes) < 2 or "" in classes:
+        raise FewlabelError(f"The column {label!r} needs at least two classes, and no blank.")
+
+    def write(folder: Path) -> None:
+        write_text(folder / "classes.txt", "\n".join(classes))
+        for part, places in zip(("train", "test"), _train_and_test(len(rows)), strict=True):
+            with atomic(folder / f"{part}.parquet") as scratch:
+                rows.iloc[places].to_parquet(scratch, index=False)
+
+    source = Source(title, own="text", classes=len(classes), size=len(rows))
+    return _keep(source, digest(rows.to_numpy().tolist(), classes.tolist()), write)
+
+
+def _read_folder(folder: Path) -> tuple[list[Image.Image], list[str]]:
+    files = [file for file in sorted(folder.glob("*/[!.]*")) if file.suffix.lower() in Image.registered_extensions()]
+    if not files:
+        raise FewlabelError(f"{folder} has no images. It needs one folder of them for each class.")
+    pictures = []
+    for file in files:
+        try:
+            with Image.open(file) as picture:
+                pictures.append(picture.resize((32, 32)) if picture.size != (28, 28) else picture.copy())
+        except OSError as error:
+            raise FewlabelError(f"{file} cannot be read ({first_line(error)}).") from error
+    return pictures, [file.parent.name for file in files]
+
+
+def _as_pictures(images: Any) -> list[Image.Image]:
+    values = np.asarray(images)
+    if values.ndim == 4 and values.shape[1] in (1, 3):
+        values = values.transpose(0, 2, 3, 1)
+    if values.ndim == 4 and values.shape[3] == 1:
+        values = values[..., 0]
+    if not (values.ndim == 3 or values.shape[3:] == (3,)) or not 0 <= values.min() <= values.max() <= 255:
+        raise FewlabelError(
+            f"Images are (n, h, w), (n, h, w, 3) or (n, 3, h, w), from 0 to 1 or 255; got {values.shape}."
+        )
+    full = 1 if values.max() <= 1 else 255
+    return [Image.fromarray(each) for each in np.rint(values * (255 / full)).astype(np.uint8)]
+
+
+def image_set(title: str, images: Any, labels: Any = None, *, known: Sequence[Any]) -> str:
+    """Returns the name to give a `Study`. `images` is an array with its `labels`, or a folder with one for each class.
+
+    The classes that are not `known` are the novel ones. Grey images are resized for network A, and others for B. A
+    fixed fifth is the test set.
+    """
+    if isinstance(images, str | PathLike):
+        pictures, labels = _read_folder(Path(images))
+    else:
+        pictures = _as_pictures(images)
+    if labels is None or len(labels) != len(pictures):
+        raise FewlabelError(f"Give one label for each of the {len(pictures):,} images.")
+    names, classes = np.asarray(labels).astype(str).tolist(), list(dict.fromkeys(map(str, known)))
+    novel = sorted(set(names) - set(classes))
+    if len(classes) < 2 or not novel or not set(classes) <= set(names):
+        raise FewlabelError(
+            f"known must name two or more of the classes, and not all: {', '.join(sorted(set(names)))}."
+        )
+
+    colour = any(picture.mode not in ("L", "1") for picture in pictures)
+    mode, side = ("RGB", 32) if colour else ("L", 28)
+    pixels = np.stack([np.atleast_3d(each.convert(mode).resize((side, side))) for each in pictures]).transpose(
+        0, 3, 1, 2
+    )
+    numbers = pd.Index(classes + novel).get_indexer(names).astype(np.int64)
+    train, test = _train_and_test(len(pixels))
+    arrays = {
+        "train": pixels[train],
+        "train_labels": numbers[train],
+        "test": pixels[test],
+        "test_labels": numbers[test],
+    }
+    arrays["classes"] = np.array(classes + novel)
+    source = Source(
+        title, own="images", colour=colour, known=len(classes), classes=len(classes + novel), size=len(train)
+    )
+    content = digest(pixels, numbers, classes, novel)
+    return _keep(source, content, lambda folder: write_arrays(folder / "images.npz", arrays))

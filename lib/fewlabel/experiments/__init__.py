@@ -1,1 +1,0 @@
-"""Profile -> run specifications -> sweep -> run records."""

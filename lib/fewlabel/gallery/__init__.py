@@ -1,0 +1,1 @@
+"""Running the notebooks, and the site that is made of them."""

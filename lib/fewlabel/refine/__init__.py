@@ -1,0 +1,1 @@
+"""What `CESTClassifier` adds to the papers. `recipe` puts the parts together."""

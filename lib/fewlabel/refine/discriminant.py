@@ -1,0 +1,129 @@
+"""A linear discriminant, fitted to the pool's guessed classes in closed form, round after round.
+
+CEST's head needs a strong weight decay to learn from few labels, and so reads little but the class means. Thousands
+of guesses allow more: to discount the directions in which texts vary within a class.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from fewlabel.refine.shares import contrasts, with_shares
+
+LABEL_WEIGHT = 5.0  # a labelled text counts as this many unlabelled ones
+RIDGES = 5.0, 0.7  # in the first and the last round, as multiples of the mean variance of a coordinate
+HELD, FREE = 7, 5  # rounds in which the class shares are held at their first estimate, and then follow the guesses
+NEIGHBOURS = 5  # whose scores a text's are mixed with,
+MIXINGS = 5  # so many times. Each halves what is left to change
+SMALL_POOL = 200  # at this many texts the ridge is doubled, since few texts give a noisy covariance
+PRIOR_TEXTS = 5  # for each class: what the first estimate of the shares is worth beside the guesses
+
+
+class Affine(NamedTuple):
+    weight: Tensor  # (inputs, outputs)
+    bias: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return x @ self.weight + self.bias
+
+
+class Ridge:
+    """Weighted ridge regression on the rows `x`, for any targets and any penalty at the cost of two products."""
+
+    def __init__(self, x: Tensor, weights: Tensor) -> None:
+        self.weights, self.mean = weights[:, None], weights @ x / weights.sum()
+        scaled = (x - self.mean) * self.weights.sqrt()
+        if len(x) < x.shape[1]:
+            _, roots, axes = torch.linalg.svd(scaled, full_matrices=False)
+            self.variances, self.axes = roots.square(), axes.T
+        else:
+            self.variances, self.axes = torch.linalg.eigh(scaled.T @ scaled)
+        self.x = (x - self.mean) @ self.axes
+
+    def _solve(self, targets: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
+        gains = 1 / (self.variances + penalty)
+        return gains, gains[:, None] * (self.x.T @ (self.weights * targets))
+
+    def fit(self, targets: Tensor, penalty: float) -> Affine:
+        """For targets (n, outputs) whose weighted mean is 0."""
+        weight = self.axes @ self._solve(targets, penalty)[1]
+        return Affine(weight, -self.mean @ weight)
+
+    def left_out(self, targets: Tensor, penalty: float) -> Tensor:
+        """What a fit to the other rows gives for each row, so that no guess confirms itself."""
+        gains, weight = self._solve(targets, penalty)
+        leverage = self.weights * (self.x.square() @ gains)[:, None]
+        return (self.x @ weight - leverage * targets) / (1 - leverage).clamp(min=1e-3)
+
+
+def gaussian_classes(scores: Tensor, members: Tensor) -> Affine:
+    """Scores to log-likelihoods, up to a constant, if the classes are Gaussian and share a covariance.
+
+    `members` (n, C) says how much each row counts toward each class.
+    """
+    scores, members = scores.double(), members.double()
+    sizes = members.sum(0)
+    means = members.T @ scores / sizes[:, None]
+    total = (scores.T * members.sum(1)) @ scores
+    within = total - (means.T * sizes) @ means + (1e-4 * total.diag().mean() + 1e-30) * torch.eye(len(total))
+    weight = torch.linalg.solve(within / sizes.sum(), means.T)
+    return Affine(weight.float(), -(means.T * weight).sum(0).float() / 2)
+
+
+def smoother(x: Tensor) -> Callable[[Tensor], Tensor]:
+    """A function that mixes each row's values, half and half, with those of its neighbours, and of theirs."""
+    nearest = (x @ x.T).fill_diagonal_(-torch.inf).topk(NEIGHBOURS).indices.ravel()
+    rows = torch.arange(len(x)).repeat_interleave(NEIGHBOURS)
+    ends = torch.stack([torch.cat([rows, nearest]), torch.cat([nearest, rows])])
+    weights = ends[0].bincount(minlength=len(x))[ends].prod(0).rsqrt()
+    graph = torch.sparse_coo_tensor(ends, weights, (len(x), len(x)), check_invariants=False).coalesce()
+
+    def smooth(values: Tensor) -> Tensor:
+        mixed = values
+        for _ in range(MIXINGS):
+            mixed = (values + graph @ mixed) / 2
+        return mixed
+
+    return smooth
+
+
+class Guessed(NamedTuple):
+    """The unlabelled texts."""
+
+    vectors: Tensor
+    guesses: Tensor  # (m, C): the probabilities to start from
+    trust: Tensor  # (m,): how much each counts
+    smooth: Callable[[Tensor], Tensor]
+
+
+def fit_discriminant(labelled: Tensor, labels: Tensor, pool: Guessed, shares: Tensor) -> tuple[Affine, Tensor]:
+    """Vectors to log-probabilities, up to a constant; and a new estimate of the class `shares`."""
+    (vectors, guesses, trust, smooth), count, classes = pool, len(labels), len(shares)
+    x, weights = torch.cat([labelled, vectors]), torch.cat([torch.full((count,), LABEL_WEIGHT), trust])
+    ridge, known, axes = Ridge(x, weights), one_hot(labels).float(), contrasts(classes).float()
+    unit = float(ridge.variances.sum()) / x.shape[1] * (1 + SMALL_POOL / len(x)) + 1e-9
+    prior = PRIOR_TEXTS * classes * shares
+
+    def state(guesses: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """How much each row counts toward each class, the regression's targets, and the class shares."""
+        chances = torch.cat([known, guesses])
+        members, sizes = chances * weights[:, None], trust @ guesses + prior
+        return members, (chances / members.sum(0) * weights.sum() - 1) @ axes / classes, sizes / sizes.sum()
+
+    first, last = RIDGES
+    for turn in range(HELD + FREE):
+        members, targets, found = state(guesses)
+        scores = ridge.left_out(targets, unit * first * (last / first) ** (turn / (HELD + FREE - 1)))
+        if turn >= HELD:  # before smoothing, which would favour a class of tight clusters
+            guesses = (gaussian_classes(scores, members)(scores[count:]) + found.log()).softmax(1)
+            members, _, shares = state(guesses)
+        scores[count:] = smooth(scores[count:])
+        guesses = with_shares(gaussian_classes(scores, members)(scores[count:]), shares, trust)
+
+    members, targets, shares = state(guesses)
+    project = ridge.fit(targets, unit * last)
+    classify = gaussian_classes(ridge.left_out(targets, unit * last), members)
+    return Affine(project.weight @ classify.weight, classify(project.bias) + shares.log()), shares

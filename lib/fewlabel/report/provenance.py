@@ -1,0 +1,62 @@
+"""The sentence under each table and figure: the budget, seeds and machine of its runs."""
+
+import pandas as pd
+
+from fewlabel.data.catalogue import SOURCES
+from fewlabel.errors import counted
+from fewlabel.report.style import title
+
+
+def values(column: pd.Series) -> str:
+    """A column's different values in words: "10 or 30", or "3 to 50" if there are many."""
+    ordered = sorted(column.dropna().unique(), key=lambda value: (isinstance(value, str), value))
+    words = [value if isinstance(value, str) else f"{value:,.10g}" for value in ordered]
+    return f"{words[0]} to {words[-1]}" if len(words) > 3 else " or ".join(words)
+
+
+def _text_budget(runs: pd.DataFrame) -> str:
+    most = runs.reindex(columns=["validation_per_class", "mlm_steps"]).fillna(0).max()
+    layers = values(runs["trainable_layers"])
+    model = [f"Encoder {values(runs['encoder'])} ({values(runs['backend'])})"]
+    model.append("frozen" if layers == "0" else f"trainable layers: {layers}")
+    if most["mlm_steps"]:
+        model.append(f"after {most['mlm_steps']:,.0f} steps of further pre-training")
+
+    labels = f"{values(runs['labels_per_class'])} labels per class" if "labels_per_class" in runs else "Every label"
+    if most["validation_per_class"]:
+        labels += f", **and {most['validation_per_class']:.0f} more per class to choose checkpoints**"
+    else:
+        labels += ", no validation labels"
+
+    texts = f"A {'sample' if runs['pool_size'].max() else 'pool'} of {values(runs['pool'])} training texts"
+    if (runs["scored_on"] == "test").all():
+        texts += f", and {values(runs['scored_texts'])} test texts"
+    else:
+        texts += ", scored on its hidden labels"
+    return f"{', '.join(model)}. {labels}. {texts}."
+
+
+def _image_budget(runs: pd.DataFrame) -> str:
+    sets = []
+    for dataset, part in runs.groupby("dataset", sort=False):
+        network = "network B" if SOURCES[str(dataset)].colour else "network A"
+        if (part["width"] != 1).any():
+            network += f" at {values(part['width'])} of its width"
+        budget = f"{values(part['labels'])} labels, {values(part['steps'])} steps"
+        sets.append(f"{title(str(dataset))}: {network}, {budget}, {counted(part['seed'].nunique(), 'seed')}")
+    scored = "The network after its last step is scored"
+    if "scored_network" in runs:
+        scored += f" (of Mean Teacher, the {values(runs['scored_network'])})"
+    return (
+        f"{'; '.join(sets)}. {scored}, on {values(runs['scored_on'])} images of the known classes. A validation split "
+        f"of {values(runs['validation_labels'])} more labels a set serves to choose the learning rate, a and β."
+    )
+
+
+def budget_and_machine(runs: pd.DataFrame) -> str:
+    budgets = {"text": _text_budget, "pool": _text_budget, "image": _image_budget}
+    finished = runs[runs["status"] == "finished"]
+    parts = [budgets[str(kind)](part) for kind, part in finished.groupby("kind") if kind in budgets]
+    first, last = runs["seed"].min(), runs["seed"].max()
+    seeds = f"Seed {first}" if first == last else f"Seeds {first} to {last}"
+    return " ".join([*parts, f"{seeds}, on {values(runs['device'])}."])

@@ -1,0 +1,1 @@
+"""The profiles, and what a notebook asks for."""

@@ -1,0 +1,68 @@
+"""`./run_all.sh` with bad input, and with notebooks that fail."""
+
+import os
+import subprocess
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_notebook
+
+from fewlabel.gallery.run_all import main
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--profile laptp", "Unknown profile 'laptp'. Did you mean 'laptop'?"),
+        ("--only cest_table9", "Unknown notebook 'cest_table9'"),
+        ("--jobs 0", "--jobs must be a whole number of at least 1; got 0"),
+        ("-p seed 3", "Unknown parameter 'seed'. Did you mean 'seeds'?"),
+        ("-p seeds 0", "seeds must be a whole number from 1 to 100; got 0"),
+        ("-p tau 0.5", "tau must be a number of at least 1; got 0.5"),
+        ("-p tau nan", "tau must be a number"),
+        ("-p k 1.5", "k must be a whole number"),
+        ("-p graph ful", "Unknown graph 'ful'"),
+        ("-p trainable_layers some", "trainable_layers, unless 'all', must be"),
+        ("-p datasets mnist", "Unknown data set 'mnist'"),
+        ("-p beta 2", "No run of the chosen notebooks reads beta"),
+        ("-p datasets imdb -p tau 3", "The data set imdb is missing"),
+        ("-p datasets sst2 -p labels_per_class 99", "'negative' has 60 examples, but 99"),
+        ("-p datasets sst2 -p encoder /no/such/model", "Cannot load the encoder '/no/such/model'"),
+    ],
+)
+def test_bad_input_gets_a_short_message(data, tmp_path, capsys, arguments, message):
+    assert main(["--only", "cest_table4", "--results", str(tmp_path / "out"), *arguments.split()]) != 0
+    error = capsys.readouterr().err
+    assert message in error and "Traceback" not in error
+
+
+def test_an_unreachable_hub_is_named(checkout, data, tmp_path):
+    environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub")}
+    command = [checkout / "run_all.sh", "--only", "cest_table4", "--results", tmp_path, "-p", "datasets", "sst2"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "Cannot load the encoder 'intfloat/e5-base-v2'" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_failed_notebook_is_named_and_the_others_run(tmp_path, capsys):
+    codes = {
+        "a_broken": "1 / 0",
+        "b_fine": "left = 1; print('rate is', rate * 2)",
+        "c_clean": "assert 'left' not in dir()",
+    }
+    for name, code in (codes | {"a_killed": "import os; os._exit(1)"}).items():
+        parameters = new_code_cell("profile = results = overrides = rate = None", metadata={"tags": ["parameters"]})
+        notebook = new_notebook(cells=[parameters, new_code_cell(code)], metadata={"language_info": {"name": "python"}})
+        nbformat.write(notebook, tmp_path / f"{name}.ipynb")
+    assert main(["--results", str(tmp_path / "out"), "-p", "rate", "1e-7", "--jobs", "1"], tmp_path) == 1
+    said = capsys.readouterr().err
+    assert "Failed: a_broken\n  ZeroDivisionError" in said and "Failed: a_killed\n  Its kernel stopped" in said
+    assert said.count("Failed:") == 2
+    assert "rate is 2e-07" in (tmp_path / "out/laptop/pages/b_fine.html").read_text()
+
+
+def test_a_dry_run_trains_nothing(data, tmp_path, capsys):
+    arguments = ["--dry-run", "--only", "novel_figure1", "-p", "datasets", "mnist", "-p", "seeds", "2", "--results"]
+    assert main([*arguments, str(tmp_path / "out")]) == 0
+    assert "6 runs would be trained, and 0 reused" in capsys.readouterr().out
+    assert not list(tmp_path.glob("out/laptop/runs/*"))

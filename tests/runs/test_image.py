@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+import torch
+
+from fewlabel.data import sources
+from fewlabel.data.scenarios import split_images
+from fewlabel.runs import image as image_runs
+from fewlabel.study.profiles import PROFILES
+from fewlabel.study.study import Study
+from fewlabel.novel.mean_teacher import gaussian_ramp
+from fewlabel.novel.pseudo_label import linear_ramp
+
+pytestmark = pytest.mark.usefixtures("one_job")
+
+
+@pytest.mark.parametrize("pool_size", [0, 40])
+def test_novel_images_are_only_in_the_dirty_pool(data, pool_size):
+    images = sources.load("mnist")
+    split = split_images(images, labels=10, pool_size=pool_size, validation_size=50, seed=3)
+    for rows in (split.labelled, split.pure, split.validation):
+        assert set(images.train_labels[rows]) == {0, 1, 2, 3, 4}
+    assert set(images.test_labels[split.test]) == {0, 1, 2, 3, 4}
+    assert set(images.train_labels[split.novel]) == {5, 6, 7, 8, 9}
+    assert np.bincount(images.train_labels[split.labelled]).tolist() == [2] * 5
+    everything = np.concatenate([split.labelled, split.dirty, split.validation])
+    assert len(set(everything)) == len(everything) == (10 + 80 + 25 if pool_size else 375)
+
+
+@pytest.fixture
+def given_to_methods(monkeypatch):
+    seen = []
+    for name, real in image_runs.METHODS.items():
+
+        def spy(model, data, settings, real=real):
+            seen.append((torch.cat([weight.detach().flatten() for weight in model.parameters()]), data))
+            return real(model, data, settings)
+
+        monkeypatch.setitem(image_runs.METHODS, name, spy)
+    return seen
+
+
+@pytest.mark.parametrize("algorithm", ["pseudo_label", "mean_teacher"])
+def test_scenarios_share_labels_first_weights_known_pool_and_steps(image_study, given_to_methods, algorithm):
+    steps = [image_study.collect([run])["steps"][0] for run in image_study.image_runs(algorithm)]
+    assert steps == [6] * 5
+    (start, exclude), (_, pure), (_, dirty), (_, raw), (_, vae) = given_to_methods
+    for weights, each in given_to_methods:
+        assert torch.equal(weights, start) and torch.equal(each.labelled, exclude.labelled)
+    assert len(dirty.unlabelled) > len(pure.unlabelled) and (dirty.weights == 1).all()
+    for each in (dirty, raw, vae):
+        assert torch.equal(each.unlabelled[: len(pure.unlabelled)], pure.unlabelled)
+    assert raw.weights[: len(pure.unlabelled)].min() > raw.weights[len(pure.unlabelled) :].max()
+    assert not torch.equal(raw.weights, vae.weights)
+
+
+def test_the_constant_weight_is_the_mean(image_study, given_to_methods):
+    for constant in (False, True):
+        image_study.collect(image_study.image_runs("pseudo_label", "with_weights_raw", constant_weight=constant))
+    (_, real), (_, control) = given_to_methods
+    assert control.weights.unique().tolist() == [real.weights.mean().item()]
+
+
+@pytest.mark.parametrize(("equal", "expected"), [(False, [3, 12, 21]), (True, [12, 12, 12])])
+def test_the_authors_schedule_and_its_switch(image_study, equal, expected):
+    runs = image_study.image_runs(
+        "pseudo_label", "exclude,include_pure,include_dirty", steps_per_epoch=0, equal_steps=equal
+    )
+    assert image_study.collect(runs)["steps"].tolist() == expected  # 10 labels; pools of 165 and 340; 3 epochs
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_the_unlabelled_loss_reaches_its_full_weight(profile):
+    for run in Study(profile, seeds=1).image_runs("pseudo_label", "include_pure"):
+        s = run.settings
+        assert linear_ramp(s["epochs"] - 1, s["a"], s["ramp_start"], s["ramp_end"]) == s["a"] > 0
+    for run in Study(profile, seeds=1).image_runs("mean_teacher", "include_pure"):
+        s = run.settings  # the authors' MNIST ramp ends with the run, at 0.998
+        assert gaussian_ramp(s["epochs"] - 1, s["a"], s["ramp_end"]) > 0.99 * s["a"]
+        assert s["steps_per_epoch"] == 0 or 1 / (1 - s["eta"]) < s["epochs"] * s["steps_per_epoch"] / 5
+
+
+def test_both_tables_share_exclude():
+    first, second = (Study().image_runs(algorithm, "exclude") for algorithm in image_runs.METHODS)
+    assert [run.key for run in first] == [run.key for run in second]
+
+
+def test_a_diverged_run_is_recorded(image_study):
+    (row,) = image_study.collect(
+        image_study.image_runs("pseudo_label", "exclude", optimizer="sgd", lr=1e20)
+    ).itertuples()
+    assert row.status == "diverged" and np.isnan(row.accuracy)
+    assert image_study.store.read(row.run)["status"] == "diverged"

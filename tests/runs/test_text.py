@@ -1,0 +1,108 @@
+import pandas as pd
+import pytest
+import torch
+
+from fewlabel.errors import FewlabelError
+from fewlabel.runs import text as text_runs
+from fewlabel.study.study import Study
+
+pytestmark = pytest.mark.usefixtures("one_job")
+
+
+@pytest.fixture
+def trained_weights(monkeypatch):
+    """The weights that each run ends with."""
+    seen, real = [], text_runs.self_train
+
+    def spy(model, *arguments):
+        history = real(model, *arguments)
+        seen.append(torch.cat([weight.flatten() for weight in model.state_dict().values()]))
+        return history
+
+    monkeypatch.setattr(text_runs, "self_train", spy)
+    return seen
+
+
+@pytest.mark.parametrize("changes", [{}, {"trainable_layers": 1, "validation_per_class": 3, "warmup_steps": 5}])
+def test_no_test_text_or_hidden_label_reaches_training(
+    text_study, data, reviews, trained_weights, monkeypatch, changes
+):
+    (run,) = text_study.text_runs("cest", **changes)
+    before = text_study.collect([run])
+
+    reviews(60, seed=5).to_parquet(data / "text/sst2/test.parquet")
+    real = text_runs.draw
+
+    def spoil_hidden_labels(run):
+        labels, labelled, validation, unlabelled = real(run)
+        labels[unlabelled] = 1 - labels[unlabelled]
+        return labels, labelled, validation, unlabelled
+
+    monkeypatch.setattr(text_runs, "draw", spoil_hidden_labels)
+    after = text_study.collect([run])
+    assert torch.equal(*trained_weights)
+    accuracies = [frame["history"][0][-1]["pseudo_label_accuracy"] for frame in (before, after)]
+    assert sum(accuracies) == pytest.approx(100, abs=1e-3)  # the observer did see the change
+
+
+def test_a_tuning_run_encodes_no_test_text(text_study, data, monkeypatch):
+    from fewlabel.encoders.encoder import Encoder
+
+    read, real = [], Encoder.states
+    monkeypatch.setattr("fewlabel.runs.text_data._recent", {})
+    monkeypatch.setattr(
+        Encoder, "states", lambda self, texts, **options: read.extend(texts) or real(self, texts, **options)
+    )
+    text_study.collect(text_study.text_runs("cest", tuning=True))
+    assert set(read) == set(pd.read_parquet(data / "text/sst2/train.parquet")["text"])
+
+
+def test_a_seed_repeats_and_another_differs(text_study, trained_weights):
+    text_study.seeds = 2
+    for _ in range(2):
+        for run in text_study.collect(text_study.text_runs("cest"))["run"]:
+            text_study.store.path(run).unlink()
+    assert torch.equal(trained_weights[0], trained_weights[2])
+    assert not torch.equal(trained_weights[0], trained_weights[1])
+
+
+def test_label_budgets_are_recorded(text_study):
+    runs = text_study.collect(
+        text_study.text_runs(["full", "supervised", "logistic_regression"], validation_per_class=4)
+    )
+    assert runs[["labelled", "validation_labels", "unlabelled"]].values.tolist() == [
+        [112, 8, 0],
+        [10, 8, 102],
+        [10, 0, 110],
+    ]
+    assert runs["accuracy"][0] > 90
+
+
+def test_the_paper_profile_is_the_paper():
+    settings = Study("paper").text_runs("cest")[0].settings
+    paper = {"encoder": "google-bert/bert-base-uncased", "trainable_layers": "all", "validation_per_class": 30}
+    paper |= {
+        "passes": 30,
+        "scored": 8000,
+        "selected_share": 0.25,
+        "iterations": 30,
+        "labelled_weight": 0,
+        "pool_size": 0,
+    }
+    paper |= {"k": 2, "margin": 1, "lam": 0.75, "tau": 10, "batch_size": 32, "max_tokens": 256, "encoder_lr": 1e-5}
+    assert {name: settings[name] for name in paper} == paper
+
+
+def test_further_pretraining_lowers_its_loss_and_reaches_the_model(data, tmp_path, tiny_encoder, trained_weights):
+    small = {"encoder": tiny_encoder, "labels_per_class": 5, "validation_per_class": 5, "iterations": 1, "passes": 2}
+    study = Study("paper", tmp_path, 1, "sst2", small | {"teacher_steps": 2, "encoder_lr": 0})
+    runs = study.collect([*study.text_runs("cest", mlm_steps=100), *study.text_runs("cest", mlm_steps=0)])
+    assert runs["mlm_losses"][0][-1] < runs["mlm_losses"][0][0]
+    assert not torch.equal(trained_weights[0][-5000:], trained_weights[1][-5000:])  # the encoder's, at a rate of 0
+
+
+def test_too_few_examples_of_a_class(text_study):
+    with pytest.raises(FewlabelError, match="'negative' has 60 examples, but 61"):
+        text_study.collect(text_study.text_runs("cest", labels_per_class=61))
+    with pytest.raises(FewlabelError, match="use up the whole pool"):
+        text_study.collect(text_study.text_runs("cest", labels_per_class=60))

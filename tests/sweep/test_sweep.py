@@ -1,0 +1,126 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from fewlabel.runs import image as image_runs
+from fewlabel.sweep.run import VERSIONS
+from fewlabel.study.study import Study
+from fewlabel.sweep.schedule import sweep
+
+
+def counts(study, runs, **options):
+    done = sweep(runs, study.store, jobs=1, **options)
+    return len(done.trained), len(done.reused), len(done.failures)
+
+
+def test_records_are_reused_until_something_changes(image_study, monkeypatch):
+    runs = image_study.image_runs("pseudo_label", "exclude,include_pure")
+    assert counts(image_study, runs + runs) == (2, 0, 0)
+    assert counts(image_study, runs) == (0, 2, 0)
+    assert counts(image_study, runs, fresh={run.key for run in runs}) == (2, 0, 0)
+    assert counts(image_study, image_study.image_runs("pseudo_label", "exclude,include_pure", a=7)) == (1, 1, 0)
+    monkeypatch.setitem(VERSIONS, "image", 99)
+    assert counts(image_study, runs) == (2, 0, 0)
+
+
+def test_equal_settings_share_a_key():
+    study = Study(seeds=1, datasets="sst2")
+    keys = [run.key for run in study.text_runs(["self_training", "no_sampling", "cest"])]
+    assert keys[0] == keys[1] != keys[2] == study.text_runs("cest", tau=10)[0].key
+
+
+def test_other_data_gives_other_records(text_study, data, reviews):
+    runs = text_study.text_runs("supervised")
+    assert counts(text_study, runs) == (1, 0, 0)
+    reviews(120, seed=7).to_parquet(data / "text/sst2/train.parquet")
+    assert counts(text_study, runs) == (1, 0, 0)
+    assert len(json.loads((text_study.store.folder / "manifest.json").read_text())["sst2"]) == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*manifest.json is damaged")
+def test_records_need_no_data_but_a_missing_run_does(image_study, data):
+    runs = image_study.image_runs("pseudo_label", "exclude")
+    counts(image_study, runs)
+    shutil.rmtree(data)
+    assert counts(image_study, runs) == (0, 1, 0)
+    (image_study.store.folder / "manifest.json").write_text("{")
+    assert counts(image_study, runs) == (0, 1, 0)
+    assert counts(image_study, runs, fresh={run.key for run in runs}) == (0, 0, 1)
+    assert counts(image_study, runs) == (0, 1, 0)
+    assert counts(image_study, image_study.image_runs("pseudo_label", "include_pure")) == (0, 0, 1)
+
+
+@pytest.mark.parametrize("damage", ["", "[]", "{}", "half", "digit", "arrays"])
+def test_a_damaged_record_is_redone_with_a_warning(text_study, damage):
+    runs = text_study.text_runs("supervised", tsne=damage == "arrays")
+    (run,) = sweep(runs, text_study.store, jobs=1).bound.values()
+    before, path = text_study.store.read(run)["scores"], text_study.store.path(run)
+    text = path.read_text()
+    if damage == "arrays":
+        path.with_suffix(".npz").write_bytes(b"PK")
+    else:
+        path.write_text(
+            {"half": text[:500], "digit": text.replace('"accuracy": ', '"accuracy": 1')}.get(damage, damage)
+        )
+    with pytest.warns(UserWarning, match="damaged"):
+        assert counts(text_study, runs) == (1, 0, 0)
+    assert text_study.store.read(run)["scores"] == before
+
+
+def test_one_failed_run_does_not_lose_the_others(image_study, monkeypatch):
+    real = image_runs.train
+    monkeypatch.setattr(
+        image_runs, "train", lambda run, device: 1 / 0 if run.method == "include_pure" else real(run, device)
+    )
+    done = sweep(
+        image_study.image_runs("pseudo_label", "exclude,include_pure,include_dirty"), image_study.store, jobs=1
+    )
+    assert len(done.trained) == 2
+    assert ["ZeroDivisionError" in message for message in done.failures.values()] == [True]
+
+
+def start_sweep(study, jobs):
+    script = (
+        "from fewlabel.study.study import Study, sweep\n"
+        f"study = Study('laptop', {str(study.store.folder.parent)!r}, {study.seeds}, 'mnist', {study.overrides})\n"
+        f"assert not sweep(study.image_runs('pseudo_label', 'include_pure'), study.store, {jobs}).failures"
+    )
+    return subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL)
+
+
+def wait_for(condition):
+    for _ in range(6000):
+        if condition():
+            return
+        time.sleep(0.02)
+    pytest.fail("It never happened.")
+
+
+def test_kill_9_then_two_sweeps_at_once(image_study, tmp_path, one_job):
+    image_study.seeds, image_study.overrides["steps_per_epoch"] = 12, 10
+    runs = image_study.image_runs("pseudo_label", "include_pure")
+
+    def records():
+        return {path: path.stat().st_mtime_ns for path in image_study.store.folder.glob("runs/*/[!.]*.json")}
+
+    process = start_sweep(image_study, jobs=2)
+    wait_for(records)
+    workers = psutil.Process(process.pid).children()
+    os.kill(process.pid, signal.SIGKILL)
+    process.wait()
+    wait_for(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers))
+    kept = records()
+    assert 0 < len(kept) < 12
+
+    assert [each.wait() for each in [start_sweep(image_study, jobs=1) for _ in range(2)]] == [0, 0]
+    assert kept.items() <= records().items()
+    assert counts(image_study, runs) == (0, 12, 0)
+    alone = Study("laptop", tmp_path / "alone", 12, "mnist", image_study.overrides)
+    assert image_study.collect(runs)["history"].tolist() == alone.collect(runs)["history"].tolist()

@@ -2,6 +2,8 @@
 
 import gzip
 import os
+import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,12 @@ import pandas as pd
 import pytest
 import torch
 from hypothesis import settings
+
+from fewlabel.cest.settings import Settings
+from fewlabel.encoders.settings import EncoderSettings
+from fewlabel.runs import teachers
+from fewlabel.study.profiles import LAST_LAYER
+from fewlabel.study.study import Study
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -107,16 +115,15 @@ def data(tmp_path, monkeypatch, reviews, idx_files):
 
 @pytest.fixture
 def text_study(data, tmp_path, tiny_encoder):
-    from fewlabel.study.study import Study
-
     small = {"encoder": tiny_encoder, "backend": "torch", "labels_per_class": 5, "teacher_steps": 20, "iterations": 2}
-    return Study("laptop", tmp_path / "results", 1, "sst2", small | {"passes": 3})
+    teachers._latest.clear()
+    defaults = asdict(Settings()) | asdict(EncoderSettings())
+    frozen = {name: defaults[name] for name in LAST_LAYER if name in defaults}
+    return Study("laptop", tmp_path / "results", 1, "sst2", frozen | small | {"passes": 3})
 
 
 @pytest.fixture
 def image_study(data, tmp_path):
-    from fewlabel.study.study import Study
-
     small = {"labels": 10, "validation_images": 50, "width": 0.2, "vae_steps": 3, "optimizer": "adam", "lr": 0.01}
     return Study(
         "laptop",
@@ -125,6 +132,19 @@ def image_study(data, tmp_path):
         "mnist",
         small | {"epochs": 3, "steps_per_epoch": 2, "ramp_start": 1, "ramp_end": 2},
     )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium, which `.ci/run` installs. Only outside CI are its tests skipped without it."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None and not os.environ.get("CI"):
+        pytest.skip("no Chromium")
+    assert chromium
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=chromium) as launched:
+        yield launched
 
 
 @pytest.fixture

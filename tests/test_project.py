@@ -13,10 +13,10 @@ import pytest
 import yaml
 
 from fewlabel.gallery.notebooks import find
-from fewlabel.sweep.records import Store
-from fewlabel.study.study import Study
-from fewlabel.sweep.schedule import plan
 from fewlabel.report.stats import paired, summarise
+from fewlabel.study.study import Study
+from fewlabel.sweep.records import Store
+from fewlabel.sweep.schedule import plan
 
 
 def test_conda_and_pip_ask_for_the_same_packages(checkout):

@@ -127,3 +127,10 @@ def test_contrastive_has_a_gradient_where_points_coincide(labels):
     h = torch.zeros(len(labels), 4, requires_grad=True)
     graph.contrastive(h, graph.similarity_graph(torch.tensor(labels)), 1).backward()
     assert h.grad.isfinite().all()
+
+
+def test_a_threshold_keeps_the_confident_guesses():
+    confidence = torch.tensor([0.95, 0.5, 0.9, 0.89, 0.99])
+    assert sorted(certainty.sample_above(confidence, 0.9, size=5).tolist()) == [0, 2, 4]
+    assert {0, 2, 4} > set(certainty.sample_above(confidence, 0.9, size=2).tolist())
+    assert certainty.sample_above(confidence, 1.0, size=2).tolist() == [4]

@@ -99,3 +99,14 @@ def test_a_refusal_names_its_cause_and_changes_nothing(here, capsys, command, me
     assert main(command.split()) == 2
     assert message in capsys.readouterr().err
     assert files() == before
+
+
+def test_the_reading_options_reach_both_files_and_are_reported(here, capsys, tiny_encoder):
+    rows = pd.read_csv("tickets.csv", keep_default_na=False)
+    (here / "few.csv").write_text("Экспорт,May,2026\n" + rows[:20].to_csv(index=False), encoding="cp1251")
+    rows[["Ticket"]][20:].to_csv("pool.csv", index=False, encoding="utf-16")
+    options = "--encoding cp1251 --encoding utf-16 --header-row 2 --header-row 1"
+    assert main(f"fit few.csv pool.csv -o model --encoder {tiny_encoder} {options}".split()) == 0
+    said = capsys.readouterr().out
+    assert "few.csv: cp1251, separator ',', header in row 2, 1 row above it left out; 20 rows." in said
+    assert "pool.csv: utf-16, one column, header in row 1; 80 rows." in said

@@ -4,6 +4,7 @@ import hashlib
 import io
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -80,8 +81,12 @@ def served(tmp_path, monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             body = files.get(self.path, b"")
+            if isinstance(body, list):  # one answer for each try
+                body = body.pop(0)
             self.send_response(200 if self.path in files else 404)
             self.send_header("Content-Length", str(len(body) + 9 * body.endswith(b"CUT")))
+            self.send_header("ETag", hashlib.sha1(body).hexdigest())  # these two as the Hub sends them
+            self.send_header("X-Repo-Commit", "0" * 40)
             self.end_headers()
             if self.command == "GET":
                 self.wfile.write(body)
@@ -96,6 +101,8 @@ def served(tmp_path, monkeypatch):
     address = f"http://127.0.0.1:{server.server_port}"
     monkeypatch.setenv("FEWLABEL_CACHE", str(tmp_path))
     monkeypatch.setenv("HF_ENDPOINT", address)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))
     monkeypatch.setattr(download, "GITHUB", address)
     monkeypatch.setattr(torchvision.datasets.MNIST, "mirrors", [f"{address}/mnist/"])
     yield files
@@ -147,3 +154,9 @@ def test_a_failed_download_leaves_nothing(served, answer):
     ):
         sources.load("amazon_electronics")
     assert not sources.is_here("amazon_electronics")
+
+
+def test_a_transfer_that_breaks_off_is_tried_again(served):
+    for mood in ("negative", "positive"):
+        served[f"/{download.AMAZON}/review_{mood}"] = [b"CUT", "".join(f"{mood} {i}\n" for i in range(6)).encode()]
+    assert len(sources.load("amazon_electronics").train) == 8

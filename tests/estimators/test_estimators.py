@@ -151,7 +151,7 @@ def test_the_discriminant_sees_through_noise_that_the_head_cannot(seed, monkeypa
     x, truth, y = blobs([300] * 4, seed=seed, gap=4)
     x += np.random.RandomState(seed).normal(size=(len(x), 2)) @ (hadamard(64)[[1, 3]] + hadamard(64)[[9, 10]]) / 6
     both = CESTClassifier(iterations=3, random_state=0).fit(x[::2], y[::2]).score(x[1::2], truth[1::2])
-    monkeypatch.setattr("fewlabel.refine.recipe.SAY", 0)
+    monkeypatch.setattr("fewlabel.refine.recipe.DISCRIMINANT_WEIGHT", 0)
     assert both > CESTClassifier(iterations=3, random_state=0).fit(x[::2], y[::2]).score(x[1::2], truth[1::2]) + 0.01
 
 

@@ -4,9 +4,12 @@ import os
 import subprocess
 
 import nbformat
+import pandas as pd
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
+from fewlabel import cli
+from fewlabel.gallery.pictures import kept_if_current
 from fewlabel.gallery.run_all import main
 
 
@@ -41,7 +44,7 @@ def test_an_unreachable_hub_is_named(checkout, data, tmp_path):
     command = [checkout / "run_all.sh", "--only", "cest_table4", "--results", tmp_path, "-p", "datasets", "sst2"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 1
-    assert "Cannot load the encoder 'intfloat/e5-base-v2'" in done.stderr and "Traceback" not in done.stderr
+    assert "Cannot load the encoder 'google-bert/bert-base-uncased'" in done.stderr and "Traceback" not in done.stderr
 
 
 def test_a_failed_notebook_is_named_and_the_others_run(tmp_path, capsys):
@@ -66,3 +69,32 @@ def test_a_dry_run_trains_nothing(data, tmp_path, capsys):
     assert main([*arguments, str(tmp_path / "out")]) == 0
     assert "6 runs would be trained, and 0 reused" in capsys.readouterr().out
     assert not list(tmp_path.glob("out/laptop/runs/*"))
+
+
+def test_fewlabel_run_trains_a_changed_parameter_to_the_end(data, tmp_path, tiny_encoder, capsys):
+    changes = f"-p datasets sst2 -p seeds 2 -p labels_per_class 4 -p methods supervised,cest -p encoder {tiny_encoder}"
+    arguments = f"run --only cest_table2 --jobs 1 --results {tmp_path} {changes} -p backend torch -p iterations 1"
+    assert cli.main(arguments.split()) == 0
+    assert "Runs: 4 trained, 0 reused" in capsys.readouterr().out
+    table = pd.read_csv(tmp_path / "laptop/tables/cest_table2.csv")
+    assert table["training_labels"].tolist() == [8, 8] and table["published"].isna().all()
+    shown = (tmp_path / "laptop/tables/cest_table2.md").read_text()
+    assert "(paper" not in shown and "not the paper's settings" in shown and "trainable layers: 1" in shown
+    assert "published 8" not in (tmp_path / "laptop/pages/cest_table2.html").read_text()
+
+
+def test_pictures_stay_until_what_they_are_drawn_from_changes(tmp_path):
+    notebook, picture = tmp_path / "a.ipynb", tmp_path / "figures/a.png"
+    picture.parent.mkdir()
+
+    def redraw(content):
+        with kept_if_current(tmp_path, [notebook], all_drawn=True):
+            picture.write_text(content)
+        return picture.read_text()
+
+    notebook.write_text("first")
+    assert redraw("here") == redraw("on another machine") == "here"
+    notebook.write_text("second")
+    assert redraw("changed") == "changed"
+    picture.write_text("damaged")
+    assert redraw("mended") == "mended"

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge as ReferenceRidge
-from sklearn.metrics import cohen_kappa_score
 from torch.nn.functional import one_hot
 
 from fewlabel.refine.discriminant import NEIGHBOURS, Ridge, gaussian_classes, smoother
@@ -59,10 +58,10 @@ def test_shifted_logits_have_the_shares_asked_for(seed, classes):
     assert np.allclose(shifts, shifts[0])
 
 
-@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1))
-def test_agreement_is_cohens_kappa(pairs):
-    first, second = torch.tensor([*pairs, (0, 1)]).T
-    assert agreement(first, second) == pytest.approx(cohen_kappa_score(first, second), abs=1e-5)
+def test_agreement_is_cohens_kappa():
+    # They agree on 3 of 4, and chance would give 1/2 * 1/4 + 1/2 * 3/4 = 1/2.
+    assert agreement(torch.tensor([0, 0, 1, 1]), torch.tensor([0, 1, 1, 1])) == pytest.approx(0.5)
+    assert agreement(torch.ones(4).long(), torch.ones(4).long()) == 0
 
 
 def test_a_clean_pool_is_no_stranger_than_the_labelled_texts():

@@ -3,6 +3,7 @@
 import os
 import pickle
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -50,8 +51,6 @@ def models():
 
 
 if __name__ == "__main__":
-    from dataclasses import replace
-
     here, expected = Path(__file__).resolve().parent, {}
     os.chdir(sys.argv[1])  # an empty folder
     make_encoder("encoder")

@@ -7,7 +7,7 @@ from pytest import approx
 from scipy import stats
 
 from fewlabel.errors import FewlabelError
-from fewlabel.report import ranks, tables
+from fewlabel.report import claims, ranks, tables
 from fewlabel.report.claims import HELD, NOT_HELD, OPEN, claimed_gain, claimed_tie
 from fewlabel.report.stats import Difference, interval, paired, summarise
 
@@ -56,7 +56,11 @@ def test_the_critical_difference_is_demsars(k, q, seeds):
 
 @pytest.mark.parametrize(
     ("scores", "message"),
-    [({"a": [1, 2], "b": [2, 3], "c": [3, 4]}, "Too few seeds"), (dict.fromkeys("abc", range(6)), "tie on every seed")],
+    [
+        ({"a": range(6), "b": range(1, 7)}, "three methods"),
+        ({"a": [1, 2], "b": [2, 3], "c": [3, 4]}, "Too few seeds"),
+        (dict.fromkeys("abc", range(6)), "tie on every seed"),
+    ],
 )
 def test_no_diagram_without_a_test(scores, message):
     with pytest.raises(FewlabelError, match=message):
@@ -88,3 +92,50 @@ def test_verdicts_on_a_published_gain_of_2(low, high, gain, tie):
     effect = Difference((low + high) / 2, low, high, 5)
     assert (claimed_gain(effect, 2.0), claimed_tie(effect)) == (gain, tie)
     assert claimed_gain(effect._replace(pairs=1), 2.0) == claimed_tie(effect._replace(pairs=1)) == OPEN
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "expected"),
+    [
+        (1.5, 2.5, (HELD, "as large as published")),
+        (0.1, 0.4, (HELD, "smaller than published")),
+        (-0.2, 0.4, (NOT_HELD, "no effect")),
+        (-0.2, 1.5, (NOT_HELD, "smaller than published, if there at all")),
+        (-2, -1, (NOT_HELD, "the reverse")),
+    ],
+)
+def test_no_verdict_stands_without_its_control(low, high, expected):
+    effect = Difference((low + high) / 2, low, high, 5)
+    assert claims.verdict(effect, 2.0, claims.Control(True, "")) == expected
+    for tie in (False, True):
+        assert claims.verdict(effect, 2.0, claims.Control(False, ""), tie)[0] == claims.NOT_TESTED
+
+
+def test_the_controls():
+    clear, unclear = Difference(2, 1, 3, 9), Difference(0.5, -1, 2, 9)
+    assert [claims.room(clear, published).passed for published in (0.5, 2, 2.1)] == [True, True, False]
+    assert claims.room(clear._replace(mean=4), 9).passed and not claims.room(unclear, 0.1).passed
+    assert claims.unsteadiness(clear).passed and not claims.unsteadiness(unclear).passed
+    assert claims.pool_matters(unclear, Difference(-2, -3, -1, 9)).passed
+    assert not claims.pool_matters(unclear, unclear).passed
+    cases = (clear, 0.3), (clear, 0.02), (unclear, 0.3)
+    assert [claims.weights_matter(*case).passed for case in cases] == [True, False, False]
+
+
+def test_the_seeds_that_would_settle_a_claim():
+    # The mean is 2 and the deviation 2. With 6 seeds the interval reaches 2.571 * 2 / sqrt(6) = 2.10, and with 7, 1.85.
+    assert claims.seeds_to_settle(interval(pd.Series([0, 2, 4])), published=3) == 7
+    assert claims.seeds_to_settle(interval(pd.Series([-1, 0, 1])), published=None) is None
+
+
+def test_one_run_with_all_labels_is_compared_with_every_seed():
+    assert paired(frame({"full": [90], "a": [80, 82, 84]}), "full", "a") == approx(interval(pd.Series([10, 8, 6])))
+
+
+def test_markdown_and_latex_keep_their_cells():
+    table = pd.DataFrame({"β | τ": ["1.10", "a|b"]}, index=["[A claim](page.ipynb)", "… nor_x 5%"])
+    assert " ".join(tables.markdown(table).split()).endswith(r"| 1.10 | | … nor_x 5% | a\|b |")
+    assert r"β \| τ" in tables.markdown(table)
+    latex = tables.latex(table, "**Mean** ± spread", "t")
+    assert latex.isascii() and r"\caption{Mean \ensuremath{\pm} spread}" in latex
+    assert "A claim & 1.10" in latex and r"nor\_x 5\%" in latex

@@ -4,11 +4,11 @@ import torch
 
 from fewlabel.data import sources
 from fewlabel.data.scenarios import split_images
+from fewlabel.novel.mean_teacher import gaussian_ramp
+from fewlabel.novel.pseudo_label import linear_ramp
 from fewlabel.runs import image as image_runs
 from fewlabel.study.profiles import PROFILES
 from fewlabel.study.study import Study
-from fewlabel.novel.mean_teacher import gaussian_ramp
-from fewlabel.novel.pseudo_label import linear_ramp
 
 pytestmark = pytest.mark.usefixtures("one_job")
 
@@ -90,3 +90,16 @@ def test_a_diverged_run_is_recorded(image_study):
     ).itertuples()
     assert row.status == "diverged" and np.isnan(row.accuracy)
     assert image_study.store.read(row.run)["status"] == "diverged"
+
+
+def test_student_and_teacher_are_both_scored_and_noise_reaches_the_loss(image_study):
+    shared = {"scenarios": "include_pure", "steps_per_epoch": 3, "eta": 0.99}
+    runs = image_study.image_runs("mean_teacher", **shared)
+    runs += image_study.image_runs("mean_teacher", scored_network="student", **shared)
+    teacher, student = image_study.collect(runs).itertuples()
+    assert teacher.accuracy == student.teacher_accuracy != student.accuracy == teacher.student_accuracy
+    for noise in ({"input_noise": 0.3}, {"dropout": 0.5}, {}):  # with eta = 0 the teacher is the student
+        (history,) = image_study.collect(image_study.image_runs("mean_teacher", "include_pure", eta=0, **noise))[
+            "history"
+        ]
+        assert (history[-1]["unsupervised"] > 1e-9) == bool(noise)

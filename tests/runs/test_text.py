@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from fewlabel.errors import FewlabelError
+from fewlabel.runs import teachers
 from fewlabel.runs import text as text_runs
 from fewlabel.study.study import Study
 
@@ -39,6 +40,7 @@ def test_no_test_text_or_hidden_label_reaches_training(
         return labels, labelled, validation, unlabelled
 
     monkeypatch.setattr(text_runs, "draw", spoil_hidden_labels)
+    teachers._latest.clear()
     after = text_study.collect([run])
     assert torch.equal(*trained_weights)
     accuracies = [frame["history"][0][-1]["pseudo_label_accuracy"] for frame in (before, after)]
@@ -106,3 +108,29 @@ def test_too_few_examples_of_a_class(text_study):
         text_study.collect(text_study.text_runs("cest", labels_per_class=61))
     with pytest.raises(FewlabelError, match="use up the whole pool"):
         text_study.collect(text_study.text_runs("cest", labels_per_class=60))
+
+
+def test_a_recalled_teacher_gives_the_same_run_as_a_trained_one(text_study, monkeypatch):
+    trained, real = [], teachers.train_teacher
+    monkeypatch.setattr(teachers, "train_teacher", lambda *arguments: trained.append(1) or real(*arguments))
+    changes = {"trainable_layers": 1, "pooling": "cls", "validation_per_class": 3}
+    other, run = text_study.text_runs(["ust", "cest"], **changes)
+    text_study.collect([other])
+    recalled = text_study.collect([run]).iloc[0]
+    text_study.store.path(recalled["run"]).unlink()
+    teachers._latest.clear()
+    assert text_study.collect([run])["history"][0] == recalled["history"] and len(trained) == 2
+
+
+def test_the_history_has_balds_histogram_and_the_pools_accuracy(text_study):
+    last = text_study.collect(text_study.text_runs("cest"))["history"][0][-1]
+    assert sum(last["bald_right"]) + sum(last["bald_wrong"]) == 110 == 2 * last["selected"]
+    assert last["guess_accuracy"] == pytest.approx(100 * sum(last["bald_right"]) / 110, abs=1e-3)
+
+
+def test_the_students_encoder_has_a_rate_of_its_own(text_study, trained_weights):
+    changes = {"trainable_layers": 1, "pooling": "cls", "encoder_lr": 0.01}
+    for method, share in (("supervised", 1), ("cest", 0), ("cest", 0.2)):
+        text_study.collect(text_study.text_runs(method, student_encoder_share=share, **changes))
+    teacher, still, moved = (weights[-5000:] for weights in trained_weights)
+    assert torch.equal(teacher, still) and not torch.equal(teacher, moved)

@@ -6,8 +6,8 @@ import torch
 from fewlabel import CESTClassifier
 from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.settings import EncoderSettings
-from fewlabel.study.study import Study
 from fewlabel.novel.weights import nearest_labelled_distance
+from fewlabel.study.study import Study
 
 GPU = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else None
 pytestmark = [pytest.mark.skipif(GPU is None, reason="no GPU"), pytest.mark.usefixtures("one_job")]

@@ -16,14 +16,14 @@ from fewlabel.cest.training import Labelled
 from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.layers import Bottom
 from fewlabel.encoders.settings import EncoderSettings
-from fewlabel.sweep import schedule as sweep
-from fewlabel.runs import text as text_runs
-from fewlabel.runs.image import METHODS
 from fewlabel.novel.networks import network_a
 from fewlabel.novel.settings import Settings as NovelSettings
 from fewlabel.novel.training import Data
+from fewlabel.runs import text as text_runs
+from fewlabel.runs.image import METHODS
 from fewlabel.runtime import gpu
 from fewlabel.runtime.batching import in_blocks
+from fewlabel.sweep import schedule as sweep
 from fewlabel.uda.settings import UdaSettings
 from fewlabel.uda.training import train_uda
 
@@ -88,9 +88,10 @@ def test_an_image_step_never_waits(method):
 
 
 @pytest.mark.parametrize(("layers", "method"), [(0, "cest"), (1, "cest"), ("all", "cest"), (0, "uda")])
-def test_a_text_step_never_waits(tiny_encoder, reviews, monkeypatch, layers, method):
+@pytest.mark.parametrize("pooling", ["mean", "cls"])
+def test_a_text_step_never_waits(tiny_encoder, reviews, monkeypatch, layers, method, pooling):
     monkeypatch.setattr("transformers.PreTrainedModel.train", torch.nn.Module.train)  # its own refuses this device
-    encoder = Encoder(EncoderSettings(tiny_encoder, "torch", layers))
+    encoder = Encoder(EncoderSettings(tiny_encoder, "torch", layers, pooling=pooling))
     inputs, body = gpu.resident(encoder.states(list(reviews(8)["text"])), META), encoder.top()
     known = Labelled(inputs, torch.arange(8) % 2)
 

@@ -2,9 +2,10 @@
 
 import pytest
 
+from fewlabel.runs import teachers
+from fewlabel.runtime.gpu import Descent
 from fewlabel.sweep import worker
 from fewlabel.sweep.schedule import sweep
-from fewlabel.runtime.gpu import Descent
 
 pytestmark = pytest.mark.usefixtures("one_job")
 
@@ -29,6 +30,7 @@ def stop_near_the_end(study, runs, steps):
     """Returns the uninterrupted run's row, and its number of steps."""
     whole = study.collect(runs).iloc[0]
     study.store.path(whole["run"]).unlink()
+    teachers._latest.clear()  # or the first teacher's steps would be saved
     total = steps["taken"]
     steps.update(taken=0, fatal=total)
     with pytest.raises(KeyboardInterrupt):

@@ -4,12 +4,10 @@ import json
 import re
 
 import pytest
-from joblib.externals.loky import process_executor
 
-from fewlabel.benchmarks import measure
-from fewlabel.study import estimate
 from fewlabel.gallery.run_all import main
-from fewlabel.sweep.run import Run
+from fewlabel.released_runs import Run
+from fewlabel.study import estimate
 from fewlabel.sweep.schedule import sweep
 
 
@@ -53,7 +51,13 @@ def test_a_benchmark_in_processes_of_its_own(image_study, one_job):
     assert sum(row["profile"].values()) == pytest.approx(1, abs=1e-3)
 
 
-def test_a_side_keeps_its_process_however_much_memory_it_takes(monkeypatch):
-    monkeypatch.setattr(process_executor, "_MAX_MEMORY_LEAK_SIZE", 1)  # which fails if loky renames it
-    measure._stay()
-    assert process_executor._MAX_MEMORY_LEAK_SIZE > 1e12
+def test_a_notebook_says_what_it_trains_if_that_takes_long(image_study, monkeypatch, capsys, one_job):
+    runs = image_study.image_runs("pseudo_label", "exclude,include_pure")
+    monkeypatch.setattr(estimate, "slowness", lambda: 1)
+    image_study.collect(runs[:1])
+    assert not capsys.readouterr().out
+    monkeypatch.setattr(estimate, "slowness", lambda: 1000)
+    image_study.collect(runs)
+    assert re.match(
+        r"Training 1 run \(include_pure; on mnist\), since no record.* about \d+ minutes", capsys.readouterr().out
+    )

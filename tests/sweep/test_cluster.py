@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import pytest
 
-from fewlabel.sweep import cluster
 from fewlabel.gallery.run_all import main
 from fewlabel.study.study import Study
+from fewlabel.sweep import cluster
 from fewlabel.sweep.schedule import sweep
 
 distributed = pytest.importorskip("distributed")

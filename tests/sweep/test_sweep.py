@@ -5,13 +5,13 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import psutil
 import pytest
 
-from fewlabel.runs import image as image_runs
-from fewlabel.sweep.run import VERSIONS
 from fewlabel.study.study import Study
+from fewlabel.sweep.run import Kind, Outcome, Run
 from fewlabel.sweep.schedule import sweep
 
 
@@ -20,14 +20,13 @@ def counts(study, runs, **options):
     return len(done.trained), len(done.reused), len(done.failures)
 
 
-def test_records_are_reused_until_something_changes(image_study, monkeypatch):
+def test_records_are_reused_until_something_changes(image_study):
     runs = image_study.image_runs("pseudo_label", "exclude,include_pure")
     assert counts(image_study, runs + runs) == (2, 0, 0)
     assert counts(image_study, runs) == (0, 2, 0)
     assert counts(image_study, runs, fresh={run.key for run in runs}) == (2, 0, 0)
     assert counts(image_study, image_study.image_runs("pseudo_label", "exclude,include_pure", a=7)) == (1, 1, 0)
-    monkeypatch.setitem(VERSIONS, "image", 99)
-    assert counts(image_study, runs) == (2, 0, 0)
+    assert counts(image_study, [replace(run, code=replace(run.code, version=99)) for run in runs]) == (2, 0, 0)
 
 
 def test_equal_settings_share_a_key():
@@ -74,21 +73,17 @@ def test_a_damaged_record_is_redone_with_a_warning(text_study, damage):
     assert text_study.store.read(run)["scores"] == before
 
 
-def test_one_failed_run_does_not_lose_the_others(image_study, monkeypatch):
-    real = image_runs.train
-    monkeypatch.setattr(
-        image_runs, "train", lambda run, device: 1 / 0 if run.method == "include_pure" else real(run, device)
-    )
-    done = sweep(
-        image_study.image_runs("pseudo_label", "exclude,include_pure,include_dirty"), image_study.store, jobs=1
-    )
+def test_one_failed_run_does_not_lose_the_others(image_study):
+    first, second, third = image_study.image_runs("pseudo_label", "exclude,include_pure,include_dirty")
+    broken = replace(second, code=replace(second.code, train=lambda run, device: 1 / 0))
+    done = sweep([first, broken, third], image_study.store, jobs=1)
     assert len(done.trained) == 2
     assert ["ZeroDivisionError" in message for message in done.failures.values()] == [True]
 
 
 def start_sweep(study, jobs):
     script = (
-        "from fewlabel.study.study import Study, sweep\n"
+        "from fewlabel.study.study import Study\nfrom fewlabel.sweep.schedule import sweep\n"
         f"study = Study('laptop', {str(study.store.folder.parent)!r}, {study.seeds}, 'mnist', {study.overrides})\n"
         f"assert not sweep(study.image_runs('pseudo_label', 'include_pure'), study.store, {jobs}).failures"
     )
@@ -124,3 +119,10 @@ def test_kill_9_then_two_sweeps_at_once(image_study, tmp_path, one_job):
     assert counts(image_study, runs) == (0, 12, 0)
     alone = Study("laptop", tmp_path / "alone", 12, "mnist", image_study.overrides)
     assert image_study.collect(runs)["history"].tolist() == alone.collect(runs)["history"].tolist()
+
+
+def test_a_sweep_goes_seed_by_seed(image_study):
+    order = []
+    kind = Kind("mine", 1, lambda run, device: order.append(run.seed) or Outcome({}), cost=lambda run: run.seed + 1)
+    runs = [Run(kind, "synthetic", "", seed, {"size": size}) for size in (1, 2) for seed in (2, 0, 1)]
+    assert counts(image_study, runs) == (6, 0, 0) and order == [0, 0, 1, 1, 2, 2]

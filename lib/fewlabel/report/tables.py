@@ -94,7 +94,7 @@ def differences_table(
 def markdown(table: pd.DataFrame) -> str:
     """A table of text, with its index as the first column."""
     text = table.rename_axis(index=table.index.name or " ", columns=None).reset_index().map(str)
-    escaped = text.replace(r"\|", r"\|", regex=True)
+    escaped = text.replace(r"\|", r"\|", regex=True).rename(columns=lambda name: str(name).replace("|", r"\|"))
     return escaped.to_markdown(index=False, disable_numparse=True)
 
 

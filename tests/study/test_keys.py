@@ -1,0 +1,94 @@
+"""A key covers all that can change a score, and stays the same for runs that are stored."""
+
+import json
+from dataclasses import fields, replace
+
+import pytest
+
+from fewlabel import CESTClassifier, FewlabelError
+from fewlabel.cest.settings import STUDENT_SETTINGS, Settings
+from fewlabel.released_runs import KINDS
+from fewlabel.runs import tuned
+from fewlabel.study.study import Study
+from fewlabel.sweep.run import Run
+
+
+def first_keys():
+    study = Study(seeds=1)
+    return [
+        study.text_runs("cest", frozen=True)[0].key,
+        study.text_runs("uda", frozen=True)[0].key,
+        study.image_runs("mean_teacher", "with_weights_vae")[0].key,
+        study.pool_runs(["safe"])[0].key,
+        study.pool_runs(["label_spreading"])[0].key,
+        study.plane_runs()[0].key,
+        study.text_runs("cest")[0].key,
+    ]
+
+
+def test_pinned_keys():
+    """All but the last are what release aa11878 gives."""
+    assert first_keys() == [
+        "64df79a611f85794",
+        "53f9b8ca29d9d68e",
+        "0a23434b4a92a1c9",
+        "c07abfd9db3080c1",
+        "e3b5454665ca87f1",
+        "9a204d097bbac22d",
+        "d21878801bc9b2ed",
+    ]
+
+
+def test_every_committed_record_has_the_key_of_its_settings(checkout):
+    paths = list(checkout.glob("results/laptop/runs/*/*.json"))
+    for record in (json.loads(path.read_text()) for path in paths):
+        parts = (record[name] for name in ("dataset", "method", "seed", "settings", "fingerprint"))
+        assert Run(KINDS[record["kind"]], *parts).key == record["key"]
+    assert len(paths) > 2000
+
+
+def test_a_new_setting_changes_the_key_unless_it_is_neutral():
+    (run,) = Study(seeds=1, datasets="mnist").image_runs("mean_teacher", "include_pure")
+    without = replace(run, settings={name: value for name, value in run.settings.items() if name != "dropout"})
+    assert without.key == run.key != replace(run, settings=run.settings | {"dropout": 0.5}).key
+
+
+def test_the_estimators_parameters_are_keyed(monkeypatch):
+    study = Study(seeds=1, datasets="sst2")
+    (ours,), (peer,) = study.pool_runs(["safe"]), study.pool_runs(["label_spreading"])
+    assert study.pool_runs(["safe"], tau=2)[0].key != ours.key
+    assert study.pool_runs(["label_spreading"], neighbours=5)[0].key != peer.key
+    monkeypatch.setitem(CESTClassifier.__init__.__kwdefaults__, "lam", 0.1)
+    (changed,) = study.pool_runs(["safe"])
+    assert changed.key != ours.key and tuned.specify(changed).key != tuned.specify(ours).key
+
+
+def test_a_run_with_no_iterations_reads_no_student_setting(text_study, one_job):
+    (run,) = text_study.store.bind_to_data(text_study.text_runs("supervised"))
+    assert set(STUDENT_SETTINGS) < {each.name for each in fields(Settings)}
+    other = {"labelled_weight": 3, "label_noise": 1, "student_lr": 9, "student_encoder_share": 9, "scored": 1, "lam": 9}
+    assert other.keys() <= set(STUDENT_SETTINGS) - run.settings.keys()
+    histories = text_study.collect([run, replace(run, settings=run.settings | other)])["history"]
+    assert histories[0] == histories[1]
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda study: study.text_runs("cest", tua=2),
+        lambda study: study.text_runs("cest", beta=2),
+        lambda study: study.pool_runs(["safe"], imbalanse=2),
+        lambda study: study.image_runs("pseudo_label", tau=2),
+    ],
+)
+def test_a_misspelt_setting_is_an_error(ask):
+    with pytest.raises(FewlabelError, match="Unknown setting"):
+        ask(Study())
+
+
+def test_all_scenarios_share_a_but_for_the_retuned_one():
+    scenarios = "include_pure,include_dirty,with_weights_vae,include_dirty_retuned"
+    study = Study(seeds=1, datasets="mnist")
+    usual, retuned = study.profile.images["mnist"].a["pseudo_label"]
+    assert usual != retuned
+    assert [run.settings["a"] for run in study.image_runs("pseudo_label", scenarios)] == [usual] * 3 + [retuned]

@@ -1,5 +1,7 @@
 """Every notebook at the smoke profile, from nothing, and what they wrote."""
 
+import html
+import inspect
 import json
 import re
 import subprocess
@@ -9,6 +11,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+
+from fewlabel.cest.loop import self_train
+from fewlabel.gallery.run_all import main
+from fewlabel.novel.mean_teacher import mean_teacher
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("**/[!.]*.ipynb"))
 NOTEBOOKS = [path for path in NOTEBOOKS if ".ipynb_checkpoints" not in path.parts]
@@ -36,7 +42,9 @@ def test_it_is_stored_without_outputs_and_its_solution_holds(path):
     assert not any(cell.get("outputs") for cell in cells)
     prose = "".join(line for cell in cells if cell["cell_type"] == "markdown" for line in cell["source"])
     solutions = re.findall(r"<summary>Solution</summary>\s*```python\n(.*?)```", prose, re.S)
-    assert solutions or path.stem in ("00_start_here", "your_own_data")
+    assert len(solutions) == {"00_start_here": 0, "your_own_data": 0, "cest_method": 3, "novel_method": 3}.get(
+        path.stem, 1
+    )
     for solution in solutions:
         exec(solution, {})
     for link in re.findall(r"\]\((?!http)([^)#]+)", prose):
@@ -46,9 +54,10 @@ def test_it_is_stored_without_outputs_and_its_solution_holds(path):
 @each_notebook
 def test_smoke_page(smoke, checkout, path):
     page = (smoke / "pages" / f"{path.stem}.html").read_text()
-    assert "data:image/png" in page and "Profile: smoke" in page
-    assert not re.search(r"\bnan\b|Warning|\$\$", re.sub(r"base64,[^\"]*", "", page))
-    assert not re.search(rf"(?<!\.){re.escape(str(checkout))}", page)  # a relative link may pass through it
+    pictures = re.findall('<img src="(.*?)"', page)
+    assert pictures and all((smoke / "pages" / each).exists() for each in pictures) and "Profile: smoke" in page
+    assert not re.search(r"\bnan\b|Warning|\$\$", page) and str(checkout) not in page
+    assert ("has sliders" in page) == ("play(" in path.read_text())
     assert f"pages/{path.stem}.html" in (smoke / "index.html").read_text()
 
 
@@ -63,7 +72,9 @@ def test_smoke_figure(smoke, name):
 def test_smoke_table2_agrees_with_the_records(smoke):
     records = [json.loads(path.read_text()) for path in smoke.glob("runs/rotten_tomatoes/*.json")]
     wanted = {"labels_per_class": 30, "scored_on": "test", "label_noise": 0, "scored": 2000, "robust_loss": True}
-    scores = [each["scores"]["accuracy"] for each in records if wanted.items() <= each["settings"].items()]
+    wanted |= {"sampling": "bald", "own_sampler": None}
+    alike = [each for each in records if all(each["settings"].get(name) == value for name, value in wanted.items())]
+    scores = [each["scores"]["accuracy"] for each in alike if each["seed"] < 2]
     row = table(smoke, "cest_table2").query("dataset == 'rotten_tomatoes' and method == 'cest'").iloc[0]
     assert [row["mean"], row["std"], row["runs"]] == pytest.approx(
         [np.mean(scores), np.std(scores, ddof=1), 2], abs=1e-3
@@ -74,15 +85,17 @@ def test_smoke_table2_agrees_with_the_records(smoke):
 @pytest.mark.parametrize(
     ("name", "rows", "floor"),
     [
-        *(("cest_table2", 14, 55), ("cest_table3", 12, 60), ("cest_table4", 10, 55), ("cest_table5", 2, 60)),
-        *(("cest_figure4", 10, 55), ("cest_figure5", 12, 50), ("cest_top_layers", 4, 60), ("cest_defaults", 34, 40)),
-        *(("novel_table3_pseudo_label", 5, 70), ("novel_table4_mean_teacher", 5, 70), ("novel_confounds", 8, 70)),
-        *(("beyond_peers", 16, 50), ("beyond_novel_texts", 9, 50), ("beyond_hard_pools", 36, 35)),
-        *(("novel_figure5", 4, 70), ("novel_tuning", 14, 40), ("novel_weights", 2, 60)),
-        *(("open_capacity", 6, 70), ("open_detectors", 7, 70), ("open_harm_map", 12, -10)),
+        *(("cest_table2", 18, 70), ("cest_table3", 12, 74), ("cest_table4", 8, 71), ("cest_table5", 2, 75)),
+        *(("cest_figure4", 7, 74), ("cest_figure5", 12, 66), ("cest_top_layers", 4, 73), ("cest_defaults", 10, 77)),
+        *(("novel_table3_pseudo_label", 6, 81), ("novel_table4_mean_teacher", 6, 85), ("novel_confounds", 8, 81)),
+        *(("beyond_peers", 16, 69), ("beyond_novel_texts", 9, 69), ("beyond_hard_pools", 36, 42)),
+        *(("novel_figure5", 4, 86), ("novel_tuning", 14, 80), ("novel_weights", 2, 66), ("novel_noisy_teacher", 3, 85)),
+        *(("open_capacity", 6, 80), ("open_detectors", 7, 80), ("open_harm_map", 12, -10)),
+        *(("beyond_modern_encoder", 34, 66), ("your_own_method_text", 3, 72), ("your_own_method_images", 3, 81)),
     ],
 )
-def test_smoke_table_is_whole_and_above_chance(smoke, name, rows, floor):
+def test_smoke_table_is_whole_and_near_its_usual_scores(smoke, name, rows, floor):
+    """Each floor is about 5 points under the table's lowest score. A loop that learns wrong labels falls far below."""
     found = table(smoke, name)
     assert len(found) == rows and (found["profile"] == "smoke").all() and (found["runs"] > 0).all()
     assert found["mean"].between(floor, 100).all()
@@ -121,3 +134,19 @@ def test_smoke_benchmarks_have_their_rows_and_agree_with_the_plain_way(smoke):
     scores = {record["method"]: record["scores"] for record in records}
     assert scores["encode"]["accuracy"] == scores["encode"]["their_accuracy"]  # both are float32 at this profile
     assert scores["cached_layers"]["largest_difference"] < 1e-5 < scores["cached_layers"]["largest_change"] / 100
+
+
+def test_smoke_method_notebooks_show_the_librarys_source(smoke):
+    for page, function in (("cest_method", self_train), ("novel_method", mean_teacher)):
+        text = html.unescape(re.sub("<[^>]*>", "", (smoke / "pages" / f"{page}.html").read_text()))
+        assert inspect.getsource(function) in text
+
+
+def test_smoke_a_readers_method_is_ranked_and_trained_again_when_its_source_changes(smoke, checkout, tmp_path, capsys):
+    assert "Surest of each class" in set(table(smoke, "your_own_method_text")["method"])
+    assert (smoke / "figures/your_own_method_text.png").exists()
+    notebook = (checkout / "notebooks/beyond/your_own_method.ipynb").read_text()
+    for source, count in ((notebook, 0), (notebook.replace("distances.median()", "distances.mean()"), 5)):
+        (tmp_path / "mine.ipynb").write_text(source)
+        assert main(["--profile", "smoke", "--results", str(smoke.parent), "--dry-run"], tmp_path) == 0
+        assert f"\n{count} runs would be trained" in capsys.readouterr().out

@@ -1,18 +1,17 @@
 """The files around the code: the two lists of packages, the docs, and the committed results."""
 
-import os
 import re
-import shutil
+import runpy
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
 import pandas as pd
 import pytest
 import yaml
 
 from fewlabel.gallery.notebooks import find
+from fewlabel.gallery.pictures import is_current
 from fewlabel.report.stats import paired, summarise
 from fewlabel.study.study import Study
 from fewlabel.sweep.records import Store
@@ -37,7 +36,7 @@ def test_training_imports_no_notebook_tools():
 
 
 def test_links_in_the_docs(checkout):
-    for page in [checkout / "README.md", *checkout.glob("docs/*.md")]:
+    for page in [*checkout.glob("*.md"), *checkout.glob("docs/*.md"), *checkout.glob("results/laptop/tables/*.md")]:
         for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / link).exists(), f"{page.name}: {link}"
 
@@ -47,6 +46,18 @@ def test_the_committed_records_cover_every_notebook_without_data(checkout, tmp_p
     runs = [run for notebook in find(checkout / "notebooks", []) for run in notebook.needs({})]
     found = plan(runs, Store(checkout / "results/laptop"))
     assert len(found.reused) == len({run.key for run in runs}) > 0
+    stored = {path.stem.rpartition("-")[2]: path for path in checkout.glob("results/laptop/runs/*/*.json")}
+    assert not [stored[key] for key in stored.keys() - {run.key for run in found.bound.values()}]
+
+
+def test_the_committed_pictures_are_drawn_from_todays_notebooks_code_and_records(checkout):
+    """If not, run ./run_all.sh."""
+    assert is_current(checkout / "results/laptop", [each.path for each in find(checkout / "notebooks", [])])
+
+
+def test_no_claim_is_judged_without_its_control(checkout):
+    claims = pd.read_csv(checkout / "results/laptop/tables/claims.csv")
+    assert claims["control_passed"].equals(claims["verdict"] != "not tested")
 
 
 @pytest.mark.parametrize(("name", "count"), [("cest_table2", 30), ("cest_table4", 10)])
@@ -77,18 +88,12 @@ def test_the_laptop_profile_uses_the_validation_winners(checkout):
     assert len(used) == 3 * 7 and used["best"].all()
 
 
-def test_following_the_page_on_extending(checkout, tmp_path, data, tiny_encoder):
-    copy, page = tmp_path / "copy", (checkout / "docs/extending.md").read_text()
-    for name in ("lib", "notebooks", "scripts"):
-        shutil.copytree(checkout / name, copy / name)
-    for name in ("run_all.sh", "pyproject.toml"):
-        shutil.copy(checkout / name, copy)
-    shutil.copytree(data / "text/sst2", data / "text/tickets")
-    for file, after, added in re.findall(r"```diff\n--- (.*)\n (.*\n)\+(.*\n)```", page):
-        (copy / file).write_text((copy / file).read_text().replace(after, after + added))
-    (command,) = re.findall(r"```sh\n(.*)\n```", page)
-    small = ["-p", "encoder", tiny_encoder, "-p", "backend", "torch", "-p", "iterations", "2", "--jobs", "1"]
-    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    subprocess.run([*command.split(), *small], cwd=copy, env=os.environ | path, check=True)
-    table = (copy / "mine/laptop/tables/cest_table4.md").read_text()
-    assert "Support tickets" in table and "Picky CEST − Few labels alone" in table
+def test_the_program_on_the_page_on_extending(checkout, tmp_path, monkeypatch, reviews, tiny_encoder, one_job):
+    (program,) = re.findall(r"```python\n(.*?)```", (checkout / "docs/extending.md").read_text(), re.DOTALL)
+    small = {"encoder": tiny_encoder, "backend": "torch", "iterations": 1, "teacher_steps": 5}
+    (tmp_path / "mine.py").write_text(program.replace("seeds=2,", f"seeds=2, overrides={small},"))
+    reviews(100).to_csv(tmp_path / "tickets.csv")
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path("mine.py", run_name="__main__")
+    table = (tmp_path / "mine/laptop/tables/smoothing.md").read_text()
+    assert "Support tickets" in table and "Smoothed labels − CEST" in table

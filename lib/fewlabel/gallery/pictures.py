@@ -25,18 +25,25 @@ def _stamp(folder: Path, notebooks: list[Path], pictures: dict[Path, bytes]) -> 
     }
 
 
+def is_current(folder: Path, notebooks: list[Path]) -> bool:
+    """Whether the pictures in `folder` were drawn from these very notebooks, code and records."""
+    note = folder / "drawn.json"
+    return note.exists() and note.read_text(encoding="utf-8") == json.dumps(
+        _stamp(folder, notebooks, _pictures(folder))
+    )
+
+
 @contextmanager
 def kept_if_current(folder: Path, notebooks: list[Path], all_drawn: bool) -> Iterator[None]:
-    """After the block, put the pictures back if they were drawn from these very notebooks, code and records.
+    """After the block, put the pictures back if they were current.
 
     If they were not, and the block has `all_drawn` anew, note what from, in `drawn.json`.
     """
-    before, note = _pictures(folder), folder / "drawn.json"
-    current = note.exists() and note.read_text(encoding="utf-8") == json.dumps(_stamp(folder, notebooks, before))
+    before, current = _pictures(folder), is_current(folder, notebooks)
     yield
     if current:
         for path, content in before.items():
             with atomic(path) as scratch:
                 scratch.write_bytes(content)
     elif all_drawn:
-        write_text(note, json.dumps(_stamp(folder, notebooks, _pictures(folder))))
+        write_text(folder / "drawn.json", json.dumps(_stamp(folder, notebooks, _pictures(folder))))

@@ -3,7 +3,7 @@ name: fewlabel
 channels:
   - conda-forge
 dependencies:
-  - python>=3.11,<3.14
+  - python>=3.11,<3.15
   - filelock>=3.15
   - huggingface_hub>=1.0
   - joblib>=1.5
@@ -31,7 +31,7 @@ dependencies:
   - latex2mathml>=3.77
   - matplotlib-base>=3.10
   - mlxtend>=0.23
-  - nbconvert>=7.16
+  - nbconvert>=7.17
   - papermill>=2.6
   - pylatexenc>=2.10
   - seaborn>=0.13.2

@@ -11,8 +11,12 @@ if [ -z "$python" ] || ! suitable "$python"; then
   base=$python
   python="$root/.venv/bin/python"
   if ! suitable "$python"; then
-    if [ -z "$base" ] || ! "$base" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-      echo "Error: fewlabel needs Python 3.11 or later, as python3 on the PATH." >&2
+    if [ -z "$base" ] || ! "$base" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))'; then
+      echo "Error: fewlabel needs Python 3.11 to 3.14, as python3 on the PATH." >&2
+      exit 2
+    fi
+    if "$base" -c 'import platform, sys; sys.exit((sys.platform, platform.machine()) != ("darwin", "x86_64"))'; then
+      echo "Error: torch has no recent build for Intel Macs. On Apple silicon, use an arm64 Python." >&2
       exit 2
     fi
     echo "Setting up $root/.venv. This takes a few minutes, once." >&2

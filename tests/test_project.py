@@ -25,7 +25,7 @@ def test_conda_and_pip_ask_for_the_same_packages(checkout):
     renamed = {line.replace("pytorch", "torch").replace("matplotlib-base", "matplotlib") for line in named}
     wanted = {*project["dependencies"], *project["optional-dependencies"]["notebooks"]}
     assert renamed | set(through_pip["pip"]) == wanted | {"-e ."}
-    assert python.startswith(f"python{project['requires-python']}") and pip == "pip"
+    assert python == f"python{project['requires-python']}" and pip == "pip"
     assert conda["channels"] == ["conda-forge"]
 
 

@@ -7,9 +7,10 @@ from fewlabel.errors import FewlabelError
 
 if TYPE_CHECKING:
     from fewlabel.estimators.cest import CESTClassifier
+    from fewlabel.estimators.folds import LabelledKFold
     from fewlabel.estimators.novel import MeanTeacherClassifier, PseudoLabelClassifier
 
-__all__ = ["CESTClassifier", "FewlabelError", "MeanTeacherClassifier", "PseudoLabelClassifier"]
+__all__ = ["CESTClassifier", "FewlabelError", "LabelledKFold", "MeanTeacherClassifier", "PseudoLabelClassifier"]
 
 moves.install()
 
@@ -18,6 +19,6 @@ def __getattr__(name: str) -> Any:
     """The estimators are imported when they are asked for, so that `--help` need not wait for torch."""
     if name not in __all__:
         raise AttributeError(f"module 'fewlabel' has no attribute {name!r}")
-    from fewlabel.estimators import cest, novel
+    from fewlabel.estimators import cest, folds, novel
 
-    return getattr(cest if name == "CESTClassifier" else novel, name)
+    return getattr({"CESTClassifier": cest, "LabelledKFold": folds}.get(name, novel), name)

@@ -84,6 +84,8 @@ def test_suggest_lists_unlabelled_rows(here, capsys):
         ("fit tickets.csv -o model --label id", "differs in every row"),
         ("fit one.csv -o model", "only one class, 'a'"),
         ("fit none.csv -o model", "has no labels"),
+        ("fit tickets.csv -o tickets.csv/model --encoder /no/such/model", "Cannot write in tickets.csv"),
+        ("predict . tickets.csv -o tickets.csv/out.csv", "Cannot write in tickets.csv"),
         ("fit missing.csv -o model", "There is no file"),
         ("suggest model tickets.csv -n 0", "-n must be"),
     ],

@@ -98,3 +98,7 @@ def test_pictures_stay_until_what_they_are_drawn_from_changes(tmp_path):
     assert redraw("changed") == "changed"
     picture.write_text("damaged")
     assert redraw("mended") == "mended"
+
+
+def test_a_notebook_with_no_runs_takes_any_setting(tmp_path):
+    assert main(["--only", "your_own_data", "-p", "encoder", "x", "--dry-run", "--results", str(tmp_path)]) == 0

@@ -21,7 +21,7 @@ from fewlabel.novel.settings import Settings as NovelSettings
 from fewlabel.novel.training import Data
 from fewlabel.runs import text as text_runs
 from fewlabel.runs.image import METHODS
-from fewlabel.runtime import gpu
+from fewlabel.runtime import devices, gpu
 from fewlabel.runtime.batching import in_blocks
 from fewlabel.sweep import schedule as sweep
 from fewlabel.uda.settings import UdaSettings
@@ -37,7 +37,7 @@ class Gpu(TorchDispatchMode):
 
     def __torch_dispatch__(self, step, types, args=(), kwargs=None):
         kwargs = kwargs or {}
-        devices = {each.device.type for each in tree_leaves((args, kwargs)) if torch.is_tensor(each) and each.dim()}
+        kinds = {each.device.type for each in tree_leaves((args, kwargs)) if torch.is_tensor(each) and each.dim()}
         first = args[0] if args and torch.is_tensor(args[0]) else torch.zeros(())
         if step is aten._to_copy.default and kwargs.get("device", first.device) != first.device:
             self.waits += first.is_meta or not kwargs.get("non_blocking")
@@ -49,10 +49,10 @@ class Gpu(TorchDispatchMode):
         elif step is aten._unique2.default and first.is_meta:
             self.waits += 1
             return first, first, first
-        elif step.__name__.startswith("_fused_") and "meta" in devices:
+        elif step.__name__.startswith("_fused_") and "meta" in kinds:
             return None
         else:
-            assert len(devices) < 2, f"{step} mixes {devices}"
+            assert len(kinds) < 2, f"{step} mixes {kinds}"
         return step(*args, **kwargs)
 
 
@@ -174,3 +174,31 @@ def test_small_runs_share_each_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(sweep, "cores", lambda: 16)
     assert (sweep.default_jobs(small=True), sweep.default_jobs(small=False)) == (8, 2)
+
+
+def test_mps_gets_plain_attention_and_its_memory_error_is_known(tiny_encoder, monkeypatch):
+    encoder = Encoder(EncoderSettings(tiny_encoder, "torch", 2))
+    assert encoder.top().model.config._attn_implementation == "sdpa"
+    monkeypatch.setattr("fewlabel.encoders.encoder.pick_device", lambda: torch.device("mps"))
+    assert encoder.top().model.config._attn_implementation == "eager"
+
+    def doubled(block):
+        if len(block) > 200:
+            raise RuntimeError("MPS backend out of memory (MPS allocated: 9.02 GiB)")
+        return (2 * block,)
+
+    with pytest.warns(UserWarning, match="128 at a time"):
+        assert in_blocks(doubled, torch.arange(300))[0][-1] == 598
+    with pytest.raises(RuntimeError, match="size"):
+        in_blocks(lambda block: (block @ torch.arange(7),), torch.arange(300))
+
+
+@pytest.mark.parametrize(
+    ("capability", "device", "said"), [((6, 1), "cpu", "too new for the Card"), ((8, 9), "cuda", "Card")]
+)
+def test_a_card_that_is_too_old_is_passed_over(monkeypatch, capability, device, said):
+    monkeypatch.delenv("FEWLABEL_DEVICE")
+    answers = {"is_available": True, "get_arch_list": ["sm_75", "sm_90a", "compute_120"]}
+    for name, answer in (answers | {"get_device_capability": capability, "get_device_name": "Card"}).items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+    assert devices.pick_device().type == device and said in devices.device_and_why()

@@ -49,8 +49,10 @@ def run(options: Namespace) -> None:
     from fewlabel.estimators.advice import cross_validate  # late, so that a bad file is refused at once
     from fewlabel.estimators.cest import CESTClassifier
     from fewlabel.estimators.storage import check_target
+    from fewlabel.runtime.devices import device_and_why
 
     check_target(options.output)
+    print(device_and_why())
     model = CESTClassifier(
         options.encoder, encoder_steps=options.encoder_steps, verbose=True, random_state=options.seed
     )

@@ -10,6 +10,7 @@ from tqdm import tqdm
 from fewlabel.commands.saved import model_and_table
 from fewlabel.errors import FewlabelError
 from fewlabel.estimators.cest import CESTClassifier
+from fewlabel.runtime.files import check_writable
 from fewlabel.userfiles.names import tidy
 from fewlabel.userfiles.spreadsheet import write_csv
 from fewlabel.userfiles.table import MAX_ROWS, Table
@@ -47,6 +48,7 @@ def run(options: Namespace) -> None:
         raise FewlabelError(f"{output} is the input file. Choose another name for the output.")
     if output.suffix.lower() != ".csv" or output.is_dir():
         raise FewlabelError(f"The output is a CSV file, so give it a name that ends in .csv; got {output}.")
+    check_writable(output.parent)
     model, table, text = model_and_table(options, MAX_ROWS)
     write_csv(output, _predicted(model, table, text))
     print(f"Wrote {table.size:,} rows to {output}, predicted from the column {table.columns[text]!r}.")

@@ -189,6 +189,8 @@ class Encoder:
         if self.cut == self.depth:
             return None
         model = (self.model() if model is None else model).eval()
+        if pick_device().type == "mps":  # its fused attention refuses dropout without gradients, as eq. 4's passes are
+            model.set_attn_implementation("eager")
         if self.cut == 0:
             return Top(model, 0, self.pooling)
         with torch.no_grad():  # some architectures pass more than the states from layer to layer

@@ -1,6 +1,8 @@
 """What the three estimators share: reading `y`, seeding, predicting, saving and loading."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -17,15 +19,19 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from fewlabel.errors import FewlabelError
 from fewlabel.estimators import storage
+from fewlabel.runtime.devices import ONE_GENERATOR, seeded
 
 
 def given_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """Which rows are labelled, and their labels. -1, None and NaN mark the others."""
     if y is None:
         raise FewlabelError("This estimator requires y to be passed, but the target y is None.")
-    y = column_or_1d(np.asarray(y, dtype=None if isinstance(y, np.ndarray) else object), warn=True)
-    if y.dtype.kind == "U":  # NumPy has already turned the marker into text
-        known = y != "-1"
+    is_numpy_text = isinstance(y, np.ndarray) and y.dtype.kind in "UT"
+    if not isinstance(y, np.ndarray) or y.dtype.kind == "T":  # scikit-learn cannot read NumPy's StringDType
+        y = np.asarray(y, dtype=object)
+    y = column_or_1d(y, warn=True)
+    if is_numpy_text:  # NumPy has already turned the marker into text
+        known = ~(pd.isna(y) | pd.Series(y).isin(["-1", "nan"]).to_numpy())
     else:
         known = ~pd.isna(y)
         known[known] = [not (isinstance(label, Real) and label == -1) for label in y[known]]
@@ -36,6 +42,13 @@ def given_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
             raise FewlabelError("y mixes text and numbers. Use one kind of label, and -1 or None for unlabelled rows.")
         labels = labels if all(is_text) else np.array(labels.tolist())
     return known, labels
+
+
+@contextmanager
+def training() -> Iterator[None]:
+    """Around a fit: gradients are on, whatever the caller has set, and no other thread's fit draws random numbers."""
+    with ONE_GENERATOR, torch.inference_mode(False), torch.enable_grad():
+        yield
 
 
 class FewLabelClassifier(ClassifierMixin, BaseEstimator):
@@ -119,6 +132,6 @@ class FewLabelClassifier(ClassifierMixin, BaseEstimator):
             loaded.n_features_in_ = description["features"]
         if description["feature_names"] is not None:
             loaded.feature_names_in_ = np.array(description["feature_names"], dtype=object)
-        with torch.random.fork_rng(devices=[]):
+        with seeded(0):  # a new network draws its first weights
             loaded._restore(description["facts"], tensors)
         return loaded

@@ -17,7 +17,7 @@ from fewlabel.encoders.encoder import Encoder, opened
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.encoders.tuning import Tuning, tune
 from fewlabel.errors import BackendError, FewlabelError, check_choice, check_number
-from fewlabel.estimators.base import FewLabelClassifier
+from fewlabel.estimators.base import FewLabelClassifier, training
 from fewlabel.refine.recipe import fit_vectors
 from fewlabel.refine.vector_model import VectorModel
 from fewlabel.runtime.devices import cores, pick_device, seeded, threads
@@ -52,7 +52,9 @@ def as_texts(X: Any) -> list[str] | None:
 
 def tidied(text: str, max_tokens: int) -> str:
     reach = 100 * max_tokens  # characters at each end: far more than the tokens that are kept
-    return " ".join((text if len(text) <= 2 * reach else f"{text[:reach]} {text[-reach:]}").split())
+    if len(text) > 2 * reach:
+        text = f"{text[:reach]} {text[-reach:]}"
+    return " ".join(text.encode(errors="replace").decode().split())  # a tokenizer refuses half of a surrogate pair
 
 
 class CESTClassifier(FewLabelClassifier):
@@ -106,6 +108,7 @@ class CESTClassifier(FewLabelClassifier):
         self.verbose = verbose
         self.random_state = random_state
 
+    @training()
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from the labelled and the unlabelled rows. Encoded texts are cached on disk, so a refit is quick."""
         settings = Settings(iterations=self.iterations, tau=self.tau, lam=self.lam, k=self.k, passes=4)

@@ -1,7 +1,7 @@
 """`PseudoLabelClassifier` and `MeanTeacherClassifier`: paper 2's methods, for images or feature vectors."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.utils.validation import validate_data
 from torch import Tensor, nn
 
 from fewlabel.errors import FewlabelError, check_number, first_line
-from fewlabel.estimators.base import FewLabelClassifier
+from fewlabel.estimators.base import FewLabelClassifier, training
 from fewlabel.novel.mean_teacher import mean_teacher
 from fewlabel.novel.networks import network_a, network_b, perceptron
 from fewlabel.novel.pseudo_label import pseudo_label
@@ -18,6 +18,19 @@ from fewlabel.novel.settings import Settings
 from fewlabel.novel.training import Data, predict
 from fewlabel.novel.weights import distance_weights, nearest_labelled_distance
 from fewlabel.runtime.devices import pick_device, seeded
+
+
+def _logits_of(_network: nn.Module, _inputs: Any, output: Any) -> Tensor:
+    """A network's logits: its output, the first of a tuple, or a dict's "logits" or only entry."""
+    if isinstance(output, Mapping) and ("logits" in output or len(output) == 1):
+        output = output.get("logits", next(iter(output.values())))
+    elif isinstance(output, tuple | list) and output:
+        output = output[0]
+    if not isinstance(output, Tensor):
+        raise FewlabelError(
+            f"network must give logits, alone or as a dict's 'logits'; it gives a {type(output).__name__}."
+        )
+    return output
 
 
 class _NetworkClassifier(FewLabelClassifier):
@@ -56,6 +69,7 @@ class _NetworkClassifier(FewLabelClassifier):
         self.beta = beta
         self.random_state = random_state
 
+    @training()
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from the labelled and the unlabelled rows."""
         for name in ("epochs", "steps_per_epoch"):
@@ -70,8 +84,9 @@ class _NetworkClassifier(FewLabelClassifier):
         spread, self._centre = torch.std_mean(inputs, dim=0 if inputs.ndim == 2 else None, correction=0)
         self._spread = torch.where(spread > 0, spread, 1)
         inputs, device = (inputs - self._centre) / self._spread, pick_device()
-        pool = inputs[:1] if known.all() else inputs[~known]
-        weights = torch.full((len(pool),), float(not known.all()))
+        pool, weights = inputs[~known], torch.ones(int((~known).sum()))
+        if len(pool) < 2:  # too few for a batch, so the labelled rows fill it up, with no weight
+            pool, weights = torch.cat([pool, inputs[known]]), torch.cat([weights, torch.zeros(len(labels))])
         if self.beta:
             weights *= distance_weights(nearest_labelled_distance(pool, inputs[known]), self.beta)
         with seeded(self._seed()):
@@ -100,7 +115,9 @@ class _NetworkClassifier(FewLabelClassifier):
         if self.network is not None:
             if not isinstance(self.network, nn.Module):
                 raise FewlabelError(f"network must be a torch module or None; got {self.network!r}.")
-            return copy.deepcopy(self.network).cpu()
+            network = copy.deepcopy(self.network).cpu().float()
+            network.register_forward_hook(_logits_of)
+            return network
         papers = {(1, 28, 28): network_a, (3, 32, 32): network_b}.get(tuple(self._shape))  # type: ignore[arg-type]
         return papers(len(self.classes_)) if papers else perceptron(int(np.prod(self._shape)), len(self.classes_), 128)
 

@@ -1,6 +1,7 @@
 """A saved model: a folder with `model.json` and the safetensors file that it names."""
 
 import json
+import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from fewlabel.errors import FewlabelError, first_line
-from fewlabel.runtime.files import atomic, bytes_digest, digest, write_text
+from fewlabel.runtime.cache import lock
+from fewlabel.runtime.files import atomic, bytes_digest, cache_dir, check_writable, digest, write_text
 
 FORMAT = 1
 
@@ -20,11 +22,11 @@ def check_target(folder: Path) -> None:
         folder.is_dir() and (any(folder.glob("weights-*.safetensors")) or not any(folder.iterdir()))
     ):
         raise FewlabelError(f"{folder} exists and is not a fewlabel model. Choose another name for the model.")
+    check_writable(folder)
 
 
 def write(folder: Path, description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
     """A new folder appears whole. In an old one, replacing `model.json` is the one step that switches models."""
-    check_target(folder)
     weights = save({name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()})
     description = {"format": FORMAT, **description, "weights": bytes_digest(weights)}
     name = f"weights-{description['weights']}.safetensors"
@@ -32,17 +34,21 @@ def write(folder: Path, description: dict[str, Any], tensors: dict[str, Tensor])
     def fill(target: Path) -> None:
         with atomic(target / name) as scratch:
             scratch.write_bytes(weights)
+            if (target / "model.json").exists():
+                shutil.copymode(target / "model.json", scratch)
         write_text(target / "model.json", json.dumps(description | {"checksum": digest(description)}, indent=1) + "\n")
 
-    if folder.exists():
-        fill(folder)
-        for old in set(folder.glob("weights-*.safetensors")) - {folder / name}:
-            old.unlink()
-    else:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as parent:
-            fill(Path(parent, "model"))
-            Path(parent, "model").rename(folder)
+    with lock(cache_dir() / "locks" / digest(str(folder.resolve()))):  # or two saves would delete each other's weights
+        check_target(folder)
+        if folder.exists():
+            fill(folder)
+            for old in set(folder.glob("weights-*.safetensors")) - {folder / name}:
+                old.unlink()
+        else:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as parent:
+                fill(Path(parent, "model"))
+                Path(parent, "model").rename(folder)
 
 
 def read(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:

@@ -13,7 +13,7 @@ from fewlabel.gallery.kernels import Kernels
 from fewlabel.gallery.notebooks import Notebook, find
 from fewlabel.gallery.pages import write_index, write_page
 from fewlabel.gallery.pictures import kept_if_current
-from fewlabel.runtime.devices import cores
+from fewlabel.runtime.devices import cores, device_and_why
 from fewlabel.study.estimate import dry_run
 from fewlabel.study.places import committed
 from fewlabel.study.profiles import PROFILES
@@ -122,6 +122,7 @@ def build(options: Namespace, folder: Path) -> dict[str, str]:
     if options.dry_run:
         dry_run({each.name: runs for each, runs in needs.items()}, store, fresh, options.jobs)
         return failed
+    print(device_and_why(), flush=True)
     with nullcontext() if options.scheduler is None else connect(options.scheduler) as client:
         done = sweep([run for runs in needs.values() for run in runs], store, options.jobs, fresh, client)
     lost = f", {len(done.failures)} failed" if done.failures else ""

@@ -26,7 +26,7 @@ from fewlabel.runs.teachers import shared_teacher
 from fewlabel.runs.text_data import TextSettings, draw, encoder_of, parts_of, states_of
 from fewlabel.runtime.cache import Arrays
 from fewlabel.runtime.devices import seeded
-from fewlabel.runtime.gpu import resident
+from fewlabel.runtime.gpu import is_out_of_memory, resident
 from fewlabel.sweep.run import Kind, Outcome, Run
 from fewlabel.uda.settings import UdaSettings
 from fewlabel.uda.training import train_uda
@@ -127,8 +127,8 @@ def train(run: Run, device: torch.device) -> Outcome:
     """If the trainable layers do not fit, start again and recompute their activations, which changes no result."""
     try:
         return _train(run, device, recompute=False)
-    except torch.OutOfMemoryError:
-        if not trains_layers(run):
+    except RuntimeError as error:
+        if not (is_out_of_memory(error) and trains_layers(run)):
             raise
     warnings.warn("The GPU ran out of memory, so this run goes on with gradient checkpointing.", stacklevel=1)
     with seeded(run.seed):

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fewlabel.runtime.gpu import Resident
+from fewlabel.runtime.gpu import Resident, is_out_of_memory
 
 
 def batches(count: int, size: int, generator: torch.Generator | None = None) -> Iterator[Tensor]:
@@ -35,8 +35,8 @@ def in_blocks(
             blocks = inputs.split(size) if order is None else (inputs[rows] for rows in order.split(size))
             outputs = [torch.cat(parts).cpu() for parts in zip(*map(function, blocks), strict=True)]
             return outputs if order is None else [each[order.argsort()] for each in outputs]
-        except torch.OutOfMemoryError:
-            if size == 1:
+        except RuntimeError as error:
+            if size == 1 or not is_out_of_memory(error):
                 raise
             size //= 2
             warnings.warn(f"The GPU ran out of memory, so texts are scored {size} at a time.", stacklevel=1)

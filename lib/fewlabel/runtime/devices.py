@@ -2,6 +2,8 @@
 
 import os
 import platform
+import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +12,17 @@ import joblib
 import torch
 
 from fewlabel.errors import FewlabelError, first_line
+
+ONE_GENERATOR = threading.RLock()  # torch has one random generator for all threads, so they take turns with it
+
+
+def _usable_gpu() -> bool:
+    """Whether there is an NVIDIA card, and one that is not older than all that this torch has kernels for."""
+    if not torch.cuda.is_available():
+        return False
+    built_for = [int(number) for number in re.findall(r"(?:sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))]
+    major, minor = torch.cuda.get_device_capability()
+    return 10 * major + minor >= min(built_for, default=0)
 
 
 def pick_device() -> torch.device:
@@ -21,9 +34,23 @@ def pick_device() -> torch.device:
             raise FewlabelError(
                 f"FEWLABEL_DEVICE={name} cannot be used ({first_line(error)}). Unset it, or set it to cpu."
             ) from error
-    if torch.cuda.is_available():
+    if _usable_gpu():
         return torch.device("cuda")
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+def device_and_why() -> str:
+    """A sentence that names the device, and says why it is not a GPU if it is not."""
+    device = pick_device()
+    if os.environ.get("FEWLABEL_DEVICE"):
+        return f"Device: {device}, as FEWLABEL_DEVICE says."
+    if device.type != "cpu":
+        return f"Device: {describe(device)}."
+    if torch.cuda.is_available():
+        return f"Device: the CPU, since torch {torch.__version__} is too new for the {torch.cuda.get_device_name()}."
+    if not torch.backends.cuda.is_built():
+        return "Device: the CPU, since this torch was built without CUDA."
+    return "Device: the CPU, since torch finds no GPU."
 
 
 def cores() -> int:
@@ -54,6 +81,7 @@ def threads(count: int) -> Iterator[None]:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed torch inside the block, and leave the caller's random state as it was."""
-    with torch.random.fork_rng(devices=[torch.cuda.current_device()] if torch.cuda.is_available() else []):
+    gpus = [torch.cuda.current_device()] if _usable_gpu() else []
+    with ONE_GENERATOR, torch.random.fork_rng(devices=gpus):
         torch.manual_seed(seed)
         yield

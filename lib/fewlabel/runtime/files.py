@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import platformdirs
+
+from fewlabel.errors import FewlabelError
 
 
 def cache_dir() -> Path:
@@ -68,10 +71,23 @@ def atomic(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
     try:
+        if replacing := path.is_file():
+            scratch.touch(0o600)  # private until it gets the permissions of the file that it replaces
         yield scratch
+        if replacing:
+            shutil.copymode(path, scratch)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse a folder that cannot be made or written in, before any work is done for it."""
+    existing = next(each for each in (folder, *folder.parents) if each.exists())
+    try:
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise FewlabelError(f"Cannot write in {existing} ({error.strerror}). Choose another place.") from error
 
 
 def write_text(path: Path, text: str) -> None:

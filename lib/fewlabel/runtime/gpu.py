@@ -21,6 +21,11 @@ def mixed_precision(device: torch.device) -> AbstractContextManager:
     return torch.autocast(device.type, half) if (half := half_type(device)) else nullcontext()
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """CUDA has an error of its own for that, and Apple's MPS only a message."""
+    return isinstance(error, torch.OutOfMemoryError) or "MPS backend out of memory" in str(error)
+
+
 def device_of(model: nn.Module) -> torch.device:
     return next(model.parameters()).device
 

@@ -21,6 +21,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.runtime.cache import Arrays
 from fewlabel.runtime.devices import describe, pick_device, seeded, threads
 from fewlabel.runtime.files import cache_dir
+from fewlabel.runtime.gpu import is_out_of_memory
 from fewlabel.runtime.resume import saving_to
 from fewlabel.sweep.records import Record, Store
 from fewlabel.sweep.run import Outcome, Run
@@ -48,10 +49,10 @@ def attempt(run: Run, slots: Path) -> Result:
         checkpoint_of(run).unlink(missing_ok=True)
     except (FewlabelError, OSError) as error:
         return str(error)
-    except torch.OutOfMemoryError:
-        return "The GPU has too little memory for a training batch. Use fewer --jobs, or lower max_tokens."
-    except Exception:  # a bug, so its traceback is worth showing
-        return traceback.format_exc(limit=-3)
+    except Exception as error:
+        if is_out_of_memory(error):
+            return "The GPU has too little memory for a training batch. Use fewer --jobs, or lower max_tokens."
+        return traceback.format_exc(limit=-3)  # a bug, so its traceback is worth showing
     record = {
         **{name: getattr(run, name) for name in ("kind", "dataset", "method", "seed", "settings", "fingerprint")},
         "algorithm_version": run.code.version,

@@ -108,9 +108,8 @@ def image_set(title: str, images: Any, labels: Any = None, *, known: Sequence[An
 
     colour = any(picture.mode not in ("L", "1") for picture in pictures)
     mode, side = ("RGB", 32) if colour else ("L", 28)
-    pixels = np.stack([np.atleast_3d(each.convert(mode).resize((side, side))) for each in pictures]).transpose(
-        0, 3, 1, 2
-    )
+    resized = [np.asarray(each.convert(mode).resize((side, side))) for each in pictures]
+    pixels = np.stack(resized).reshape(len(pictures), side, side, -1).transpose(0, 3, 1, 2)
     numbers = pd.Index(classes + novel).get_indexer(names).astype(np.int64)
     train, test = _train_and_test(len(pixels))
     arrays = {

@@ -76,7 +76,7 @@ def _draw(
     needs: dict[Notebook, list[Run]], parameters: Parameters, done: Plan, pages: Path, jobs: int
 ) -> dict[str, str]:
     """Run each notebook and save its page. Returns why each failed one failed."""
-    failed = {}
+    failed: dict[str, str] = {}
 
     def draw(each: Notebook) -> None:
         try:

@@ -52,7 +52,9 @@ def dots(axis: Axes, runs: pd.DataFrame, rows: str) -> None:
     sns.stripplot(**shared, dodge=side_by_side, jitter=False, size=3, alpha=0.45, legend=False)
     apart = 0.8 - 0.8 / methods.nunique() if side_by_side else False  # as far as the strips are
     sns.pointplot(**shared, dodge=apart, errorbar=None, linestyle="none", marker="D", markersize=4, legend=True)
-    axis.get_legend().remove()  # a figure has one for all of its panels
+    for line in range(1, runs[rows].nunique() if side_by_side else 0):
+        axis.axhline(line - 0.5, color=GREY, linewidth=0.4)
+    axis.legend().remove()  # a figure has one for all of its panels
     axis.set(xlabel="test accuracy (%): each seed, and the mean")
 
 

@@ -63,7 +63,7 @@ def _names(claims: pd.DataFrame) -> list[str]:
 
 def forest_plot(claims: pd.DataFrame) -> Figure:
     """One line a claim: our interval, marked by its verdict, and the published effect."""
-    figure, (axis,) = panels(size=(7.6, 0.21 * len(claims) + 1.1))
+    figure, (axis,) = panels(size=(8.8, 0.21 * len(claims) + 1.1))
     for found, (_, marker, shade) in LOOKS.items():
         own = claims[claims["verdict"] == found]
         fill = "white" if found == NOT_TESTED else shade

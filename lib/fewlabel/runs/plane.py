@@ -43,6 +43,13 @@ def train(run: Run, device: torch.device) -> Outcome:
     return Outcome({"accuracy": pure, "exclude_accuracy": alone}, history)
 
 
-_FIRST_LOOP = {"epochs": 10, "steps_per_epoch": 12, "ramp_start": 2, "ramp_end": 6, "lr": 0.3, "eta": 0.9}
+_FIRST_LOOP: dict[str, Any] = {
+    "epochs": 10,
+    "steps_per_epoch": 12,
+    "ramp_start": 2,
+    "ramp_end": 6,
+    "lr": 0.3,
+    "eta": 0.9,
+}
 _FIRST_LOOP |= {"labelled_batch": 50, "unlabelled_batch": 50, "optimizer": "sgd", "gamma": 0.95}
 KIND = Kind("plane", 1, train, cost, neutral={"loop": _FIRST_LOOP, "a": {"pseudo_label": 1, "mean_teacher": 10}})

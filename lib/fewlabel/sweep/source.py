@@ -1,5 +1,6 @@
 """A hash of a reader's function, so that its runs are trained again when it changes."""
 
+import dis
 import inspect
 import site
 import sys
@@ -22,7 +23,7 @@ LIBRARIES = (
     sysconfig.get_path("stdlib"),
     *site.getsitepackages(),
     site.getusersitepackages(),
-    Path(__file__).parents[1],
+    str(Path(__file__).parents[1]),
 )
 
 
@@ -46,7 +47,8 @@ def _is_the_readers(module_name: str | None) -> bool:
 
 
 def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+    """The global names that the code reads."""
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
     for constant in code.co_consts:
         if isinstance(constant, CodeType):  # an inner function or a comprehension
             yield from _names(constant)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -36,7 +37,10 @@ class Delimited:
         with self.path.open(encoding=self.encoding, newline="") as file:
             widest = max((line.count(self.separator) + 1 for line in islice(file, SAMPLE)), default=1)
             file.seek(0)
-            options = {"sep": self.separator, "quoting": csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE}
+            options: dict[str, Any] = {
+                "sep": self.separator,
+                "quoting": csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            }
             options |= {"dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
             number = 0
             try:

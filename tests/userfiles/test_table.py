@@ -223,3 +223,16 @@ def test_unnamed_columns_that_are_filled_late(tmp_path):
     path = written(tmp_path, "\n".join(["v1,v2,,,", *rows]))
     assert Table(path).columns == ["v1", "v2", "", ""]
     assert read(path)[1] == ["ham", "spam"] * 150
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [("fine,a,,", None), ("a,b,c", "row 902: 3 cells"), ("x," * 50, "row 902"), ('"open,a', "line 902")],
+)
+def test_a_row_far_down_is_checked_like_the_first(tmp_path, row, message):
+    path = written(tmp_path, "text,label\n" + "some words,a\nmore,b\n" * 450 + f"{row}\nlast,b\n")
+    if message is None:
+        assert read(path)[0][-2:] == ["fine", "last"]
+    else:
+        with pytest.raises(FewlabelError, match=message):
+            read(path)

@@ -77,12 +77,6 @@ class Profile:
     images: dict[str, ImagePlan]
     sweep_set: str  # the set of paper 2's Figure 5,
     sweep_seeds: int
-    last_layer: Changes = field(default_factory=dict)  # laid over `text` in paper 1's runs, to train the encoder
-    frozen_text: Changes | None = None  # in place of `text` for a frozen encoder, if that is not one
-    all_label_seeds: int | None = None  # the most for the run with every label, which is long and varies little
-    frozen_seeds: int = 10
-    pool_seeds: int = 5  # for the classifier's hard pools, and the frozen encoder at other numbers of labels
-    noisy_teacher: Changes = field(default_factory=dict)  # Mean Teacher's budget when it has input noise and dropout
     sweep_a: tuple[float, ...] = (1, 10, 50)
     confound_set: str = "mnist"
     confound_seeds: int = 5
@@ -102,6 +96,12 @@ class Profile:
     small_encoder: str = SMALL_ENCODER  # for the comparison with SetFit,
     setfit_cases: tuple[tuple[str, int], ...] = ()  # on these sets, with so many labels per class
     benchmarks: dict[str, tuple[str, Changes]] = field(default_factory=lambda: BENCHMARKS)
+    last_layer: Changes = field(default_factory=dict)  # laid over `text` in paper 1's runs, to train the encoder
+    frozen_text: Changes | None = None  # in place of `text` for a frozen encoder, if that is not one
+    all_label_seeds: int | None = None  # the most for the run with every label, which is long and varies little
+    frozen_seeds: int = 10
+    pool_seeds: int = 5  # for the classifier's hard pools, and the frozen encoder at other numbers of labels
+    noisy_teacher: Changes = field(default_factory=dict)  # Mean Teacher's budget when it has input noise and dropout
 
     def image_plan(self, dataset: str) -> ImagePlan:
         """A reader's own set borrows the plan of a set like it, with 10 labels a class and a tenth for validation."""

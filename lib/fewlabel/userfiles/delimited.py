@@ -21,6 +21,7 @@ from fewlabel.userfiles.spreadsheet import unguard
 MAX_CELL = 1_000_000  # characters
 SEPARATORS = ",;\t|"
 SAMPLE = 200  # rows that the rules look at
+SPARE = 10  # columns beyond those rows', for stray separators at the end of a later one
 CHUNK = 500  # rows in memory at a time
 
 
@@ -44,7 +45,7 @@ class Delimited:
             options |= {"dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
             number = 0
             try:
-                names, size = range(widest), count or CHUNK
+                names, size = range(widest + SPARE), count or CHUNK
                 for chunk in pd.read_csv(file, engine="python", names=names, nrows=count, chunksize=size, **options):
                     for values in chunk.to_numpy().tolist():
                         number += 1

@@ -86,7 +86,7 @@ def test_validation_labels_keep_the_best_checkpoint():
     ruin = {"label_noise": 1.0, "labelled_weight": 0, "robust_loss": False, "iterations": 1, "student_epochs": 6}
     assert fit(**ruin)[1][-1]["accuracy"] < 0.5
     _, history = fit(blobs(90, 3), **ruin)
-    assert history[-1]["accuracy"] == history[0]["accuracy"] > 0.6
+    assert history[-1]["accuracy"] == history[0]["accuracy"] > 0.8
 
 
 def test_flip_changes_its_share():

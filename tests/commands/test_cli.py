@@ -36,7 +36,7 @@ def test_predict_keeps_every_row_and_column(here, monkeypatch):
     )
     assert after.iloc[:, :3].equals(before)
     assert list(after.columns[3:]) == ["predicted_label", "confidence", "novelty"]
-    assert (after["predicted_label"][:100] == ["=bad", "NA"] * 50).mean() > 0.7
+    assert (after["predicted_label"][:100] == ["=bad", "NA"] * 50).mean() > 0.83
     assert after.iloc[100, 3:].tolist() == ["", "", ""]
     assert after["confidence"][:100].astype(float).between(0.5, 1).all()
     raw = pd.read_csv("out.csv", dtype=str, keep_default_na=False)

@@ -55,7 +55,7 @@ def test_every_way_to_mark_an_unlabelled_row_gives_one_model(model):
     for each in marked:
         assert np.array_equal(model.fit(pd.DataFrame(x), each).predict_proba(x), expected)
     assert model.fit(x, names).classes_.tolist() == ["no", "yes"]
-    assert model.score(x, [["no", "yes"][label] for label in truth]) > 0.75
+    assert model.score(x, [["no", "yes"][label] for label in truth]) > 0.97
 
 
 @each_estimator
@@ -64,7 +64,7 @@ def test_pipelines_grid_search_pickle_and_save(model, tmp_path):
     search = GridSearchCV(
         make_pipeline(StandardScaler(), model), {f"{type(model).__name__.lower()}__random_state": [0, 1]}, cv=2
     )
-    assert search.fit(x, y).best_score_ > 0.6
+    assert search.fit(x, y).best_score_ > 0.9
     state = torch.get_rng_state()
     model.fit(x, y).save(tmp_path / "model")
     for copy in (pickle.loads(pickle.dumps(model)), type(model).load(tmp_path / "model")):
@@ -88,7 +88,7 @@ def test_texts(tiny_encoder, reviews, tmp_path):
     model = CESTClassifier(tiny_encoder, backend="torch", random_state=0).fit(
         rows["text"], rows["label"].mask(rows.index >= 40)
     )
-    assert model.score(new[["text"]], new["label"]) > 0.7
+    assert model.score(new[["text"]], new["label"]) > 0.9
     model.save(tmp_path / "model")
     assert np.array_equal(
         CESTClassifier.load(tmp_path / "model").novelty(list(new["text"])), model.novelty(new["text"])
@@ -153,6 +153,13 @@ def test_the_discriminant_sees_through_noise_that_the_head_cannot(seed, monkeypa
     both = CESTClassifier(iterations=3, random_state=0).fit(x[::2], y[::2]).score(x[1::2], truth[1::2])
     monkeypatch.setattr("fewlabel.refine.recipe.DISCRIMINANT_WEIGHT", 0)
     assert both > CESTClassifier(iterations=3, random_state=0).fit(x[::2], y[::2]).score(x[1::2], truth[1::2]) + 0.01
+
+
+def test_the_head_alone_gains_from_its_own_guesses(monkeypatch):
+    monkeypatch.setattr("fewlabel.refine.recipe.DISCRIMINANT_WEIGHT", 0)
+    x, truth, y = blobs([300] * 3, labelled=4)
+    alone, taught = (CESTClassifier(iterations=count, random_state=0).fit(x, y).score(x, truth) for count in (0, 5))
+    assert taught > alone + 0.05
 
 
 def test_a_discriminant_that_finds_other_classes_gets_no_say(monkeypatch):

@@ -64,4 +64,4 @@ def test_a_tuned_run(text_study, one_job):
     cache = os.environ["FEWLABEL_CACHE"]
     (frozen,) = text_study.pool_runs(["safe"], labels_per_class=20)
     found = text_study.collect([tuned_runs.specify(frozen)]).iloc[0]
-    assert found["accuracy"] > 70 and found["labelled"] == 40 and os.environ["FEWLABEL_CACHE"] == cache
+    assert found["accuracy"] > 85 and found["labelled"] == 40 and os.environ["FEWLABEL_CACHE"] == cache

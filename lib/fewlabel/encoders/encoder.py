@@ -49,7 +49,9 @@ class Encoder:
         self._weights = self.revision + (tuning.digest if tuning else "")
         self.pooling = self._stated_pooling() if settings.pooling == "auto" else settings.pooling
         is_e5 = re.search(r"(^|[-_])e5([-_]|$)", Path(settings.encoder).name.lower())
-        self.prefix = settings.prefix if settings.prefix != "auto" else "query: " if is_e5 else ""
+        self.prefix = settings.prefix
+        if settings.prefix == "auto":
+            self.prefix = "query: " if is_e5 else ""
         self.device = pick_device() if settings.backend == "torch" else torch.device("cpu")
         self.cpu_seconds = 0.0  # what the states handed out so far cost when they were computed
         self._lock = threading.Lock()

@@ -9,7 +9,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
 from fewlabel import cli
-from fewlabel.gallery.pictures import kept_if_current
+from fewlabel.gallery.pictures import kept_if_current, note_as_current
 from fewlabel.gallery.run_all import main
 
 
@@ -88,8 +88,9 @@ def test_pictures_stay_until_what_they_are_drawn_from_changes(tmp_path):
     picture.parent.mkdir()
 
     def redraw(content):
-        with kept_if_current(tmp_path, [notebook], all_drawn=True):
+        with kept_if_current(tmp_path, [notebook]):
             picture.write_text(content)
+        note_as_current(tmp_path, [notebook])
         return picture.read_text()
 
     notebook.write_text("first")

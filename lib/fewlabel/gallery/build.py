@@ -12,7 +12,7 @@ from fewlabel.errors import FewlabelError, check_choice, check_number
 from fewlabel.gallery.kernels import Kernels
 from fewlabel.gallery.notebooks import Notebook, find
 from fewlabel.gallery.pages import write_index, write_page
-from fewlabel.gallery.pictures import kept_if_current
+from fewlabel.gallery.pictures import kept_if_current, note_as_current
 from fewlabel.runtime.devices import cores, device_and_why
 from fewlabel.study.estimate import dry_run
 from fewlabel.study.places import committed
@@ -128,9 +128,11 @@ def build(options: Namespace, folder: Path) -> dict[str, str]:
     lost = f", {len(done.failures)} failed" if done.failures else ""
     print(f"Runs: {len(done.trained)} trained, {len(done.reused)} reused{lost}.", flush=True)
 
-    keeping = kept_if_current(store.folder, [each.path for each in find(folder, [])], all_drawn=not options.only)
-    with nullcontext() if options.parameter else keeping:
+    sources = [each.path for each in find(folder, [])]
+    with nullcontext() if options.parameter else kept_if_current(store.folder, sources):
         failed |= _draw(needs, parameters, done, store.folder / "pages", options.jobs or cores())
+    if not (options.parameter or options.only or failed):
+        note_as_current(store.folder, sources)
     if len(failed) < len(notebooks):
         print(f"Open {write_index(store.folder, folder.parent / 'docs')}")
     return failed

@@ -16,34 +16,33 @@ def _pictures(folder: Path) -> dict[Path, bytes]:
     return {path: path.read_bytes() for path in sorted(found)}
 
 
-def _stamp(folder: Path, notebooks: list[Path], pictures: dict[Path, bytes]) -> dict[str, str]:
+def _stamp(folder: Path, notebooks: list[Path]) -> str:
     code = [path for name in DRAWING_CODE for path in (PACKAGE / name).glob("*.py")]
     inputs = [*code, *notebooks, *folder.glob("runs/*/[!.]*.json")]
-    return {
+    hashes = {
         "inputs": digest(sorted(digest(path.read_text(encoding="utf-8")) for path in inputs)),
-        "pictures": digest({path.name: bytes_digest(content) for path, content in pictures.items()}),
+        "pictures": digest({path.name: bytes_digest(content) for path, content in _pictures(folder).items()}),
     }
+    return json.dumps(hashes) + "\n"
+
+
+def note_as_current(folder: Path, notebooks: list[Path]) -> None:
+    """Note that all pictures in `folder` have been drawn from today's notebooks, code and records."""
+    write_text(folder / "drawn.json", _stamp(folder, notebooks))
 
 
 def is_current(folder: Path, notebooks: list[Path]) -> bool:
-    """Whether the pictures in `folder` were drawn from these very notebooks, code and records."""
     note = folder / "drawn.json"
-    return note.exists() and note.read_text(encoding="utf-8") == json.dumps(
-        _stamp(folder, notebooks, _pictures(folder))
-    )
+    return note.exists() and note.read_text(encoding="utf-8") == _stamp(folder, notebooks)
 
 
 @contextmanager
-def kept_if_current(folder: Path, notebooks: list[Path], all_drawn: bool) -> Iterator[None]:
-    """After the block, put the pictures back if they were current.
-
-    If they were not, and the block has `all_drawn` anew, note what from, in `drawn.json`.
-    """
-    before, current = _pictures(folder), is_current(folder, notebooks)
-    yield
-    if current:
-        for path, content in before.items():
+def kept_if_current(folder: Path, notebooks: list[Path]) -> Iterator[None]:
+    """After the block, put the pictures back if they were current before it."""
+    kept = _pictures(folder) if is_current(folder, notebooks) else {}
+    try:
+        yield
+    finally:
+        for path, content in kept.items():
             with atomic(path) as scratch:
                 scratch.write_bytes(content)
-    elif all_drawn:
-        write_text(folder / "drawn.json", json.dumps(_stamp(folder, notebooks, _pictures(folder))))

@@ -101,7 +101,9 @@ def markdown(table: pd.DataFrame) -> str:
 def latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
     """The same table for a document that uses booktabs and graphicx. A `caption` makes it a float that fits."""
     text = table.map(lambda cell: _in_latex(str(cell))).rename(index=_in_latex, columns=_in_latex)
-    tabular = text.rename_axis(index=None, columns=None).to_latex(escape=False)
+    longest = [max(len(str(cell)) for cell in column) for column in (table.index, *table.to_numpy().T)]
+    widths = "".join("p{5cm}" if length > 45 else "l" for length in longest)  # sentences are wrapped
+    tabular = text.rename_axis(index=None, columns=None).to_latex(escape=False, column_format=widths)
     if not caption:
         return tabular
     return (

@@ -38,14 +38,17 @@ class Centre(nn.Module):
 class Centred(nn.Module):
     """Trainable layers, and a `Centre` on their vectors."""
 
-    def __init__(self, layers: nn.Module, centre: Centre) -> None:
+    def __init__(self, layers: Any, centre: Centre) -> None:
         super().__init__()
         self.layers, self.centre = layers, centre
-        if passes := getattr(layers, "passes", None):
-            self.passes = lambda inputs, count: centre(passes(inputs, count))
+        if hasattr(layers, "passes"):
+            self.passes = self._centred_passes
 
     def forward(self, inputs: Inputs) -> Tensor:
         return self.centre(self.layers(inputs))
+
+    def _centred_passes(self, inputs: Inputs, count: int) -> Tensor:
+        return self.centre(self.layers.passes(inputs, count))
 
 
 class Head(nn.Module):

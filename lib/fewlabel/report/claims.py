@@ -1,6 +1,6 @@
 """The rules that turn a paired interval, and its control, into a verdict on a paper's claim.
 
-A control asks whether the experiment could have shown the claim. The limits here were fixed before the runs.
+A control asks whether the experiment could have shown the claim. The controls' limits were fixed before the runs.
 """
 
 import math
@@ -79,7 +79,8 @@ def verdict(effect: Difference, published: float | None, control: Control, tie: 
         return found, "the paper gives no size"
     if found == HELD:
         return found, "smaller than published" if effect.high < published else "as large as published"
-    return found, "no effect" if effect.high < published / 2 else "smaller than published, if there at all"
+    is_negligible = effect.high < min(published / 2, MARGIN)
+    return found, "no effect" if is_negligible else "smaller than published, if there at all"
 
 
 def seeds_to_settle(effect: Difference, published: float | None, tie: bool = False) -> int | None:

@@ -102,6 +102,7 @@ class Profile:
     frozen_seeds: int = 10
     pool_seeds: int = 5  # for the classifier's hard pools, and the frozen encoder at other numbers of labels
     noisy_teacher: Changes = field(default_factory=dict)  # Mean Teacher's budget when it has input noise and dropout
+    noisy_seeds: int = 5
 
     def image_plan(self, dataset: str) -> ImagePlan:
         """A reader's own set borrows the plan of a set like it, with 10 labels a class and a tenth for validation."""
@@ -225,6 +226,7 @@ LAPTOP = Profile(
     sweep_set="cifar10",
     sweep_seeds=3,
     confound_seeds=10,
+    noisy_seeds=10,
     noisy_teacher={
         **{"width": 0.4, "steps_per_epoch": 32, "labelled_batch": 25, "unlabelled_batch": 75, "standardise": False},
         **{"optimizer": "sgd", "lr": 0.1, "gamma": 1, "a": 4, "eta": 0.99, "ramp_end": 8},
@@ -291,6 +293,7 @@ PAPER = Profile(
     sweep_set="cifar10",
     sweep_seeds=20,
     confound_seeds=50,
+    noisy_seeds=50,
     widths=(0.125, 0.25, 0.5, 1, 2, 4),
     open_seeds=50,
     known_pool=10_000,

@@ -9,6 +9,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
 from fewlabel import cli
+from fewlabel.gallery.kernels import Kernels
 from fewlabel.gallery.pictures import kept_if_current, note_as_current
 from fewlabel.gallery.run_all import main
 
@@ -62,6 +63,16 @@ def test_a_failed_notebook_is_named_and_the_others_run(tmp_path, capsys):
     assert "Failed: a_broken\n  ZeroDivisionError" in said and "Failed: a_killed\n  Its kernel stopped" in said
     assert said.count("Failed:") == 2
     assert "rate is 2e-07" in (tmp_path / "out/laptop/pages/b_fine.html").read_text()
+
+
+def test_a_kernel_that_starts_slowly_is_waited_for(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import time; time.sleep(4)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    notebook = new_notebook(cells=[new_code_cell("print(6 * 7)")], metadata={"language_info": {"name": "python"}})
+    nbformat.write(notebook, tmp_path / "in.ipynb")
+    with Kernels() as kernels:
+        kernels.run(tmp_path / "in.ipynb", tmp_path / "out.ipynb", {})
+    assert nbformat.read(tmp_path / "out.ipynb", 4).cells[0].outputs[0].text == "42\n"
 
 
 def test_a_dry_run_trains_nothing(data, tmp_path, capsys):

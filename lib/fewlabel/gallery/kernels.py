@@ -41,7 +41,7 @@ class Kernel(KernelManager):
 
     def _clear(self, folder: Path) -> None:
         """Forget every name that the last notebook defined, and move to `folder`."""
-        client = BlockingKernelClient()
+        client = BlockingKernelClient(parent=self)  # with no parent, it takes a kernel that starts slowly for dead
         client.load_connection_info(self.get_connection_info())
         self._clients.append(client)
         client.start_channels()

@@ -1,6 +1,4 @@
-import json
 import shutil
-from pathlib import Path
 
 import pytest
 import torch
@@ -80,15 +78,6 @@ def test_a_long_text_keeps_its_start_and_end(tiny_encoder):
     made = encoder(tiny_encoder, max_tokens=9)
     ids = made.tokens(["good fine " + "the " * 30 + "plot was very dull awful"]).items[0]
     assert made.tokenizer.decode(ids) == "[CLS] good fine plot was very dull awful [SEP]"
-
-
-@pytest.mark.parametrize("stated", [{"pooling_mode_cls_token": True}, {"pooling_mode": "cls"}])
-def test_stated_pooling_and_the_e5_prefix(tiny_encoder, tmp_path, stated):
-    folder = Path(shutil.copytree(tiny_encoder, tmp_path / "my-e5-model"))
-    (folder / "1_Pooling").mkdir()
-    (folder / "1_Pooling/config.json").write_text(json.dumps(stated))
-    assert (encoder(folder).pooling, encoder(folder).prefix) == ("cls", "query: ")
-    assert (encoder(tiny_encoder).pooling, encoder(tiny_encoder).prefix) == ("mean", "")
 
 
 def test_a_missing_vocabulary_is_refused_not_read_as_unknown_words(tiny_encoder, tmp_path):

@@ -1,26 +1,25 @@
 """A Hugging Face encoder, by name or folder: its tokens, its frozen states and its trainable top."""
 
-import json
-import re
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 from safetensors import SafetensorError
 from torch import Tensor
 from tqdm import tqdm
 
 from fewlabel.encoders import first_token, onnx_int8
 from fewlabel.encoders.layers import Bottom, Sequences, Top, pool
+from fewlabel.encoders.modules import sentence_transformer
 from fewlabel.encoders.settings import STATES_VERSION, EncoderSettings, folder_revision
+from fewlabel.encoders.stated import Stated, file_of, stated
 from fewlabel.encoders.tuning import Tuning
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.cache import Arrays, cached
@@ -29,6 +28,8 @@ from fewlabel.runtime.files import digest
 from fewlabel.runtime.gpu import half_type
 
 CHUNK = 100  # texts in a cache file: the most that an interruption loses on each core
+COUNT_FROM_TWO = ("camembert", "mpnet", "roberta", "xlm-roberta")  # these keep two positions for padding
+MODULE_FILES = "[0-9]_*/*"  # in an encoder's folder, as sentence-transformers saves them
 PROBE = "A short sentence shows whether two ways through the model agree."
 
 
@@ -38,21 +39,25 @@ class Encoder:
     def __init__(self, settings: EncoderSettings, tuning: Tuning | None = None) -> None:
         self.settings, self.tuning = settings, tuning
         self.config = self.load(transformers.AutoConfig)
-        self.depth: int = self.config.num_hidden_layers
+        self.depth: int = getattr(self.config, "num_hidden_layers", 1)
         trained = self.depth if settings.trainable_layers == "all" else int(settings.trainable_layers)
         if trained > self.depth:
             raise FewlabelError(
                 f"trainable_layers must be from 0 to {self.depth} for {settings.encoder}, or 'all'; got {trained}."
             )
         self.cut = self.depth - trained
-        self.revision = folder_revision(settings.encoder) or self._file("config.json").parent.name
+        self.revision = folder_revision(settings.encoder) or file_of(settings.encoder, "config.json").parent.name
         self._weights = self.revision + (tuning.digest if tuning else "")
-        self.pooling = self._stated_pooling() if settings.pooling == "auto" else settings.pooling
-        is_e5 = re.search(r"(^|[-_])e5([-_]|$)", Path(settings.encoder).name.lower())
-        self.prefix = settings.prefix
-        if settings.prefix == "auto":
-            self.prefix = "query: " if is_e5 else ""
-        self.device = pick_device() if settings.backend == "torch" else torch.device("cpu")
+        self.stated = Stated(settings.pooling, settings.prefix)
+        if "auto" in self.stated:
+            self.stated = stated(settings.encoder, self.config.model_type)
+        self.pooling = self.stated.pooling if settings.pooling == "auto" else settings.pooling
+        self.prefix = self.stated.prefix if settings.prefix == "auto" else settings.prefix
+        if trained:
+            self.pooling = self.trainable_pooling()
+        if self.pooling == "modules":
+            self._weights += folder_revision(settings.encoder, MODULE_FILES) or ""
+        self.device = pick_device() if settings.backend == "torch" or self.pooling == "modules" else torch.device("cpu")
         self.cpu_seconds = 0.0  # what the states handed out so far cost when they were computed
         self._lock = threading.Lock()
 
@@ -73,32 +78,36 @@ class Encoder:
             "huggingface.co, or give a folder that holds the model."
         ) from cause
 
-    def _file(self, name: str) -> Path:
-        if Path(self.settings.encoder).is_dir():
-            return Path(self.settings.encoder, name)
-        try:
-            return Path(hf_hub_download(self.settings.encoder, name, local_files_only=True))
-        except EntryNotFoundError:
-            return Path(hf_hub_download(self.settings.encoder, name))
+    def resolved(self) -> EncoderSettings:
+        """The settings with nothing left to "auto", and no longer than the model states, for a fitted model to keep."""
+        limit = max(min(self.settings.max_tokens, self.stated.max_tokens or self.settings.max_tokens), 8)
+        return replace(self.settings, pooling=self.pooling, prefix=self.prefix, max_tokens=limit)
 
-    def _stated_pooling(self) -> str:
-        """What a sentence-transformers model states, in its old or its new config format."""
-        try:
-            stated = json.loads(self._file("1_Pooling/config.json").read_text())
-        except (FileNotFoundError, EntryNotFoundError, HfHubHTTPError):
-            return "mean"
-        return (
-            "cls" if stated.get("pooling_mode_cls_token") or stated.get("pooling_mode") in ("cls", ["cls"]) else "mean"
+    def trainable_pooling(self) -> str:
+        if self.pooling != "modules":
+            return self.pooling
+        message = (
+            f"To be trained, {self.settings.encoder} is pooled by the mean, and any modules of its own are left out."
         )
+        warnings.warn(message, stacklevel=1)
+        return "mean"
 
     def model(self, auto_class: Any = transformers.AutoModel) -> Any:
         """A fresh copy of the pre-trained weights and any tuning, in float32."""
+        if self.config.is_encoder_decoder or getattr(self.config, "projection_dim", 0):
+            raise FewlabelError(
+                f"{self.settings.encoder} is more than a stack of encoder layers. Leave pooling at 'auto' and train "
+                "none of it, or encode the texts yourself and give CESTClassifier the embeddings."
+            )
+        is_dpr = self.config.model_type == "dpr"  # a BERT inside a wrapper for questions or for passages
+        auto_class = getattr(transformers, self.config.architectures[0]) if is_dpr else auto_class
         level = transformers.logging.get_verbosity()
         transformers.logging.set_verbosity_error()  # it would list the checkpoint's unused heads
         try:
             model = self.load(auto_class, dtype=torch.float32)
         finally:
             transformers.logging.set_verbosity(level)
+        model = model.base_model.bert_model if is_dpr else model
         if self.tuning:
             self.tuning.apply(model)
         return model
@@ -109,8 +118,9 @@ class Encoder:
 
     def tokens(self, texts: Sequence[str]) -> Sequences:
         """Token ids. A long text loses its middle, since a review tends to end with its verdict."""
-        positions = getattr(self.config, "max_position_embeddings", self.settings.max_tokens)
-        limit = min(self.settings.max_tokens, self.tokenizer.model_max_length, positions)
+        positions = getattr(self.config, "max_position_embeddings", -1)  # -1 is XLNet's word for no limit
+        positions -= 2 if self.config.model_type in COUNT_FROM_TWO else 0
+        limit = min(each for each in (self.settings.max_tokens, self.tokenizer.model_max_length, positions) if each > 0)
         start = limit // 3
         rows = self.tokenizer([self.prefix + text for text in texts], verbose=False)["input_ids"]
         return Sequences([torch.tensor(r if len(r) <= limit else r[:start] + r[start - limit :]) for r in rows])
@@ -137,6 +147,11 @@ class Encoder:
     def release(self) -> None:
         """Free the frozen layers' weights. They are loaded again if they are needed."""
         vars(self).pop("_bottom", None)
+        vars(self).pop("_modules", None)
+
+    @cached_property
+    def _modules(self) -> Callable[[Sequence[str]], Tensor]:
+        return sentence_transformer(self.settings, self.prefix, self.device)
 
     def _pooled(self, states: Tensor) -> Tensor:
         """One text's states to its two vectors (1, 2, width). An inner layer's first token does not sum a text up."""
@@ -144,6 +159,10 @@ class Encoder:
         return torch.stack([pool(last, mask, self.pooling), pool(inner, mask, "mean")], 1)
 
     def _encode(self, texts: Sequence[str]) -> Arrays:
+        if self.pooling == "modules":
+            with self._lock:
+                encode = self._modules
+            return {"states": encode(texts)[:, None].numpy(), "lengths": np.ones(len(texts))}
         with self._lock:
             bottom, tokens = self._bottom, self.tokens(texts)
         rows = bottom(tokens)
@@ -158,6 +177,7 @@ class Encoder:
         none is, and otherwise each token's state below the cut. A `title` shows a progress bar.
 
         With `inner`, pooled vectors are (n, 2, width): the last layer's, and an inner one's from the same pass.
+        An encoder that is not plain gives its one vector, as (n, 1, width).
         """
         if self.cut == 0:
             return self.tokens(texts)
@@ -213,9 +233,9 @@ class Encoder:
 
 def opened(settings: EncoderSettings, tuning: Tuning | None = None) -> Encoder:
     """An encoder that is shared for as long as its files stay the same."""
-    return _opened(settings, tuning, folder_revision(settings.encoder))
+    return _opened(settings, tuning, *(folder_revision(settings.encoder, files) for files in ("*", MODULE_FILES)))
 
 
 @lru_cache(maxsize=2)
-def _opened(settings: EncoderSettings, tuning: Tuning | None, _files: str | None) -> Encoder:
+def _opened(settings: EncoderSettings, tuning: Tuning | None, *_files: str | None) -> Encoder:
     return Encoder(settings, tuning)

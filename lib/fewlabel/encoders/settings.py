@@ -16,8 +16,8 @@ class EncoderSettings(Checked):
     backend: str = choice("onnx-int8", "torch")  # what runs the frozen layers
     trainable_layers: int | str = 0  # counted from the top; "all" trains the embeddings too
     max_tokens: int = number(192, 8)  # a longer text keeps its first third and last two thirds of this
-    pooling: str = choice("auto", "mean", "cls")  # "auto": what the model states, or else the mean
-    prefix: str = "auto"  # put before each text; "auto": "query: " for e5 models, or else nothing
+    pooling: str = choice("auto", "mean", "cls", "modules")  # "auto": as the model states; see `encoders.stated`
+    prefix: str = "auto"  # put before each text; "auto": the model's default prompt, or "query: " for e5
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -28,8 +28,8 @@ class EncoderSettings(Checked):
                 raise FewlabelError(f"{name} must be text; got {getattr(self, name)!r}.")
 
 
-def folder_revision(encoder: str) -> str | None:
+def folder_revision(encoder: str, pattern: str = "*") -> str | None:
     """A hash of the files of an encoder that is a folder, so that new weights there outdate its records."""
     if not Path(encoder).is_dir():
         return None
-    return digest([file_digest(file) for file in sorted(Path(encoder).iterdir()) if file.is_file()])
+    return digest([file_digest(file) for file in sorted(Path(encoder).glob(pattern)) if file.is_file()])

@@ -47,7 +47,7 @@ class Encoder:
             )
         self.cut = self.depth - trained
         self.revision = folder_revision(settings.encoder) or file_of(settings.encoder, "config.json").parent.name
-        self._weights = self.revision + (tuning.digest if tuning else "")
+        self.weights = self.revision + (tuning.digest if tuning else "")
         self.stated = Stated(settings.pooling, settings.prefix)
         if "auto" in self.stated:
             self.stated = stated(settings.encoder, self.config.model_type)
@@ -56,7 +56,7 @@ class Encoder:
         if trained:
             self.pooling = self.trainable_pooling()
         if self.pooling == "modules":
-            self._weights += folder_revision(settings.encoder, MODULE_FILES) or ""
+            self.weights += folder_revision(settings.encoder, MODULE_FILES) or ""
         self.device = pick_device() if settings.backend == "torch" or self.pooling == "modules" else torch.device("cpu")
         self.cpu_seconds = 0.0  # what the states handed out so far cost when they were computed
         self._lock = threading.Lock()
@@ -86,9 +86,7 @@ class Encoder:
     def trainable_pooling(self) -> str:
         if self.pooling != "modules":
             return self.pooling
-        message = (
-            f"To be trained, {self.settings.encoder} is pooled by the mean, and any modules of its own are left out."
-        )
+        message = f"To be trained, {self.settings.encoder} is pooled by the mean, without its own modules."
         warnings.warn(message, stacklevel=1)
         return "mean"
 
@@ -130,7 +128,7 @@ class Encoder:
 
     def exported(self) -> np.ndarray:
         """The frozen layers as an 8-bit ONNX model."""
-        key = digest(STATES_VERSION, self._weights, self.cut)
+        key = digest(STATES_VERSION, self.weights, self.cut)
         return onnx_int8.exported(key, self._frozen, self.tokens([PROBE]).items[0])
 
     @cached_property
@@ -143,6 +141,14 @@ class Encoder:
         if self.device.type != "cpu":
             return bottom.together
         return lambda texts: [bottom(ids[None])[0] for ids in texts.items]
+
+    def fetch(self) -> None:
+        """Have every file that it needs on the disk."""
+        if self.pooling == "modules":
+            self._modules([PROBE])
+        else:
+            self.tokens([PROBE])
+            self.model()
 
     def release(self) -> None:
         """Free the frozen layers' weights. They are loaded again if they are needed."""
@@ -181,7 +187,7 @@ class Encoder:
         """
         if self.cut == 0:
             return self.tokens(texts)
-        what = [STATES_VERSION, self._weights, self.settings.backend, self.cut, self.settings.max_tokens]
+        what = [STATES_VERSION, self.weights, self.settings.backend, self.cut, self.settings.max_tokens]
         what += [str(half)] if (half := half_type(self.device)) else []
 
         def chunk(start: int) -> Arrays:

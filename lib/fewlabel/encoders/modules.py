@@ -1,4 +1,4 @@
-"""Encoders that are not plain, such as those with max pooling, dense layers or T5 inside: sentence-transformers runs them."""
+"""Running an encoder that is not plain, such as one with max pooling or T5 inside, in sentence-transformers."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path

@@ -1,6 +1,6 @@
 """What an encoder's files say about its use: its pooling, its prompt and its length.
 
-We read just enough to know whether it is *plain*: a BERT-like model whose vector is its tokens' mean or its first token.
+We read just enough to know whether it is *plain*: a BERT-like model, pooled by the mean or by its first token.
 Those we run ourselves, in 8 bits. sentence-transformers runs any other.
 """
 
@@ -43,9 +43,8 @@ def _json(encoder: str, name: str) -> Any:
     try:
         return json.loads(file_of(encoder, name).read_bytes())
     except LocalEntryNotFoundError as error:  # a mirror's "not found" comes this way too
-        return (
-            {} if isinstance(error.__cause__, HfHubHTTPError) and error.__cause__.response.status_code == 404 else None
-        )
+        cause = error.__cause__
+        return {} if isinstance(cause, HfHubHTTPError) and cause.response.status_code == 404 else None
     except (FileNotFoundError, EntryNotFoundError, HfHubHTTPError):
         return {}
     except ValueError as error:
@@ -112,8 +111,8 @@ def stated(encoder: str, model_type: str) -> Stated:
     return Stated(pooling, prompt or _unstated_prefix(encoder), body.get("max_seq_length"))
 
 
-def first_format(encoder: str) -> Stated:
+def first_format(encoder: str, pooling: bool = True) -> Stated:
     """What "auto" means in a saved model of format 1: the first token or else the mean, and a prefix by the name."""
-    config = _pooling_config(encoder)
+    config = _pooling_config(encoder) if pooling else {}
     is_first = config.get("pooling_mode_cls_token") or config.get("pooling_mode") in ("cls", ["cls"])
     return Stated("cls" if is_first else "mean", E5_PREFIX if E5_NAME.search(Path(encoder).name) else "")

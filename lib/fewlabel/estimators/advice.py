@@ -1,37 +1,23 @@
-"""How good a fitted `CESTClassifier` is likely to be, and what to label next."""
+"""Looking a pool over with a fitted `CESTClassifier`, and cross-validating its settings by whole fits."""
 
 import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from scipy.stats import binomtest
 from sklearn.base import clone
-from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import StratifiedGroupKFold
 from torch import Tensor
-from torch.nn.functional import normalize
 from tqdm import tqdm
 
-from fewlabel.cest.certainty import bald
-from fewlabel.estimators.cest import CESTClassifier, Encoded
-from fewlabel.refine.novelty import spherical_k_means
+from fewlabel.estimators.assessment import Accuracy
+from fewlabel.estimators.cest import CESTClassifier
+from fewlabel.estimators.inputs import Encoded
+from fewlabel.refine.picking import strange_groups
 from fewlabel.runtime.batching import in_blocks
 from fewlabel.runtime.devices import seeded
 
 FOLDS = 5
-BLOCK = 2000  # texts whose dropout passes are held at once
-STRANGE = 2.0  # a group is reported if its middle text is this many deviations out from the labelled texts
-
-
-class Accuracy(NamedTuple):
-    right: int
-    tested: int
-
-    def __str__(self) -> str:
-        low, high = binomtest(self.right, self.tested).proportion_ci(method="wilson")
-        return f"{self.right / self.tested:.1%} (95% interval {low:.1%} to {high:.1%})"
 
 
 def _folds(texts: list[str], y: np.ndarray, known: np.ndarray) -> list[np.ndarray]:
@@ -77,20 +63,8 @@ def survey(model: CESTClassifier, texts: list[str]) -> tuple[Tensor, np.ndarray,
 
 
 def worth_labelling(model: CESTClassifier, vectors: Tensor, count: int) -> list[int]:
-    """The rows that dropout passes disagree on most (BALD), one from each of `count` clusters of the doubtful ones."""
-    fitted = model.model_
-
-    def gain(block: Tensor) -> Tensor:
-        return bald(torch.stack([fitted(block, dropout=True).softmax(1) for _ in range(20)]))
-
-    with seeded(0):
-        gains = torch.cat([gain(block) for block in vectors.split(BLOCK)])
-    ranked = gains.argsort(descending=True, stable=True)[: 10 * count]
-    inputs = fitted.inputs(vectors[ranked]).numpy()
-    distinct = np.sort(np.unique(inputs, axis=0, return_index=True)[1])
-    ranked = ranked[distinct]
-    groups = KMeans(min(count, len(ranked)), n_init=1, random_state=0).fit_predict(inputs[distinct])
-    return ranked[np.sort(np.unique(groups, return_index=True)[1])].tolist()
+    """`model.suggest`, for the vectors of `survey`."""
+    return model.suggest(Encoded(vectors), count)
 
 
 class Group(NamedTuple):
@@ -100,25 +74,18 @@ class Group(NamedTuple):
 
 def unnamed_groups(model: CESTClassifier, vectors: Tensor, texts: list[str]) -> list[Group]:
     """Clusters of the pool that lie far from every labelled class, the largest first."""
-    fitted = model.model_
-    directions, strangeness = in_blocks(
-        lambda block: (normalize(block[:, 0] - fitted.novelty.mean).float(), fitted.strangeness(block)), vectors
-    )
     with seeded(0):
-        centres = spherical_k_means(directions, min(len(texts) // 15 + 1, 2 * len(model.classes_) + 12))
-    closeness, cluster = (directions @ centres.T).max(1)
-    members = [(cluster == each).nonzero()[:, 0] for each in cluster.unique()]
-    strange = [rows for rows in members if len(rows) >= 5 and strangeness[rows].median() > STRANGE]
+        strange = strange_groups(model.model_, vectors)
     if not strange:
         return []
     counter = CountVectorizer(binary=True, stop_words="english", token_pattern=r"[^\W\d_]{3,}")
     present = counter.fit_transform([*texts, "padding"])[:-1]  # so that there is always one word
     groups = []
-    for rows in sorted(strange, key=len, reverse=True):
-        inside = np.asarray(present[rows.numpy()].sum(0)).ravel()
+    for rows in strange:
+        inside = np.asarray(present[rows].sum(0)).ravel()
         telling = inside**2 / np.maximum(np.asarray(present.sum(0)).ravel(), 1)
         words = [
             counter.get_feature_names_out()[place] for place in np.argsort(-telling, kind="stable")[:5] if inside[place]
         ]
-        groups.append(Group(rows[closeness[rows].argsort(descending=True)].tolist(), words))
+        groups.append(Group(rows, words))
     return groups

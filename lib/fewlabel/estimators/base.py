@@ -1,7 +1,7 @@
 """What the three estimators share: reading `y`, seeding, predicting, saving and loading."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Real
 from os import PathLike
@@ -56,13 +56,17 @@ class FewLabelClassifier(ClassifierMixin, BaseEstimator):
 
     random_state: Any
 
-    def _read_labels(self, rows: Any, y: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        """Sets `classes_`. Returns which rows are labelled, and their class numbers."""
+    def _read_labels(self, rows: Any, y: Any, named: Sequence[Any] = ()) -> tuple[torch.Tensor, torch.Tensor]:
+        """Sets `classes_`. Returns which rows are labelled, and the class numbers of those and then of `named`."""
         known, labels = given_labels(y)
         check_consistent_length(rows, known)
+        if named:
+            labels = given_labels([*labels.tolist(), *named])[1]
         if not len(labels):
             raise FewlabelError("No row has a label. Label a few examples of each class.")
-        check_classification_targets(labels)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The number of unique classes")  # few labels for each are our trade
+            check_classification_targets(labels)
         classes, numbers = np.unique(labels, return_inverse=True)
         if len(classes) < 2:
             raise FewlabelError(f"All labels are of one class, {classes.tolist()[0]!r}. Label at least two classes.")
@@ -84,7 +88,7 @@ class FewLabelClassifier(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each row's probability of each of `classes_`. Trained on its own guesses, a model tends to be too sure."""
+        """Each row's probability of each of `classes_`."""
         check_is_fitted(self, "model_")
         return self._logits(X).double().softmax(1).numpy()
 
@@ -104,6 +108,9 @@ class FewLabelClassifier(ClassifierMixin, BaseEstimator):
     def save(self, folder: str | PathLike) -> None:
         """Write the fitted model as JSON and safetensors. A model that is there stays whole until this one is."""
         check_is_fitted(self, "model_")
+        storage.write(Path(folder), *self._description())
+
+    def _description(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
         facts, tensors = self._state()
         plain = {
             name: value.item() if isinstance(value, np.generic) else value for name, value in self.get_params().items()
@@ -118,7 +125,7 @@ class FewLabelClassifier(ClassifierMixin, BaseEstimator):
             "feature_names": None if names is None else names.tolist(),
             "facts": facts,
         }
-        storage.write(Path(folder), description, tensors)
+        return description, tensors
 
     @classmethod
     def load(cls, folder: str | PathLike, **parameters: Any) -> Self:

@@ -1,4 +1,4 @@
-"""A saved model: a folder with `model.json` and the safetensors file that it names."""
+"""A saved model: a folder with `model.json` and the safetensors file that it names, and perhaps its encoder."""
 
 import json
 import shutil
@@ -11,9 +11,9 @@ from torch import Tensor
 
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.cache import lock
-from fewlabel.runtime.files import atomic, bytes_digest, cache_dir, check_writable, digest, write_text
+from fewlabel.runtime.files import atomic, bytes_digest, cache_dir, check_writable, digest, file_digest, write_text
 
-FORMAT = 1
+FORMAT = 2
 
 
 def check_target(folder: Path) -> None:
@@ -25,13 +25,40 @@ def check_target(folder: Path) -> None:
     check_writable(folder)
 
 
-def write(folder: Path, description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+def _is_needed(file: Path) -> bool:
+    """Not so a repository's history, or the same weights for another framework."""
+    return not file.parts[0].startswith((".", "onnx", "openvino")) and file.suffix not in (".h5", ".msgpack", ".ot")
+
+
+def encoder_in(folder: Path) -> Path | None:
+    """The copy of its encoder that a model holds, if it does."""
+    try:
+        name = json.loads((folder / "model.json").read_text(encoding="utf-8-sig"))["own_encoder"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    return next((each for each in folder.glob("encoder-*") if each.name == name), None)
+
+
+def write(folder: Path, description: dict[str, Any], tensors: dict[str, Tensor], encoder: Path | None = None) -> None:
     """A new folder appears whole. In an old one, replacing `model.json` is the one step that switches models."""
     weights = save({name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()})
     description = {"format": FORMAT, **description, "weights": bytes_digest(weights)}
     name = f"weights-{description['weights']}.safetensors"
+    if encoder:
+        files = [
+            file for file in sorted(encoder.rglob("*")) if file.is_file() and _is_needed(file.relative_to(encoder))
+        ]
+        description["own_encoder"] = f"encoder-{digest([file_digest(file) for file in files])}"
 
     def fill(target: Path) -> None:
+        if encoder and not (target / description["own_encoder"]).is_dir():
+            with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as parent:
+                for file in files:
+                    copy = Path(parent, "encoder", file.relative_to(encoder))
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(file, copy)
+                target.mkdir(exist_ok=True)
+                Path(parent, "encoder").rename(target / description["own_encoder"])
         with atomic(target / name) as scratch:
             scratch.write_bytes(weights)
             if (target / "model.json").exists():
@@ -41,7 +68,10 @@ def write(folder: Path, description: dict[str, Any], tensors: dict[str, Tensor])
     with lock(cache_dir() / "locks" / digest(str(folder.resolve()))):  # or two saves would delete each other's weights
         check_target(folder)
         if folder.exists():
+            earlier = encoder_in(folder)
             fill(folder)
+            if earlier and earlier != encoder_in(folder):
+                shutil.rmtree(earlier)
             for old in set(folder.glob("weights-*.safetensors")) - {folder / name}:
                 old.unlink()
         else:

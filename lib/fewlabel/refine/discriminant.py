@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
-from fewlabel.refine.shares import contrasts, with_shares
+from fewlabel.refine.shares import contrasts, sharpness, with_shares
 
 LABEL_WEIGHT = 5.0  # a labelled text counts as this many unlabelled ones
 RIDGES = 5.0, 0.7  # in the first and the last round, as multiples of the mean variance of a coordinate
@@ -19,7 +18,10 @@ HELD, FREE = 7, 5  # rounds in which the class shares are held at their first es
 NEIGHBOURS = 5  # whose scores a text's are mixed with,
 MIXINGS = 5  # so many times. Each halves what is left to change
 SMALL_POOL = 200  # at this many texts the ridge is doubled, since few texts give a noisy covariance
+TEXTS_A_PAIR, WIDTH_A_CLASS = 0.2, 3  # the least, for each pair of classes and each class, to learn a covariance
 PRIOR_TEXTS = 5  # for each class: what the first estimate of the shares is worth beside the guesses
+
+Smoother = Callable[[Tensor], Tensor]
 
 
 class Affine(NamedTuple):
@@ -42,6 +44,7 @@ class Ridge:
         else:
             self.variances, self.axes = torch.linalg.eigh(scaled.T @ scaled)
         self.x = (x - self.mean) @ self.axes
+        self.squares = self.x.square()
 
     def _solve(self, targets: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
         gains = 1 / (self.variances + penalty)
@@ -55,7 +58,7 @@ class Ridge:
     def left_out(self, targets: Tensor, penalty: float) -> Tensor:
         """What a fit to the other rows gives for each row, so that no guess confirms itself."""
         gains, weight = self._solve(targets, penalty)
-        leverage = self.weights * (self.x.square() @ gains)[:, None]
+        leverage = self.weights * (self.squares @ gains)[:, None]
         return (self.x @ weight - leverage * targets) / (1 - leverage).clamp(min=1e-3)
 
 
@@ -73,7 +76,17 @@ def gaussian_classes(scores: Tensor, members: Tensor) -> Affine:
     return Affine(weight.float(), -(means.T * weight).sum(0).float() / 2)
 
 
-def smoother(x: Tensor) -> Callable[[Tensor], Tensor]:
+def round_classes(scores: Tensor, members: Tensor) -> Affine:
+    """As `gaussian_classes`, if each class leads in its own score alone, and all scores vary alike.
+
+    With many classes there are too few texts to learn more. A left-out score leans slightly away from its text's own
+    guess, and a full covariance would learn to read the guess from that.
+    """
+    axes = contrasts(members.shape[1]).float()
+    return Affine(sharpness(scores @ axes.T) * axes.T, torch.zeros(len(axes)))
+
+
+def smoother(x: Tensor) -> Smoother:
     """A function that mixes each row's values, half and half, with those of its neighbours, and of theirs."""
     nearest = (x @ x.T).fill_diagonal_(-torch.inf).topk(NEIGHBOURS).indices.ravel()
     rows = torch.arange(len(x)).repeat_interleave(NEIGHBOURS)
@@ -90,40 +103,45 @@ def smoother(x: Tensor) -> Callable[[Tensor], Tensor]:
     return smooth
 
 
-class Guessed(NamedTuple):
-    """The unlabelled texts."""
-
-    vectors: Tensor
-    guesses: Tensor  # (m, C): the probabilities to start from
-    trust: Tensor  # (m,): how much each counts
-    smooth: Callable[[Tensor], Tensor]
+class Found(NamedTuple):
+    logits: Affine  # vectors to log-likelihoods, up to a constant
+    shares: Tensor
+    left_out: Tensor  # the log-likelihoods of each labelled text, from a fit to all the others
 
 
-def fit_discriminant(labelled: Tensor, labels: Tensor, pool: Guessed, shares: Tensor) -> tuple[Affine, Tensor]:
-    """Vectors to log-probabilities, up to a constant; and a new estimate of the class `shares`."""
-    (vectors, guesses, trust, smooth), count, classes = pool, len(labels), len(shares)
-    x, weights = torch.cat([labelled, vectors]), torch.cat([torch.full((count,), LABEL_WEIGHT), trust])
-    ridge, known, axes = Ridge(x, weights), one_hot(labels).float(), contrasts(classes).float()
-    unit = float(ridge.variances.sum()) / x.shape[1] * (1 + SMALL_POOL / len(x)) + 1e-9
-    prior = PRIOR_TEXTS * classes * shares
+class Discriminant:
+    """The costly part, a decomposition of the vectors, is done once and serves every fold of the labels."""
 
-    def state(guesses: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """How much each row counts toward each class, the regression's targets, and the class shares."""
-        chances = torch.cat([known, guesses])
-        members, sizes = chances * weights[:, None], trust @ guesses + prior
-        return members, (chances / members.sum(0) * weights.sum() - 1) @ axes / classes, sizes / sizes.sum()
+    def __init__(self, labelled: Tensor, weights: Tensor, pool: Tensor, trust: Tensor, smooth: Smoother) -> None:
+        x, self.count = torch.cat([labelled, pool]), len(labelled)
+        self.weights, self.trust, self.smooth = torch.cat([LABEL_WEIGHT * weights, trust]), trust, smooth
+        self.ridge = Ridge(x, self.weights)
+        self.unit = float(self.ridge.variances.sum()) / x.shape[1] * (1 + SMALL_POOL / len(x)) + 1e-9
 
-    first, last = RIDGES
-    for turn in range(HELD + FREE):
-        members, targets, found = state(guesses)
-        scores = ridge.left_out(targets, unit * first * (last / first) ** (turn / (HELD + FREE - 1)))
-        if turn >= HELD:  # before smoothing, which would favour a class of tight clusters
-            guesses = (gaussian_classes(scores, members)(scores[count:]) + found.log()).softmax(1)
-            members, _, shares = state(guesses)
-        scores[count:] = smooth(scores[count:])
-        guesses = with_shares(gaussian_classes(scores, members)(scores[count:]), shares, trust)
+    def fit(self, known: Tensor, guesses: Tensor, shares: Tensor) -> Found:
+        """`known` (n, C) is one-hot, or all 0 for a label that is held out. `guesses` (m, C) are where to start."""
+        ridge, count, trust, classes = self.ridge, self.count, self.trust, len(shares)
+        axes, prior = contrasts(classes).float(), PRIOR_TEXTS * classes * shares
+        is_ample = len(self.weights) >= TEXTS_A_PAIR * classes**2 and len(ridge.mean) >= WIDTH_A_CLASS * classes
+        reading = gaussian_classes if is_ample else round_classes
 
-    members, targets, shares = state(guesses)
-    project = ridge.fit(targets, unit * last)
-    classify = gaussian_classes(ridge.left_out(targets, unit * last), members)
-    return Affine(project.weight @ classify.weight, classify(project.bias) + shares.log()), shares
+        def state(guesses: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            """How much each row counts toward each class, the regression's targets, and the class shares."""
+            chances = torch.cat([known, guesses])
+            members, sizes = chances * self.weights[:, None], trust @ guesses + prior
+            return members, chances / members.sum(0) * members.sum() @ axes / classes, sizes / sizes.sum()
+
+        first, last = RIDGES
+        for turn in range(HELD + FREE):
+            members, targets, found = state(guesses)
+            scores = ridge.left_out(targets, self.unit * first * (last / first) ** (turn / (HELD + FREE - 1)))
+            if turn >= HELD:  # before smoothing, which would favour a class of tight clusters
+                guesses = (reading(scores, members)(scores[count:]) + found.log()).softmax(1)
+                members, _, shares = state(guesses)
+            scores[count:] = self.smooth(scores[count:])
+            guesses = with_shares(reading(scores, members)(scores[count:]), shares, trust)
+
+        members, targets, shares = state(guesses)
+        project, scores = ridge.fit(targets, self.unit * last), ridge.left_out(targets, self.unit * last)
+        classify = reading(scores, members)
+        return Found(Affine(project.weight @ classify.weight, classify(project.bias)), shares, classify(scores[:count]))

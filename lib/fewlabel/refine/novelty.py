@@ -15,6 +15,7 @@ CLUSTER_SIZE = 10  # and no smaller than this on average
 ROUNDS = 8  # of k-means. Rough clusters serve as well as settled ones
 CLUSTER_FOCUS = 20  # a text belongs to clusters by the softmax of this times its cosines
 LEAST_DEVIATION = 0.02  # keeps two or three labels that happen to agree from making every other text look strange
+LEAST_LABELS = 4  # in classes that have two or more
 SUSPECT_AT, SUSPICION_SLOPE = 2, 2  # standard errors by which a pool is stranger than the labels; and per error
 NOVEL_AT, WEIGHT_SLOPE = 1.2, 4  # the strangeness at which a text has lost half of what it can; and per deviation
 
@@ -29,6 +30,17 @@ def spherical_k_means(directions: Tensor, count: int) -> Tensor:
         members = one_hot((directions @ centres.T).argmax(1), len(centres)).float()
         centres = normalize((members.T @ directions)[members.sum(0) > 0])
     return centres
+
+
+def _allowance(sums: Tensor, counts: Tensor) -> Tensor:
+    """A factor on the cosines to each class's centre. With few labels that is noisy, and its own texts seem far off.
+
+    If two texts of a class have a cosine of r, the mean of n has sqrt(n r / (1 + (n - 1) r)) to the true centre.
+    """
+    pairs = (counts * (counts - 1)).sum().clamp(min=1)
+    r = ((sums.square().sum() - counts.sum()) / pairs).clamp(LEAST_DEVIATION, 1)
+    closeness = (counts * r / (1 + (counts - 1) * r)).sqrt()
+    return closeness.max() / closeness
 
 
 class Novelty(nn.Module):
@@ -51,7 +63,9 @@ class Novelty(nn.Module):
         directions = normalize(labelled - mean)
         sums = one_hot(labels).float().T @ directions
         clusters = spherical_k_means(normalize(everything - mean), min(CLUSTERS, len(everything) // CLUSTER_SIZE + 1))
-        fitted = cls(mean, normalize(sums), clusters, torch.zeros(2))
+        fitted = cls(
+            mean, normalize(sums) * _allowance(sums, labels.bincount())[:, None], clusters, torch.tensor([0, torch.inf])
+        )
 
         # A labelled text is measured as any other would be: against a centre of its class that it has no part in.
         without, own = normalize(sums[labels] - directions), one_hot(labels).bool()
@@ -59,8 +73,15 @@ class Novelty(nn.Module):
         best, nearest = (clusters @ fitted.centres.T).topk(2)
         other_classes = torch.where(nearest[:, 0] == labels[:, None], best[:, 1], best[:, 0])
         familiar = fitted._familiarity(directions, itself, torch.maximum(other_classes, without @ clusters.T))
-        fitted.usual = torch.stack([familiar.mean(), familiar.std().clamp(min=LEAST_DEVIATION)])
+        familiar = familiar[labels.bincount()[labels] > 1]  # a class's only text has no such centre
+        if len(familiar) >= LEAST_LABELS:
+            fitted.usual = torch.stack([familiar.mean(), familiar.std().clamp(min=LEAST_DEVIATION)])
         return fitted
+
+    @property
+    def can_tell(self) -> bool:
+        """If not, too few labels show how far a known class strays, and every text's strangeness is 0."""
+        return bool(self.usual.isfinite().all())
 
     def _familiarity(self, directions: Tensor, to_classes: Tensor, of_clusters: Tensor) -> Tensor:
         """From each text's cosines to the class centres, and each cluster's cosine to its nearest one."""

@@ -1,44 +1,48 @@
-"""CEST's loop on frozen vectors, made safe for real pools: unequal classes, and classes that nobody labelled."""
+"""A whole fit: CEST's head and a discriminant, tested on held-out labels against the labels alone, then calibrated."""
 
-import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from sklearn.metrics import cohen_kappa_score
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import one_hot
 
-from fewlabel.cest.loop import Selection, Steps, annotate, self_train
-from fewlabel.cest.model import Inputs, TextModel
 from fewlabel.cest.settings import Settings
-from fewlabel.cest.training import Labelled
-from fewlabel.refine.discriminant import NEIGHBOURS, Guessed, fit_discriminant, smoother
-from fewlabel.refine.novelty import Novelty, novelty_weights, suspicion
-from fewlabel.refine.shares import class_means, estimate_shares, sharpness
+from fewlabel.refine.calibration import PRIOR_SPREAD, Precisions, beliefs, likeliest_factor
+from fewlabel.refine.discriminant import Affine, Discriminant, smoother
+from fewlabel.refine.harm import costs_accuracy, is_foreign
+from fewlabel.refine.head import train_head
+from fewlabel.refine.held_out import HeldOut, folds
+from fewlabel.refine.plain import plain_model, regression
+from fewlabel.refine.problem import Problem, evened, evenly_drawn, prepare
 from fewlabel.refine.vector_model import VectorModel
-from fewlabel.runtime.resume import saving_to
 
-# These were chosen on hidden labels of training texts, with three encoders and seeds from 100.
-SAMPLE = 5000  # texts of the pool that suffice for its statistics
-AGREEMENT = 0.7, 0.85  # the kappas between which the discriminant's weight in the logits rises from 0 to its most
+# These were chosen on hidden labels of training texts, with seeds from 100.
+AGREEMENT = 0.55, 0.8  # the kappas between which the discriminant's weight in the logits rises from 0 to its most
 DISCRIMINANT_WEIGHT = 2 / 3  # that most
+MANY_CLASSES = 100  # with more, the head is too weak to judge the discriminant, and one fold has labels enough
+LEAST_REGRESSION_WEIGHT = 0.15
 OVERCONFIDENCE = 2  # head and discriminant learnt from their own guesses; logits shrink by this and the cube root of C
-E5_WIDTH, E5_MAIN_VARIANCE = (
-    768,
-    60,
-)  # the head's rates suit e5's vectors: their squared length, and the main axis's
-DIRECTION_SAMPLE = 500  # texts that suffice to find the main axis
-TUNED_AT = 30  # labels per class. With more, the head needs less weight decay
-MOST_LABELLED_WEIGHT = 2  # in the student's loss, however small the pool
-PRIOR_COUNT = 5  # added to each class's size in S, so that a few stray guesses do not get a whole class's weight
+FOLD = {"teacher_steps": 10, "teacher_epochs": 1, "scored": 1000}  # a fold's head trains more briefly,
+FOLD_ITERATIONS = 2  # and for at most so many iterations
+LEAST_POOL = 10  # texts, and two for each class
+FOREIGN, HARMFUL, NO_POOL = "foreign", "harmful", "no pool"  # why a fit falls back on the labels alone
 
 
-def _equally_many(labels: Tensor) -> Tensor:
-    """Row numbers in which each class is repeated to the size of the largest."""
-    counts = labels.bincount()
-    turns = torch.arange(int(counts.max()))
-    return torch.cat([(labels == c).nonzero()[turns % count, 0] for c, count in enumerate(counts)])
+class Labels(NamedTuple):
+    vectors: Tensor  # (n, layers, width)
+    classes: Tensor
+    is_text: Tensor  # and not the description of a class
+    is_sample: Tensor  # a text that no model picked, so that it can test one
+
+
+class Fitted(NamedTuple):
+    model: VectorModel
+    fallback: str  # "" if the model has learnt from the pool
+    held_out: HeldOut
+    precisions: Precisions
 
 
 def agreement(first: Tensor, second: Tensor) -> float:
@@ -46,80 +50,113 @@ def agreement(first: Tensor, second: Tensor) -> float:
     return float(cohen_kappa_score(first, second)) if len(torch.cat([first, second]).unique()) > 1 else 0.0
 
 
-def _add_discriminant(model: VectorModel, labelled: Tensor, labels: Tensor, pool: Tensor, trust: Tensor) -> None:
-    """Average the head's logits with those of a discriminant that starts from the head's guesses.
+class Weights(NamedTuple):
+    head: float
+    discriminant: float
+    regression: float
+    shares: float  # of their logarithm
 
+
+def _weights_of_voices(problem: Problem, belief: float) -> Weights:
+    """The regression's weight grows with the labelled share of all texts, and so is 1 as the pool vanishes."""
+    labels = float(evened(problem.labels).sum())
+    plain = float(np.interp(labels / (labels + float(problem.trust.sum())), (0, 1), (LEAST_REGRESSION_WEIGHT, 1)))
+    taught = (1 - plain) / OVERCONFIDENCE / len(problem.blank.shares) ** (1 / 3)
+    discriminant = DISCRIMINANT_WEIGHT * belief
+    return Weights(taught * (1 - discriminant), taught * discriminant, plain, taught + plain)
+
+
+def _self_trained(
+    problem: Problem, held: list[Tensor], settings: Settings, balanced: bool
+) -> tuple[VectorModel, Tensor]:
+    """The weighted sum of three voices' logits; and the same for each fold's labels, from a fit without them.
+
+    The voices are CEST's head, a discriminant that starts from the head's guesses, and a regression on the labels.
     Where classes are not clusters, the discriminant wanders off to whatever clusters there are. It then disagrees
     with the head, and gets no weight.
     """
-    model.inner_centre = torch.cat([labelled, pool])[:, 1:].mean(0)
-    logits, directions = model(pool), model.directions(pool)
-    guessed = Guessed(directions, logits.softmax(1), trust, smoother(model.inputs(pool)))
-    found, shares = fit_discriminant(model.directions(labelled), labels, guessed, model.shares)
-    kappa = agreement(logits.argmax(1), found(directions).argmax(1))
-    belief = float(np.interp(kappa, AGREEMENT, (0, 1)))
-    weight, shares = DISCRIMINANT_WEIGHT * belief, model.shares.lerp(shares, belief)
-    shrinkage = 1 / OVERCONFIDENCE / len(shares) ** (1 / 3)
-    model.weight = shrinkage * weight * found.weight
-    model.sharpness = shrinkage * (1 - weight) * model.sharpness
-    model.bias = shrinkage * model.shares.log().lerp(found.bias, weight) - shares.log()
-    model.shares = shares
+    labelled, labels, sample, blank = problem.labelled, problem.labels, problem.sample, problem.blank
+    every, known, width = torch.ones(len(labels), dtype=torch.bool), one_hot(labels).float(), labelled.shape[2]
+    of_labelled, of_sample = blank.directions(labelled), blank.directions(sample)
+
+    def regressed(kept: Tensor) -> Affine:
+        rows = kept.nonzero()[evenly_drawn(labels[kept]), 0]
+        return regression(of_labelled[rows, :width], labels[rows], balanced=True)
+
+    model = train_head(problem, every, settings)
+    logits, smooth = model(sample), smoother(blank.inputs(sample))
+    discriminant = Discriminant(of_labelled, evened(labels), of_sample, problem.trust, smooth)
+    found = discriminant.fit(known, logits.softmax(1), blank.shares)
+    kappa = agreement(logits.argmax(1), (found.logits(of_sample) + found.shares.log()).argmax(1))
+    belief = 1.0 if len(blank.shares) > MANY_CLASSES else float(np.interp(kappa, AGREEMENT, (0, 1)))
+    weights = _weights_of_voices(problem, belief)
+
+    model.sharpness, model.shares = weights.head * model.sharpness, blank.shares.lerp(found.shares, belief)
+    model.weight = weights.discriminant * found.logits.weight
+    model.bias = weights.discriminant * found.logits.bias + weights.head * model.bias
+    prior = (0 if balanced else weights.shares) * model.shares.log()
+    weight, bias = regressed(every)
+    model.weight[:width] += weights.regression * weight
+    model.bias += weights.regression * bias + prior - model.shares.log()  # the model adds the last term back
+
+    held_out = torch.full(known.shape, torch.nan)
+    brief = replace(settings, iterations=min(settings.iterations, FOLD_ITERATIONS)).updated(FOLD)
+    for rows in held:
+        head = train_head(problem, ~rows, brief)
+        held_out[rows] = prior + weights.head * (head(labelled[rows]) - blank.shares.log())
+        held_out[rows] += weights.regression * regressed(~rows)(of_labelled[rows, :width])
+        if belief:
+            found = discriminant.fit(known * ~rows[:, None], head(sample).softmax(1), blank.shares)
+            held_out[rows] += weights.discriminant * found.left_out[rows]
+    return model, held_out
 
 
-def _centre(model: VectorModel, labelled: Tensor, labels: Tensor, pool: Tensor, trust: Tensor) -> None:
-    """Put the centre where the pool's mean would lie if its classes were equal and its novel texts gone."""
-    weights = torch.cat([torch.ones(len(labelled)), trust])
-    mean = weights @ torch.cat([labelled, pool])[:, 0] / weights.sum()
-    model.shares = estimate_shares(labelled[:, 0], labels, pool[:, 0], mean)
-    model.centre = mean - (model.shares - 1 / len(model.shares)) @ class_means(labelled[:, 0], labels)
+def _plain_held_out(problem: Problem, held: list[Tensor], balanced: bool) -> Tensor:
+    labelled, labels = problem.labelled, problem.labels
+    held_out = torch.full((len(labels), len(problem.blank.shares)), torch.nan)
+    for rows in held:
+        held_out[rows] = plain_model(problem.blank, labelled[~rows], labels[~rows], balanced)(labelled[rows])
+    return held_out
 
 
-def _scale(model: VectorModel, vectors: Tensor) -> None:
-    """Give the head's inputs a length at which their main axis is no stronger than e5's."""
-    directions = normalize(vectors[:: len(vectors) // DIRECTION_SAMPLE + 1, 0] - model.centre)
-    strongest = torch.linalg.matrix_norm(directions, 2) ** 2
-    model.length = (E5_MAIN_VARIANCE * len(directions) / strongest).clamp(max=E5_WIDTH).sqrt()
-    model.network.head.features[1].weight.data *= math.sqrt(vectors.shape[2]) / model.length  # type: ignore[operator]
+def _reason_to_ignore(labels: Labels, sample: Tensor, novel_safe: bool) -> str:
+    if len(sample) < max(LEAST_POOL, 2 * len(labels.classes.unique())):
+        return NO_POOL
+    vectors, classes = labels.vectors[labels.is_sample, 0], labels.classes[labels.is_sample]
+    if not novel_safe or len(classes) < 2:
+        return ""
+    classes = classes.unique(return_inverse=True)[1]
+    even = evenly_drawn(classes)
+    return FOREIGN if is_foreign(vectors[even], classes[even], sample[:, 0]) else ""
 
 
-def _adapted(settings: Settings, labels: int, classes: int, pool: int) -> Settings:
-    """Many labels need less decay, and a handful of unlabelled texts should not outvote them."""
-    settings = replace(settings, weight_decay=settings.weight_decay * min(1, math.sqrt(TUNED_AT * classes / labels)))
-    if not pool:
-        return replace(settings, iterations=0)
-    return replace(settings, labelled_weight=max(settings.labelled_weight, min(labels / pool, MOST_LABELLED_WEIGHT)))
+def fit_vectors(labels: Labels, pool: Tensor, settings: Settings, novel_safe: bool, balanced: bool) -> Fitted:
+    """`pool` may be empty. The CPU is the quickest place for models this small."""
+    vectors, classes, count = labels.vectors, labels.classes, len(labels.classes.unique())
+    settings = replace(settings, hidden=max(settings.hidden, min(count, vectors.shape[2])))  # h must hold every class
+    problem, held = prepare(vectors, classes, pool, settings, novel_safe), folds(vectors, classes, labels.is_text)
+    held = held[:1] if count > MANY_CLASSES else held
+    plain = _plain_held_out(problem, held, balanced)
+    tested = labels.is_sample & plain[:, 0].isfinite()
+    truth = classes[tested]
 
+    def weights(model: VectorModel) -> Tensor:
+        """Of the tested labels, so that they stand for the texts that the model will meet."""
+        shares = torch.ones(count) if balanced else model.shares
+        return (shares / truth.bincount(minlength=count))[truth]
 
-def fit_vectors(labelled: Tensor, labels: Tensor, pool: Tensor, settings: Settings, novel_safe: bool) -> VectorModel:
-    """Vectors are (n, layers, width), and `pool` may be empty. The CPU is the quickest place for a head this small."""
-    sample = pool[torch.randperm(len(pool))[:SAMPLE]]
-    model = VectorModel(Novelty.fit(labelled[:, 0], labels, sample[:, 0]), settings, labelled.shape[1])
-    classes, seen = len(model.shares), torch.cat([labelled, sample])
-    strangeness = model.strangeness(sample)
-    suspected = suspicion(strangeness, len(labels)) if novel_safe else 0.0
-    trust = novelty_weights(strangeness, suspected)
-    _centre(model, labelled, labels, sample, trust)
-    _scale(model, seen)
-    seen_inputs = model.inputs(seen)
+    fallback = _reason_to_ignore(labels, problem.sample, novel_safe)
+    learns = settings.iterations > 0 and not fallback
+    if learns:
+        model, held_out = _self_trained(problem, held, settings, balanced)
+        if costs_accuracy(held_out[tested].argmax(1) == truth, plain[tested].argmax(1) == truth, weights(model), count):
+            fallback, learns = HARMFUL, False
+    if not learns:
+        model, held_out = plain_model(problem.blank, vectors, classes, balanced), plain
 
-    def annotate_with_shares(teacher: TextModel, unlabelled: Inputs, settings: Settings) -> Selection:
-        """CEST's S, labelled with the class shares in mind. Novel texts count for less, and each class alike."""
-        chosen = annotate(teacher, unlabelled, settings)
-        drawn = pool[chosen.rows]
-        guesses, weights = model(drawn).argmax(1), novelty_weights(model.strangeness(drawn), suspected)
-        weights = weights / (guesses.bincount(weights, minlength=classes)[guesses] + PRIOR_COUNT)
-        return chosen._replace(labels=guesses, weights=weights / weights.mean())
-
-    def update_sharpness(network: TextModel, _: Selection | None) -> dict[str, float]:
-        model.sharpness = sharpness(network.read(seen_inputs)[0])
-        return {}
-
-    rows = _equally_many(labels)
-    known = Labelled(model.inputs(labelled)[rows], labels[rows])
-    settings = _adapted(settings, len(labels), classes, len(pool))
-    with saving_to(None):  # a checkpoint of the loop would lack the sharpness
-        steps = Steps(annotate=annotate_with_shares)
-        self_train(model.network, known, model.inputs(pool), settings, observe=update_sharpness, steps=steps)
-    if settings.iterations and len(sample) > NEIGHBOURS:
-        _add_discriminant(model, labelled, labels, sample, trust)
-    return model.eval()
+    spread = PRIOR_SPREAD if learns else 2 * PRIOR_SPREAD  # a regression's logits have no natural scale
+    belief, slip = beliefs(held_out[tested], truth, weights(model), spread)
+    typical = held_out[tested] if fallback in (FOREIGN, NO_POOL) else model(problem.sample)
+    precisions = Precisions.of(typical if len(typical) else model(vectors), belief)
+    model.scale(factor := likeliest_factor(belief))
+    return Fitted(model, fallback, HeldOut.of(factor * held_out, plain, classes, tested, slip), precisions)

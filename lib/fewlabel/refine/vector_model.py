@@ -43,6 +43,11 @@ class VectorModel(nn.Module):
         model.load_state_dict({name: getattr(model, name) for name in ("inner_centre", "weight", "bias")} | state)
         return model.eval()
 
+    def scale(self, factor: float) -> None:
+        """Multiply the logits by `factor`, which changes no prediction."""
+        self.sharpness, self.weight = factor * self.sharpness, factor * self.weight
+        self.bias = factor * self.bias + (factor - 1) * self.shares.log()
+
     def inputs(self, vectors: Tensor) -> Tensor:
         """What the head reads."""
         return normalize(vectors[:, 0] - self.centre) * self.length

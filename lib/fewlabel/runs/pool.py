@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.preprocessing import normalize
@@ -19,13 +18,16 @@ from fewlabel.data import sources
 from fewlabel.data.splits import draw_labels, shuffled
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import FewlabelError
-from fewlabel.estimators.cest import CESTClassifier, Encoded
+from fewlabel.estimators.assessment import Assessment
+from fewlabel.estimators.cest import CESTClassifier
+from fewlabel.estimators.inputs import Encoded
 from fewlabel.runs import text as text_runs
 from fewlabel.runs import text_data
 from fewlabel.settings import Checked, choice, number, switch
 from fewlabel.sweep.run import Kind, Outcome, Run
 
 OURS: dict[str, dict[str, Any]] = {"safe": {}, "plain": {"novel_safe": False}, "alone": {"iterations": 0}}
+PRECISION = 0.95  # that `routing` is asked for
 PEERS = ("logistic_regression", "sklearn_self_training", "label_spreading")
 
 
@@ -36,6 +38,8 @@ class PoolSettings(Checked):
     labels_follow_pool: bool = switch(False)  # and among the labels too
     known_pool: int = number(0, 0)  # above 0: this many unlabelled texts of known classes, and novel ones beside them
     novel_share: float = number(0.0, 0, 0.95)
+    kept_classes: int = number(0, 0)  # above 0: only so many of the set's classes, which the seed picks
+    wrong_labels: float = number(0.0, 0, 0.9)  # the share of labels that are moved to another class
     inner_weight: float = number(0.5, 0)  # of the encoder's inner layer beside its last, in what a peer reads
 
 
@@ -94,10 +98,13 @@ def _encoded(run: Run, jobs: int = 0) -> tuple[Part, Part, list[str], dict[str, 
         seconds["pool_encoding_cpu_seconds"] += encoded["pool"].cpu_seconds
     pool, test = (Part(*map(np.concatenate, zip(*parts, strict=True))) for parts in (pools, tests))
     classes = sources.load(sets[0].dataset).classes
-    if run.settings["known_pool"] and len(sets) == 1:  # the seed picks half of the classes to be novel
+    count = run.settings["kept_classes"]
+    if run.settings["known_pool"] and len(sets) == 1:  # half of the classes are novel
         if len(classes) < 4:
             raise FewlabelError(f"{run.dataset} has too few classes to hold half out. Choose a set with four or more.")
-        kept = np.sort(shuffled(len(classes), run.seed)[: len(classes) // 2])
+        count = len(classes) // 2
+    if count:
+        kept = np.sort(shuffled(len(classes), run.seed)[:count])
         number_of = np.full(len(classes), -1)
         number_of[kept] = range(len(kept))
         pool, test = (Part(part.vectors, number_of[part.labels]) for part in (pool, test))
@@ -113,7 +120,7 @@ def _thinned(part: Part, rare: np.ndarray, factor: float) -> Part:
     return part.take(keep)
 
 
-def _problem(run: Run, jobs: int = 0) -> tuple[Part, Part, Part, dict[str, float]]:
+def problem(run: Run, jobs: int = 0) -> tuple[Part, Part, Part, dict[str, float]]:
     """The labelled, unlabelled and test texts of a run."""
     setup = PoolSettings().updated(run.settings)
     pool, test, classes, seconds = _encoded(run, jobs)
@@ -124,6 +131,8 @@ def _problem(run: Run, jobs: int = 0) -> tuple[Part, Part, Part, dict[str, float
     unlabelled, test = (_thinned(part, rare, setup.imbalance) for part in (unlabelled, test))
     if setup.labels_follow_pool:
         labelled = _thinned(labelled, rare, setup.imbalance)
+    if setup.kept_classes:
+        test = test.take(test.labels >= 0)
     if setup.known_pool:
         count = round(setup.known_pool * setup.novel_share / (1 - setup.novel_share))
         if len(unlabelled.labels) < setup.known_pool or len(novel.labels) < count:
@@ -137,7 +146,7 @@ def _problem(run: Run, jobs: int = 0) -> tuple[Part, Part, Part, dict[str, float
 
 
 def cost(run: Run) -> float:
-    return 2.0 if run.settings["estimator"] in ("safe", "plain") else 0.4
+    return 3.0 if run.settings["estimator"] in ("safe", "plain") else 0.4
 
 
 def _reader(run: Run, pool: np.ndarray) -> Callable[[np.ndarray], Any]:
@@ -147,13 +156,13 @@ def _reader(run: Run, pool: np.ndarray) -> Callable[[np.ndarray], Any]:
     centre = pool.mean(0)
 
     def for_a_peer(vectors: np.ndarray) -> np.ndarray:
-        last, inner = map(normalize, (vectors - centre).swapaxes(0, 1))
-        return normalize(np.hstack([last, run.settings["inner_weight"] * inner]))
+        last, *inner = map(normalize, (vectors - centre).swapaxes(0, 1))
+        return normalize(np.hstack([last, *(run.settings["inner_weight"] * each for each in inner)]))
 
     return for_a_peer
 
 
-def _estimator(run: Run) -> Any:
+def estimator(run: Run) -> Any:
     name, peer = run.settings["estimator"], PeerSettings().updated(run.settings)
     if name in OURS:
         return CESTClassifier(random_state=run.seed, **run.pick(*READ_BY[name]), **OURS[name])
@@ -166,28 +175,60 @@ def _estimator(run: Run) -> Any:
     return SelfTrainingClassifier(regression, max_iter=0)  # which fits the labelled rows alone
 
 
+def _plant_errors(y: np.ndarray, labelled: int, run: Run) -> np.ndarray:
+    """Move some labels to another class, in place. Returns their rows."""
+    rows, classes = shuffled(labelled, run.seed)[: round(run.settings["wrong_labels"] * labelled)], y.max() + 1
+    y[rows] = (y[rows] + np.random.RandomState(run.seed).randint(1, classes, len(rows))) % classes
+    return rows
+
+
+def _errors_found(model: CESTClassifier, guesses: np.ndarray, y: np.ndarray, planted: np.ndarray) -> dict[str, float]:
+    """By the model's list, and by the bare rule that the prediction differs from the label."""
+    flags = {"listed": model.assessment().doubtful().index, "bare": np.flatnonzero(guesses != y[: len(guesses)])}
+    found = {f"{name}_rightly": float(np.isin(rows, planted).sum()) for name, rows in flags.items()}
+    return {"planted": len(planted)} | {name: len(rows) for name, rows in flags.items()} | found
+
+
+def _trust(model: CESTClassifier, test: Assessment) -> dict[str, float]:
+    """The calibration, and what `routing` achieves beside the threshold that is best in hindsight."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # of too few labels
+        accepted = test.accuracy(least_confidence=model.routing(PRECISION).threshold)
+    rows = test.rows.sort_values("confidence", ascending=False)
+    reached = np.flatnonzero((rows["guess"] == rows["label"]).expanding().mean() >= PRECISION)
+    scores = {"calibration_error": test.calibration_error(), "accepted": 100 * accepted.tested / len(rows)}
+    scores["best_accepted"] = 100 * (reached[-1] + 1) / len(rows) if len(reached) else 0.0
+    return scores | ({"precision": 100 * accepted.right / accepted.tested} if accepted.tested else {})
+
+
 def train(run: Run, device: torch.device) -> Outcome:
-    labelled, unlabelled, test, encoding = _problem(run)
-    model = _estimator(run)
+    labelled, unlabelled, test, encoding = problem(run)
+    model = estimator(run)
     y = np.concatenate([labelled.labels, np.full(len(unlabelled.labels), -1)])
+    planted = _plant_errors(y, len(labelled.labels), run)
     pool = np.concatenate([labelled.vectors, unlabelled.vectors])
     read = _reader(run, pool)
     x = read(pool)
     start = time.process_time()
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # label spreading stops at its 30 rounds
+        warnings.simplefilter("ignore", UserWarning)  # ours speaks of hard pools, and label spreading of its 30 rounds
         model.fit(x, y)
     scores = {"fit_seconds": time.process_time() - start}
     known = test.labels >= 0
     guesses, truth = model.predict(read(test.vectors[known])), test.labels[known]
     scores["accuracy"] = 100 * float((guesses == truth).mean())
     scores["macro_f1"] = 100 * float(f1_score(truth, guesses, average="macro"))
-    if hasattr(model, "novelty") and not known.all():
-        scores["auroc"] = 100 * float(roc_auc_score(~known, model.novelty(read(test.vectors))))
+    if isinstance(model, CESTClassifier):
+        scores |= _trust(model, model.evaluate(read(test.vectors), test.labels))
+        if not known.all():
+            novelty = model.predict_proba_and_novelty(read(test.vectors))[1]
+            scores["auroc"] = 100 * float(roc_auc_score(~known, novelty))
+        if len(planted):
+            scores |= _errors_found(model, model.predict(read(labelled.vectors)), y, planted)
     facts = {"labelled": len(labelled.labels), "validation_labels": 0, "pool": len(y), "scored_texts": len(guesses)}
-    return Outcome(scores, facts=facts | encoding)
+    return Outcome(scores, facts=facts | encoding | {"fallback": getattr(model, "fallback_", "")})
 
 
 NEUTRAL = {"iterations": 10, "tau": 10.0, "lam": 0.75, "k": 2, "regression_c": 10.0, "self_training_c": 100.0}
-NEUTRAL |= {"least_confidence": 0.75, "neighbours": 40, "clamping": 0.5}
-KIND = Kind("pool", 2, train, cost, prepare=_problem, neutral=NEUTRAL)
+NEUTRAL |= {"least_confidence": 0.75, "neighbours": 40, "clamping": 0.5, "kept_classes": 0, "wrong_labels": 0.0}
+KIND = Kind("pool", 3, train, cost, prepare=problem, neutral=NEUTRAL)

@@ -46,4 +46,4 @@ def train(run: Run, device: torch.device) -> Outcome:
     return Outcome(scores, facts=facts)
 
 
-KIND = Kind("tuned", 1, train, cost, prepare, NEUTRAL, fills_a_gpu=lambda run: True)
+KIND = Kind("tuned", 2, train, cost, prepare, NEUTRAL, fills_a_gpu=lambda run: True)

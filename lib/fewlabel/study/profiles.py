@@ -188,7 +188,7 @@ SMOKE = Profile(
 # The optimisers, a and beta below are the winners of `novel_tuning`, which a test holds them to.
 LAPTOP = Profile(
     text_sets=PAPER_SETS,
-    text_seeds=3,
+    text_seeds=5,
     curve_seeds=3,
     tuning_seeds=2,
     text={},

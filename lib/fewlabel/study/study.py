@@ -15,6 +15,7 @@ from fewlabel.data.scenarios import OTHER_WEIGHTS, RETUNED, SCENARIOS
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import FewlabelError, check_choice, check_number
 from fewlabel.novel.settings import Settings as NovelSettings
+from fewlabel.runs import grid as grid_runs
 from fewlabel.runs import image as image_runs
 from fewlabel.runs import plane as plane_runs
 from fewlabel.runs import pool as pool_runs
@@ -33,6 +34,7 @@ from fewlabel.sweep.schedule import carry_out, plan
 from fewlabel.uda.settings import UdaSettings
 
 _KINDS = (TextSettings, EncoderSettings, LoopSettings, UdaSettings, ImageSettings, NovelSettings)
+LARGE_CELL_SEEDS = 3  # cells of the grid with 100 classes or more are slow, and vary little
 _POOL_KINDS = (pool_runs.PoolSettings, pool_runs.PeerSettings)
 _STRUCTURAL = {"algorithm", "scenario", "all_labels", "classifier", "scored_on", "tsne"}  # these say what a row is
 SETTING_NAMES = sorted({each.name for kind in _KINDS for each in fields(kind)} - _STRUCTURAL)
@@ -171,8 +173,15 @@ class Study:
         ]
         return self._noted(runs)
 
-    def setfit_runs(self) -> list[Run]:
-        """One seed of SetFit and of `CESTClassifier`, frozen and tuned, in the cases that the profile can afford.
+    def grid_runs(self, **cell: Any) -> list[Run]:
+        """`CESTClassifier` and logistic regression on synthetic vectors. `cell` holds settings of `runs.grid.Cell`."""
+        count = self.profile.pool_seeds if _checked(cell, grid_runs.Cell).get("classes", 0) < 100 else LARGE_CELL_SEEDS
+        seeds = self._seeds(count, tuning=False)
+        methods = ("logistic_regression", "safe")
+        return self._noted([grid_runs.specify(method, seed, cell) for method in methods for seed in seeds])
+
+    def setfit_runs(self, tuned: bool = True) -> list[Run]:
+        """One seed of SetFit and of `CESTClassifier`, frozen and perhaps `tuned`, in the cases that the profile can afford.
 
         SetFit is an optional extra. Without it, only the cases that have a record are asked for.
         """
@@ -183,7 +192,7 @@ class Study:
                 ours = pool_runs.specify(dataset, "safe", 0, small | {"labels_per_class": count})
                 theirs = setfit_runs.specify(ours)
                 if setfit_runs.installed() or plan([theirs], self.store, download=False).reused:
-                    runs += [theirs, ours, tuned_runs.specify(ours)]
+                    runs += [theirs, ours, tuned_runs.specify(ours)] if tuned else [theirs, ours]
         return self._noted(runs)
 
     def benchmark_runs(self) -> list[Run]:

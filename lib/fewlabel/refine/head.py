@@ -1,0 +1,102 @@
+"""CEST's loop on frozen vectors, made safe for many classes, unequal ones, and ones that nobody labelled."""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from fewlabel.cest.loop import Selection, Steps, annotate, self_train
+from fewlabel.cest.model import Head, Inputs, TextModel
+from fewlabel.cest.settings import Settings
+from fewlabel.cest.training import Labelled
+from fewlabel.refine.novelty import novelty_weights
+from fewlabel.refine.problem import Problem, evenly_drawn
+from fewlabel.refine.shares import class_means, sharpness, shift_to_shares
+from fewlabel.refine.vector_model import VectorModel
+from fewlabel.runtime.resume import saving_to
+
+FIRST_SCALE = 10  # the head starts with logits of this times the cosine to each class's mean,
+FIRST_NOISE = 0.1  # plus this share of its random weights
+TUNED_AT = 30  # labels per class. With more, the head needs less weight decay
+MOST_LABELLED_WEIGHT = 2  # in the student's loss, however small the pool
+FIRMNESS = 2  # on the logits while they are shifted, so that the guesses keep to the shares and not just their mean
+PRIOR_COUNT = 5  # added to each class's size in S, so that a few stray guesses do not get a whole class's weight
+
+
+@dataclass
+class Repeated:
+    """Rows of `vectors`, some of them many times, without the memory for copies."""
+
+    vectors: Tensor
+    rows: Tensor
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, places: Tensor) -> Any:
+        return self.vectors[self.rows[places]]
+
+
+def equally_many(inputs: Tensor, labels: Tensor) -> Labelled:
+    """Each class, repeated to the size of the largest."""
+    counts = labels.bincount()
+    turns = torch.arange(int(counts.max()))
+    rows = torch.cat([(labels == c).nonzero()[turns % count, 0] for c, count in enumerate(counts)])
+    return Labelled(Repeated(inputs, rows), labels[rows])
+
+
+@torch.no_grad()
+def start_at(head: Head, weight: Tensor) -> None:
+    """Make the head's two layers multiply to `weight` (C, width).
+
+    A random start is forgotten only through weight decay and gradients, and with many classes both are too weak.
+    """
+    left, values, right = torch.linalg.svd(weight, full_matrices=False)
+    first, second = head.features[1], head.classifier[1]
+    for parameter in head.parameters():
+        parameter.mul_(FIRST_NOISE)
+    first.get_parameter("weight")[: len(values)] += values.sqrt()[:, None] * right
+    second.get_parameter("weight")[:, : len(values)] += left * values.sqrt()
+
+
+def _adapted(settings: Settings, labels: Tensor, pool: int) -> Settings:
+    """Many labels need less decay, and a handful of unlabelled texts should not outvote them."""
+    usual = float(labels.bincount().float().quantile(0.5))
+    steps = max(settings.teacher_steps, settings.teacher_epochs * math.ceil(len(labels) / settings.batch_size))
+    decay = settings.weight_decay * min(1, math.sqrt(TUNED_AT / usual))
+    weight = max(settings.labelled_weight, min(len(labels) / pool, MOST_LABELLED_WEIGHT))
+    return replace(settings, teacher_steps=steps, teacher_epochs=0, weight_decay=decay, labelled_weight=weight)
+
+
+def train_head(problem: Problem, kept: Tensor, settings: Settings) -> VectorModel:
+    """A model with a head alone, from the pool and those of the labels that are `kept`."""
+    model, pool = copy.deepcopy(problem.blank), problem.pool
+    inputs, labels, classes = model.inputs(problem.labelled[kept]), problem.labels[kept], len(model.shares)
+    seen = torch.cat([inputs[evenly_drawn(labels)], model.inputs(problem.sample)])
+
+    def annotate_with_shares(teacher: TextModel, unlabelled: Inputs, settings: Settings) -> Selection:
+        """CEST's S, labelled with the class shares in mind. Novel texts count for less, and each class alike."""
+        chosen = annotate(teacher, unlabelled, settings)
+        drawn = pool[chosen.rows]
+        guesses, weights = model(drawn).argmax(1), novelty_weights(model.strangeness(drawn), problem.suspected)
+        weights = weights / (guesses.bincount(weights, minlength=classes)[guesses] + PRIOR_COUNT)
+        return chosen._replace(labels=guesses, weights=weights / weights.mean())
+
+    def rescale(network: TextModel, _: Selection | None) -> dict[str, float]:
+        """Make the guesses keep to the class shares. Left alone, a slight lead of one class feeds on itself."""
+        logits = network.read(seen)[0]
+        model.sharpness = sharpness(logits)
+        firm = FIRMNESS * model.sharpness * logits[-len(problem.trust) :]
+        model.bias = shift_to_shares(firm, model.shares, problem.trust) / FIRMNESS - model.shares.log()
+        return {}
+
+    start_at(model.network.head, FIRST_SCALE * normalize(class_means(inputs, labels)) / model.length)
+    known, settings = equally_many(inputs, labels), _adapted(settings, labels, len(pool))
+    with saving_to(None):  # a checkpoint of the loop would lack the sharpness
+        steps = Steps(annotate=annotate_with_shares)
+        self_train(model.network, known, model.inputs(pool), settings, observe=rescale, steps=steps)
+    return model.eval()

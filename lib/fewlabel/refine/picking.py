@@ -1,0 +1,66 @@
+"""What to label next, and groups of texts that look like a class nobody has named."""
+
+import numpy as np
+import torch
+from sklearn.cluster import KMeans
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from fewlabel.cest.certainty import bald
+from fewlabel.refine.novelty import spherical_k_means
+from fewlabel.refine.vector_model import VectorModel
+from fewlabel.runtime.batching import in_blocks
+
+STRATEGIES = ("spread_margin", "margin", "bald", "random")  # the first is the default
+CANDIDATES = {"spread_margin": 3, "bald": 10}  # for each pick, when the picks are spread over clusters
+PASSES = 20  # of dropout, for BALD
+STRANGE = 2.0  # a group's middle text must be this many deviations out from the labelled texts
+LEAST_GROUP = 5
+
+
+def _worth(model: VectorModel, vectors: Tensor, strategy: str) -> Tensor:
+    if strategy == "random":
+        return torch.rand(len(vectors))
+    if strategy == "bald":
+        return bald(torch.stack([model(vectors, dropout=True).softmax(1) for _ in range(PASSES)]))
+    first, second = model(vectors).softmax(1).topk(2).values.T
+    return second - first
+
+
+def pick(model: VectorModel, vectors: Tensor, count: int, strategy: str = STRATEGIES[0]) -> list[int]:
+    """Up to `count` rows, no two of them copies, the most useful first.
+
+    The margin is the lead of the likeliest class over the next. Texts with a small one tend to be alike, so a strategy
+    with CANDIDATES clusters the best texts, and takes the best of each cluster.
+    """
+    (worth,) = in_blocks(lambda block: (_worth(model, block, strategy),), vectors)
+    distinct: dict[bytes, int] = {}
+    for row in worth.argsort(descending=True, stable=True).tolist():
+        distinct.setdefault(vectors[row, 0].numpy().tobytes(), row)
+        if len(distinct) == CANDIDATES.get(strategy, 1) * count:
+            break
+    ranked = torch.tensor(list(distinct.values()))
+    if len(ranked) <= count:
+        return ranked.tolist()
+    groups = KMeans(count, n_init=1, random_state=0).fit_predict(model.inputs(vectors[ranked]).numpy())
+    return ranked[np.sort(np.unique(groups, return_index=True)[1])].tolist()
+
+
+def strange_groups(model: VectorModel, vectors: Tensor) -> list[list[int]]:
+    """Clusters far from every labelled class, the largest first, each from its most central row.
+
+    The cluster nearest to a class is that class's, however badly its few labels stand for it.
+    """
+    novelty = model.novelty
+    directions, strangeness = in_blocks(
+        lambda block: (normalize(block[:, 0] - novelty.mean).float(), model.strangeness(block)), vectors
+    )
+    centres = spherical_k_means(directions, min(len(vectors) // 15 + 1, 2 * len(model.shares) + 12))
+    closeness, cluster = (directions @ centres.T).max(1)
+    named = (novelty.centres.float() @ centres.T).argmax(1)
+    groups = []
+    for each in cluster.unique():
+        rows = (cluster == each).nonzero()[:, 0]
+        if len(rows) >= LEAST_GROUP and each not in named and strangeness[rows].median() > STRANGE:
+            groups.append(rows[closeness[rows].argsort(descending=True)].tolist())
+    return sorted(groups, key=len, reverse=True)

@@ -1,0 +1,69 @@
+"""What is worked out once before anything is trained: trust, class shares and a centre."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from fewlabel.cest.settings import Settings
+from fewlabel.refine.novelty import Novelty, novelty_weights, suspicion
+from fewlabel.refine.shares import class_means, estimate_shares
+from fewlabel.refine.vector_model import VectorModel
+
+SAMPLE = 5000  # texts of the pool that suffice for its statistics
+DIRECTION_SAMPLE = 500  # texts that suffice to find the main axis
+E5_WIDTH, E5_MAIN_VARIANCE = 768, 60  # the head's rates suit e5's vectors: their squared length, and the main axis's
+
+
+class Problem(NamedTuple):
+    """Vectors are (n, layers, width)."""
+
+    labelled: Tensor
+    labels: Tensor
+    pool: Tensor
+    sample: Tensor  # of the pool
+    trust: Tensor  # of each text of the sample
+    suspected: float  # how clearly the pool holds novel texts
+    blank: VectorModel  # with its novelty, centre and shares, and nothing trained
+
+
+def evened(labels: Tensor) -> Tensor:
+    """A weight for each labelled text, so that no class counts for more than twice one with the median number."""
+    counts = labels.bincount().float()
+    return (2 * counts.quantile(0.5) / counts).clamp(max=1)[labels]
+
+
+def evenly_drawn(labels: Tensor) -> Tensor:
+    """Rows in the proportions of `evened`, for statistics that one class with very many labels must not sway."""
+    most = int(2 * labels.bincount().float().quantile(0.5))
+    members = ((labels == each).nonzero()[:, 0] for each in labels.unique())
+    return torch.cat([rows[torch.randperm(len(rows))[:most]] for rows in members]).sort().values
+
+
+def without_copies(vectors: Tensor) -> Tensor:
+    """A text that a machine has sent a thousand times would otherwise pass for a class."""
+    rows = {hash(vector.tobytes()): row for row, vector in enumerate(vectors[:, 0].numpy())}
+    return vectors if len(rows) == len(vectors) else vectors[list(rows.values())]
+
+
+def prepare(labelled: Tensor, labels: Tensor, pool: Tensor, settings: Settings, novel_safe: bool) -> Problem:
+    pool = without_copies(pool)
+    sample, even = pool[torch.randperm(len(pool))[:SAMPLE]], evenly_drawn(labels)
+    model = VectorModel(Novelty.fit(labelled[even, 0], labels[even], sample[:, 0]), settings, labelled.shape[1])
+    strangeness = model.strangeness(sample)
+    suspected = suspicion(strangeness, len(even)) if novel_safe else 0.0
+    trust = novelty_weights(strangeness, suspected)
+
+    # The centre is where the pool's mean would lie if its classes were equal and its novel texts gone.
+    seen, weights = torch.cat([labelled[even], sample]), torch.cat([torch.ones(len(even)), trust])
+    mean = weights @ seen[:, 0] / weights.sum()
+    model.shares = estimate_shares(labelled[:, 0], labels, sample[:, 0], mean)
+    model.centre = mean - (model.shares - 1 / len(model.shares)) @ class_means(labelled[:, 0], labels)
+    model.inner_centre = seen[:, 1:].mean(0)
+
+    # The head's inputs get a length at which their main axis is no stronger than e5's.
+    directions = normalize(seen[:: len(seen) // DIRECTION_SAMPLE + 1, 0] - model.centre)
+    strongest = torch.linalg.matrix_norm(directions, 2) ** 2
+    model.length = (E5_MAIN_VARIANCE * len(directions) / strongest).clamp(max=E5_WIDTH).sqrt()
+    return Problem(labelled, labels, pool, sample, trust, suspected, model)

@@ -13,6 +13,8 @@ def _classify(options: Namespace) -> None:
         from fewlabel.commands.fit import run
     elif options.command == "predict":
         from fewlabel.commands.predict import run
+    elif options.command == "evaluate":
+        from fewlabel.commands.evaluate import run
     else:
         from fewlabel.commands.suggest import run
     run(options)

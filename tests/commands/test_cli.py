@@ -3,6 +3,7 @@ import shutil
 import pandas as pd
 import pytest
 
+from fewlabel import CESTClassifier
 from fewlabel.cli import main
 from fewlabel.userfiles.table import Table
 
@@ -35,9 +36,10 @@ def test_predict_keeps_every_row_and_column(here, monkeypatch):
         for t in (Table(here / "tickets.csv"), Table(here / "out.csv"))
     )
     assert after.iloc[:, :3].equals(before)
-    assert list(after.columns[3:]) == ["predicted_label", "confidence", "novelty"]
+    assert list(after.columns[3:]) == ["predicted_label", "confidence", "novelty", "runner_up"]
     assert (after["predicted_label"][:100] == ["=bad", "NA"] * 50).mean() > 0.83
-    assert after.iloc[100, 3:].tolist() == ["", "", ""]
+    assert after.iloc[100, 3:].tolist() == ["", "", "", ""]
+    assert (after["runner_up"] != after["predicted_label"])[:100].all()
     assert after["confidence"][:100].astype(float).between(0.5, 1).all()
     raw = pd.read_csv("out.csv", dtype=str, keep_default_na=False)
     assert not raw.stack().str.match("[=+@-]").any()
@@ -48,11 +50,9 @@ def test_predict_keeps_every_row_and_column(here, monkeypatch):
 
 
 def test_a_tuned_encoder_is_not_cross_validated_on_its_own_labels(here, capsys, tiny_encoder):
-    said = []
-    for steps in ("0", "30"):
-        assert main(["fit", "tickets.csv", "-o", "model", "--encoder", tiny_encoder, "--encoder-steps", steps]) == 0
-        said.append(capsys.readouterr().out.splitlines())
-    assert "frozen encoder" in said[1].pop(-2) and said[0] == said[1]
+    assert main(["fit", "tickets.csv", "-o", "model", "--encoder", tiny_encoder, "--encoder-steps", "30"]) == 0
+    assert "These are for the frozen encoder" in capsys.readouterr().out
+    assert CESTClassifier.load("model").assessment().accuracy().tested == 0
     assert main("predict model tickets.csv -o out.csv".split()) == main("suggest model tickets.csv".split()) == 0
     assert main("fit tickets.csv -o model --encoder-steps -1".split()) == 2
 
@@ -86,12 +86,19 @@ def test_suggest_lists_unlabelled_rows(here, capsys):
         ("fit none.csv -o model", "has no labels"),
         ("fit tickets.csv -o tickets.csv/model --encoder /no/such/model", "Cannot write in tickets.csv"),
         ("predict . tickets.csv -o tickets.csv/out.csv", "Cannot write in tickets.csv"),
+        ("evaluate model tickets.csv", "taught every labelled text"),
+        ("evaluate model none.csv", "has no labels"),
+        ("evaluate model tickets.csv -o page.txt", "ends in .html"),
+        ("predict model tickets.csv -o out.csv --precision 95", "--precision must be"),
+        ("suggest model tickets.csv -o one.csv", "may hold labels"),
+        ("fit tickets.csv -o model --classes names.txt", "fewer than two classes"),
         ("fit missing.csv -o model", "There is no file"),
         ("suggest model tickets.csv -n 0", "-n must be"),
     ],
 )
 def test_a_refusal_names_its_cause_and_changes_nothing(here, capsys, command, message):
     (here / "one.csv").write_text("text,label\ngood,a\nbad,\n")
+    (here / "names.txt").write_text("good\n")
     (here / "none.csv").write_text("text,label\ngood,\nbad,\n")
 
     def files():

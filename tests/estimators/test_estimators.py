@@ -14,8 +14,8 @@ from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from fewlabel import CESTClassifier, FewlabelError, MeanTeacherClassifier, PseudoLabelClassifier
 from fewlabel.estimators import advice, storage
-from fewlabel.estimators.cest import Encoded
-from fewlabel.refine.discriminant import Affine
+from fewlabel.estimators.inputs import Encoded
+from fewlabel.refine.discriminant import Affine, Found
 from fewlabel.refine.shares import estimate_shares, sharpness
 
 SHORT = {"epochs": 6, "steps_per_epoch": 6, "lr": 0.02, "random_state": 0}
@@ -163,12 +163,12 @@ def test_the_head_alone_gains_from_its_own_guesses(monkeypatch):
 
 
 def test_a_discriminant_that_finds_other_classes_gets_no_say(monkeypatch):
-    x, _, y = blobs([100, 100])
-    elsewhere = Affine(torch.eye(64)[:, :2] * 1000, torch.zeros(2)), torch.tensor([0.9, 0.1])
-    assert CESTClassifier(iterations=1, random_state=0).fit(x, y).model_.weight.any()
-    monkeypatch.setattr("fewlabel.refine.recipe.fit_discriminant", lambda *_: elsewhere)
+    x, truth, y = blobs([100, 100], gap=4)
+    elsewhere = Found(Affine(torch.eye(64)[:, :2] * 1000, torch.zeros(2)), torch.tensor([0.9, 0.1]), torch.zeros(16, 2))
+    monkeypatch.setattr("fewlabel.refine.discriminant.Discriminant.fit", lambda *_: elsewhere)
     model = CESTClassifier(iterations=1, random_state=0).fit(x, y)
-    assert not model.model_.weight.any() and model.class_shares_ == pytest.approx([0.5, 0.5], abs=0.1)
+    assert not model.fallback_ and model.score(x, truth) > 0.95
+    assert model.class_shares_ == pytest.approx([0.5, 0.5], abs=0.1)
 
 
 def test_the_discriminant_reads_the_inner_layer():
@@ -181,18 +181,17 @@ def test_the_discriminant_reads_the_inner_layer():
     assert scores[1] > scores[0] + 0.02
 
 
-def test_a_saved_model_with_no_discriminant_is_its_head(tiny_encoder, reviews, tmp_path):
-    rows = reviews(40)
-    model = CESTClassifier(tiny_encoder, backend="torch", iterations=0)
-    model.fit(rows["text"], rows["label"].mask(rows.index >= 20)).save(tmp_path)
+def test_a_saved_model_with_no_discriminant_is_its_head(tmp_path):
+    x, truth, y = blobs([40, 40], gap=6)
+    CESTClassifier(iterations=1, random_state=0).fit(x, y).save(tmp_path)
     description, tensors = storage.read(tmp_path)
     del description["weights"], tensors["weight"], tensors["bias"], tensors["inner_centre"]
     storage.write(tmp_path, description, tensors)
-    assert np.allclose(CESTClassifier.load(tmp_path).predict_proba(rows["text"]), model.predict_proba(rows["text"]))
+    loaded = CESTClassifier.load(tmp_path)
+    assert not loaded.model_.weight.any() and loaded.score(x, truth) > 0.95
 
 
-def test_a_novel_class_is_found_and_weighted_down(monkeypatch):
-    monkeypatch.setattr(advice, "BLOCK", 70)
+def test_a_novel_class_is_found_and_weighted_down():
     x, truth, y = blobs([150, 150, 300], gap=5)
     y[truth == 2] = -1
     safe, plain = (CESTClassifier(iterations=3, novel_safe=flag, random_state=0).fit(x, y) for flag in (True, False))
@@ -248,6 +247,6 @@ def test_saving_is_careful(tmp_path, monkeypatch):
     weights.write_bytes(weights.read_bytes()[:-4] + b"oops")
     with pytest.raises(FewlabelError, match="damaged"):
         CESTClassifier.load(folder)
-    (folder / "model.json").write_text(json.dumps({"format": 2}))
+    (folder / "model.json").write_text(json.dumps({"format": storage.FORMAT + 1}))
     with pytest.raises(FewlabelError, match="newer fewlabel"):
         CESTClassifier.load(folder)

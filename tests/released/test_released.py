@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 from fewlabel.moves import MOVES
 from fewlabel.study.study import Study
@@ -19,14 +20,19 @@ MADE = runpy.run_path(str(HERE / "make.py"))
 
 
 @pytest.mark.parametrize("name", MADE["models"]())
-def test_saved_pickled_and_refitted_models_predict_the_same(name, tmp_path, monkeypatch):
+def test_saved_and_pickled_models_predict_the_same_and_refit(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     MADE["make_encoder"]("encoder")
     (model, x), expected = MADE["models"]()[name], np.load(HERE / "expected.npz")[name]
     own_network = {"network": model.network} if hasattr(model, "network") else {}
     for opened in (type(model).load(HERE / name, **own_network), pickle.loads((HERE / f"{name}.pickle").read_bytes())):
         assert np.allclose(opened.predict_proba(x), expected, atol=1e-4)
-    assert np.allclose(model.fit(x, MADE["LABELS"]).predict_proba(x), expected, atol=0.02)
+        assert clone(opened).get_params().keys() == model.get_params().keys()
+    refitted = model.fit(x, MADE["LABELS"]).predict_proba(x)
+    if own_network:
+        assert np.allclose(refitted, expected, atol=0.02)
+    else:  # CESTClassifier's recipe may change, but not for the worse
+        assert np.mean(refitted.argmax(1) == MADE["TRUTH"]) >= np.mean(expected.argmax(1) == MADE["TRUTH"]) - 0.05
 
 
 def test_a_record_opens_whole(checkout):

@@ -18,7 +18,7 @@ from fewlabel.errors import FewlabelError, check_choice, check_number
 from fewlabel.estimators import storage
 from fewlabel.estimators.assessment import Assessment
 from fewlabel.estimators.base import given_labels, training
-from fewlabel.estimators.inputs import Encoded, as_texts
+from fewlabel.estimators.inputs import Encoded, as_texts, text_mark
 from fewlabel.estimators.on_texts import OnTexts
 from fewlabel.refine.calibration import Precisions, Routing
 from fewlabel.refine.held_out import HeldOut, doubt
@@ -65,6 +65,7 @@ class CESTClassifier(OnTexts):
     class_weight: str | None = None  # the values here serve pickles from before there were such attributes
     fallback_ = ""
     _evidence: tuple[Tensor, HeldOut, Precisions] | None = None  # the first holds the labelled rows' places in X
+    _labelled: frozenset[str] = frozenset()  # a hash of each labelled text
     _holds_encoder = False
 
     def __init__(
@@ -126,12 +127,15 @@ class CESTClassifier(OnTexts):
         if descriptions:  # names lie apart from texts, so their centre is moved onto the texts'
             described = self.encode([str(words) for words in descriptions.values()])
             labelled = torch.cat([labelled, described - described.mean(0) + vectors.mean(0)])
-        is_sample = is_text.clone()
+        is_sample = is_text & (self._tuning is None)  # a tuned encoder has seen every label
         if picked is not None:
-            is_sample[:count] = ~torch.tensor(np.asarray(picked, dtype=bool))[known]
+            is_sample[:count] &= ~torch.tensor(np.asarray(picked, dtype=bool))[known]
         labels, balanced = Labels(labelled, classes, is_text, is_sample), self.class_weight == "balanced"
         with seeded(self._seed()), threads(1):
             fitted = fit_vectors(labels, vectors[~known], settings, self.novel_safe, balanced)
+        self._labelled = (
+            frozenset(text_mark(texts[row]) for row in known.nonzero()[:, 0].tolist()) if texts else frozenset()
+        )
         self.model_, self.fallback_ = fitted.model.double(), fitted.fallback
         self._evidence = known.nonzero()[:, 0], HeldOut(*(each[:count] for each in fitted.held_out)), fitted.precisions
         self._warn_of_the_pool()
@@ -209,8 +213,14 @@ class CESTClassifier(OnTexts):
         check_is_fitted(self, "model_")
         check_number("count", count, 1, whole=True)
         check_choice("strategy", strategy, STRATEGIES)
+        vectors, texts = self._vectors(X, cache=True), as_texts(X)
+        rows = [row for row in range(len(vectors)) if texts is None or not self.was_labelled(texts[row])]
         with seeded(self._seed()):
-            return pick(self.model_, self._vectors(X, cache=True), count, strategy)
+            return [rows[place] for place in pick(self.model_, vectors[rows], count, strategy)] if rows else []
+
+    def was_labelled(self, text: str) -> bool:
+        """Whether the fit had a label for this text."""
+        return text_mark(text) in self._labelled
 
     @property
     def columns_(self) -> tuple[str | None, str | None]:
@@ -266,10 +276,14 @@ class CESTClassifier(OnTexts):
             rows, held_out, precisions = self._evidence
             parts = {"rows": rows} | held_out._asdict() | precisions._asdict()
             tensors |= {f"evidence.{name}": part for name, part in parts.items()}
-        return facts | {"fallback": self.fallback_}, self.model_.state_dict() | tensors
+        return facts | {
+            "fallback": self.fallback_,
+            "labelled": sorted(self._labelled),
+        }, self.model_.state_dict() | tensors
 
     def _restore(self, facts: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         self._restore_encoder(facts, tensors)
+        self._labelled = frozenset(facts.get("labelled", ()))
         if "evidence.rows" in tensors:
             held_out = HeldOut(*(tensors.pop(f"evidence.{name}") for name in HeldOut._fields))
             precisions = Precisions(*(tensors.pop(f"evidence.{name}") for name in Precisions._fields))

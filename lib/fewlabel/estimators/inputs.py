@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 from torch import Tensor
 
 from fewlabel.errors import FewlabelError
+from fewlabel.runtime.files import digest
 
 
 @dataclass(frozen=True)
@@ -41,3 +42,8 @@ def tidied(text: str, max_tokens: int) -> str:
     if len(text) > 2 * reach:
         text = f"{text[:reach]} {text[-reach:]}"
     return " ".join(text.encode(errors="replace").decode().split())  # a tokenizer refuses half of a surrogate pair
+
+
+def text_mark(text: str) -> str:
+    """A hash that copies of a text share, whatever their case and spaces."""
+    return digest(text.casefold().split())

@@ -15,7 +15,7 @@ CLEAR_LOSS = 2.5  # standard errors, at which a loss is believed whatever we exp
 
 
 def is_foreign(labelled: Tensor, labels: Tensor, pool: Tensor) -> bool:
-    """Whether nearly all of the pool lies beyond every class, along the line from the labelled texts' mean to its own.
+    """Whether nearly all of the pool lies beyond every class, on the line from the labelled texts' mean to its own.
 
     Of texts that are like a class, half would lie on the near side of that class's mean. Vectors are (rows, width).
     """

@@ -174,9 +174,9 @@ class Study:
         return self._noted(runs)
 
     def grid_runs(self, **cell: Any) -> list[Run]:
-        """`CESTClassifier` and logistic regression on synthetic vectors. `cell` holds settings of `runs.grid.Cell`."""
-        count = self.profile.pool_seeds if _checked(cell, grid_runs.Cell).get("classes", 0) < 100 else LARGE_CELL_SEEDS
-        seeds = self._seeds(count, tuning=False)
+        """`CESTClassifier` and logistic regression on synthetic vectors, with the settings of `runs.grid.Cell`."""
+        is_large = _checked(cell, grid_runs.Cell).get("classes", 0) >= 100
+        seeds = self._seeds(LARGE_CELL_SEEDS if is_large else self.profile.pool_seeds, tuning=False)
         methods = ("logistic_regression", "safe")
         return self._noted([grid_runs.specify(method, seed, cell) for method in methods for seed in seeds])
 

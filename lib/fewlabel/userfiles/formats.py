@@ -21,7 +21,7 @@ from fewlabel.userfiles.header import Row, filled
 from fewlabel.userfiles.options import NO_SEPARATOR, ReadOptions
 
 MAX_BYTES = 4 * 2**30
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]  # that need no --encoding
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]  # that need no --encoding
 
 
 class Source(NamedTuple):
@@ -65,6 +65,7 @@ def text_encoding(path: Path, stated: str | None = None) -> str:
         while sample.isascii() and b"\0" not in sample and (block := file.read(2**16) + file.readline(2**16)):
             sample = block
     encoding = stated or chardet.detect(sample, include_encodings=ENCODINGS, compat_names=False)["encoding"] or "utf-8"
+    encoding = "utf-8" if encoding == "ascii" else encoding
     try:
         with path.open(encoding=encoding) as text:
             while text.read(2**20):

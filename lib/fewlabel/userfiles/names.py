@@ -5,6 +5,7 @@ import unicodedata
 
 TEXT_NAMES = ("text", "texts", "body", "comment", "content", "description", "message", "review", "sentence", "tweet")
 LABEL_NAMES = ("label", "labels", "category", "class", "intent", "sentiment", "tag", "target", "topic")
+GUESS = "model_guess"  # the column that `suggest` adds, by which `fit` knows its sheets
 SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
 
 

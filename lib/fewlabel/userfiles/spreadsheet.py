@@ -1,4 +1,4 @@
-"""Writing CSV whose cells stay text in a spreadsheet, and read back as they were."""
+"""Writing CSV and XLSX whose cells stay text in a spreadsheet, and read back as they were."""
 
 import codecs
 import csv
@@ -7,8 +7,15 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+import openpyxl
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+from fewlabel.errors import FewlabelError
 from fewlabel.runtime.files import atomic
 
+Cell = str | float | bool
+MAX_SHEET_ROWS, MAX_SHEET_CELL = 2**20 - 1, 2**15 - 1  # Excel's limits, under a header
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
@@ -39,3 +46,39 @@ def write_csv(path: Path, rows: Iterable[list[str]]) -> None:
             with atomic(scratch) as marked, marked.open("wb") as target, scratch.open("rb") as source:
                 target.write(codecs.BOM_UTF8)
                 shutil.copyfileobj(source, target)
+
+
+def write_xlsx(path: Path, rows: Iterable[list[Cell]]) -> None:
+    """Write row by row; `path` changes only once all are written."""
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("Rows")
+    sheet.freeze_panes = "A2"
+
+    def cell_of(value: Cell) -> object:
+        if not isinstance(value, str):
+            return value if isinstance(value, bool) else round(value, 4)
+        if len(value) > MAX_SHEET_CELL:
+            raise FewlabelError(f"A cell is over Excel's limit of {MAX_SHEET_CELL:,} characters. Write a .csv instead.")
+        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(lambda found: f"_x{ord(found[0]):04X}_", value))
+        cell.data_type = "s"  # or a text that starts with = would be a formula
+        return cell if value else None
+
+    with atomic(path) as scratch:
+        try:
+            for cells in rows:
+                sheet.append([cell_of(value) for value in cells])
+        finally:
+            book.save(scratch)  # which also deletes openpyxl's own copy of the rows
+
+
+def _as_text(value: Cell) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return value if isinstance(value, str) else f"{value:.4f}"
+
+
+def write_table(path: Path, rows: Iterable[list[Cell]]) -> None:
+    if path.suffix.lower() == ".xlsx":
+        write_xlsx(path, rows)
+    else:
+        write_csv(path, ([_as_text(value) for value in cells] for cells in rows))

@@ -95,7 +95,10 @@ class Table:
     def has(self, name: str | None) -> bool:
         return name is not None and key(name) in map(key, self.columns)
 
-    def _one_of(self, places: list[int], what: str) -> int:
+    def place_of(self, name: str) -> int | None:
+        return next((place for place, column in enumerate(self.columns) if key(column) == key(name)), None)
+
+    def one_of(self, places: list[int], what: str) -> int:
         if len(places) != 1:
             names = ", ".join(repr(self.columns[place]) for place in places or range(len(self.columns)))
             raise FewlabelError(
@@ -107,7 +110,7 @@ class Table:
         if not self.has(name):
             raise FewlabelError(f"{self.path} has no column {name!r}. It has: {', '.join(map(repr, self.columns))}.")
         exact = [place for place, column in enumerate(self.columns) if column == name]
-        return self._one_of(exact or [p for p, column in enumerate(self.columns) if key(column) == key(name)], what)
+        return self.one_of(exact or [p for p, column in enumerate(self.columns) if key(column) == key(name)], what)
 
     def text_column(self, name: str | None = None) -> int:
         """The column `name`, or the one called "text", or else the one whose cells are clearly the longest."""
@@ -118,7 +121,7 @@ class Table:
         long = [
             p for p, count in enumerate(letters) if count > max(letters) / 2 and key(self.columns[p]) not in LABEL_NAMES
         ]
-        return self._one_of([p for p in long if key(self.columns[p]) in TEXT_NAMES] or long, "text")
+        return self.one_of([p for p in long if key(self.columns[p]) in TEXT_NAMES] or long, "text")
 
     def label_column(self, text: int, name: str | None = None) -> int:
         """The column `name`, or the one called "label", or else the one that has a few values and many blanks."""
@@ -134,7 +137,7 @@ class Table:
         repeating = [p for p in others if 2 <= len(values[p].keys() - {""}) <= 0.7 * (self.size - values[p][""])]
         named = [p for p in others if key(self.columns[p]) in LABEL_NAMES]
         partial = [p for p in repeating if values[p][""] > self.size / 2]
-        return self._one_of(sorted({*named, *partial}) or (others if len(others) == 1 else repeating), "label")
+        return self.one_of(sorted({*named, *partial}) or (others if len(others) == 1 else repeating), "label")
 
 
 @dataclass

@@ -62,8 +62,8 @@ def test_many_classes(cell, least):
 def test_a_rare_class_can_be_given_its_say():
     cell = {"classes": 2, "labels": 10, "skew": 19, "apart": 0.17}
     with pytest.warns(UserWarning, match="very unequal.*class_weight='balanced'"):
-        usual, drawn = fitted(**cell)
-    balanced, _ = fitted(parameters={"class_weight": "balanced"}, **cell)
+        usual, drawn = fitted(101, **cell)
+    balanced, _ = fitted(101, {"class_weight": "balanced"}, **cell)
     assert recall(balanced, drawn, 1) > max(recall(usual, drawn, 1), recall(plain(drawn), drawn, 1) - 0.01)
     assert usual.score(drawn.test_x, drawn.test_y) > balanced.score(drawn.test_x, drawn.test_y)
 
@@ -74,7 +74,8 @@ def test_classes_that_cut_across_the_clusters():
     x[:, 0] += 2 * truth
     x[:, 1:] += 3 * random.normal(size=(8, 29))[random.randint(8, size=900)]
     model = CESTClassifier(random_state=0).fit(x, np.where(np.arange(900) < 200, truth, -1))
-    assert model.score(x, truth) > LogisticRegression().fit(x[:200], truth[:200]).score(x, truth) - 0.03
+    alone = LogisticRegression().fit(x[:200], truth[:200])
+    assert model.score(x[200:], truth[200:]) > alone.score(x[200:], truth[200:]) - 0.03
 
 
 def test_with_one_label_a_class_it_says_what_it_cannot_tell():

@@ -27,7 +27,7 @@ from fewlabel.refine.recipe import FOREIGN, HARMFUL, Labels, fit_vectors
 from fewlabel.refine.vector_model import VectorModel
 from fewlabel.runtime.devices import seeded, threads
 
-UNEQUAL = 8  # a class that is this many times rarer than another is worth a word
+UNEQUAL = 10  # a class that is this many times rarer than another is worth a word; among few, twice their number
 LEAST_TESTED = 15  # labels, for any promise of a precision
 FALLBACKS = {
     FOREIGN: "The pool looks foreign: few of its texts are like the labelled ones.",
@@ -50,7 +50,8 @@ class CESTClassifier(OnTexts):
     encoder_steps : first train the encoder itself on the labelled texts; try 15. The default, 0, keeps it frozen.
     iterations : rounds of self-training; 0 trains on the labels alone.
     novel_safe : weight down the unlabelled texts that look like none of the labelled classes.
-    class_weight : None expects classes as common as in the pool; "balanced" gives a rare class as much say as any.
+    class_weight : None expects classes as common as in the pool; "balanced" gives a rare class as much say as any;
+        a dict multiplies each class's probability.
     tau, lam, k : PHCE's clip (eq. 16), the weight of the contrastive term, and the edges that a node keeps (eq. 13).
     verbose : show progress while texts are encoded.
     random_state : a seed, for the same model every time.
@@ -62,7 +63,7 @@ class CESTClassifier(OnTexts):
     fallback_ : "", or why the model rests on the labels alone: "foreign", "harmful" or "no pool".
     """
 
-    class_weight: str | None = None  # the values here serve pickles from before there were such attributes
+    class_weight: Any = None  # the values here serve pickles from before there were such attributes
     fallback_ = ""
     _evidence: tuple[Tensor, HeldOut, Precisions] | None = None  # the first holds the labelled rows' places in X
     _labelled: frozenset[str] = frozenset()  # a hash of each labelled text
@@ -78,7 +79,7 @@ class CESTClassifier(OnTexts):
         encoder_steps: int = 0,
         iterations: int = 5,
         novel_safe: bool = True,
-        class_weight: str | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
         tau: float = 10.0,
         lam: float = 0.75,
         k: int = 2,
@@ -109,7 +110,8 @@ class CESTClassifier(OnTexts):
         settings = Settings(iterations=self.iterations, tau=self.tau, lam=self.lam, k=self.k, passes=4)
         check_choice("novel_safe", self.novel_safe, (True, False))
         check_choice("backend", self.backend, ("auto", "onnx-int8", "torch"))
-        check_choice("class_weight", self.class_weight, (None, "balanced"))
+        if not isinstance(self.class_weight, Mapping):
+            check_choice("class_weight", self.class_weight, (None, "balanced"))
         check_number("encoder_steps", self.encoder_steps, 0, whole=True)
         for learnt in ("model_", "n_features_in_", "feature_names_in_", "_probes", "_holds_encoder"):
             self.__dict__.pop(learnt, None)
@@ -120,6 +122,7 @@ class CESTClassifier(OnTexts):
         rows = self._numbers(X, fitting=True) if texts is None else texts
         known, classes = self._read_labels(rows, y, list(descriptions))
         check_consistent_length(rows, picked)
+        weights = self._class_weights()
         count, self._reader, self._notes, self._tuning = int(known.sum()), None, {}, None
         vectors = rows if isinstance(rows, Tensor) else self._first_encoding(rows, known, classes[:count])
 
@@ -132,7 +135,7 @@ class CESTClassifier(OnTexts):
             is_sample[:count] &= ~torch.tensor(np.asarray(picked, dtype=bool))[known]
         labels, balanced = Labels(labelled, classes, is_text, is_sample), self.class_weight == "balanced"
         with seeded(self._seed()), threads(1):
-            fitted = fit_vectors(labels, vectors[~known], settings, self.novel_safe, balanced)
+            fitted = fit_vectors(labels, vectors[~known], settings, self.novel_safe, balanced, weights)
         self._labelled = (
             frozenset(text_mark(texts[row]) for row in known.nonzero()[:, 0].tolist()) if texts else frozenset()
         )
@@ -141,11 +144,18 @@ class CESTClassifier(OnTexts):
         self._warn_of_the_pool()
         return self
 
+    def _class_weights(self) -> Tensor:
+        given = self.class_weight if isinstance(self.class_weight, Mapping) else {}
+        for name, weight in given.items():
+            check_choice("class in class_weight", name, self.classes_.tolist())
+            check_number("A class's weight", weight, 1e-9, 1e9)
+        return torch.tensor([float(given.get(name, 1)) for name in self.classes_.tolist()])
+
     def _warn_of_the_pool(self) -> None:
         shares, names = self.class_shares_, self.classes_.tolist()
         if self.fallback_ in FALLBACKS:
             warnings.warn(f"{FALLBACKS[self.fallback_]} The model rests on the labels alone.", stacklevel=4)
-        if self.class_weight is None and shares.max() >= UNEQUAL * shares.min():
+        if self.class_weight is None and shares.max() >= min(UNEQUAL, 2 * len(names)) * shares.min():
             warnings.warn(
                 f"The classes seem very unequal: {shares.max():.0%} are {names[shares.argmax()]!r}, and "
                 f"{shares.min():.1%} are {names[shares.argmin()]!r}. To find more of a rare class, at the price of "

@@ -55,7 +55,7 @@ class OnTexts(FewLabelClassifier):
 
     def encode(self, texts: list[str], *, cache: bool = True, tuned: bool = True) -> Tensor:
         """The vectors (n, layers, width) that the model reads. Without `tuned`, those from before `encoder_steps`."""
-        encoder, title = self._opened(tuned), "Encoding" if self.verbose else ""
+        encoder, title = self._opened(tuned), "Encoding" if self.verbose and texts is not PROBES else ""
         if tuned:
             self._check(encoder)
         texts = [tidied(text, encoder.settings.max_tokens) for text in texts]

@@ -67,7 +67,7 @@ class Precisions(NamedTuple):
 
     def at_quantile(self, quantile: float) -> Tensor:
         """The precisions (levels,) that the true ones lie under with this probability. They grow with the factor."""
-        return self.expected[min(int(np.searchsorted(self.belief.cumsum(0), quantile)), len(self.belief) - 1)]
+        return self.expected[min(int((self.belief.cumsum(0) < quantile).sum()), len(self.belief) - 1)]
 
     def routing(self, precision: float) -> Routing:
         """The lowest threshold that reaches `precision` with the probability SURE."""

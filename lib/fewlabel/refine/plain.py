@@ -12,11 +12,13 @@ from fewlabel.refine.discriminant import Affine
 from fewlabel.refine.vector_model import VectorModel
 
 INVERSE_PENALTY = 30  # on unit vectors
+NARROW = 384  # vectors narrower than an encoder's have fewer coordinates to overfit, and get less penalty
 SCALE = 1.5  # on the logits, which that penalty leaves too timid
 
 
 def regression(directions: Tensor, labels: Tensor, balanced: bool) -> Affine:
-    fitted = LogisticRegression(C=INVERSE_PENALTY, class_weight="balanced" if balanced else None, tol=1e-3)
+    inverse_penalty = INVERSE_PENALTY * max(NARROW / directions.shape[1], 1) ** 2
+    fitted = LogisticRegression(C=inverse_penalty, class_weight="balanced" if balanced else None, tol=1e-3)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")

@@ -63,7 +63,8 @@ def _weights_of_voices(problem: Problem, belief: float) -> Weights:
     plain = float(np.interp(labels / (labels + float(problem.trust.sum())), (0, 1), (LEAST_REGRESSION_WEIGHT, 1)))
     taught = (1 - plain) / OVERCONFIDENCE / len(problem.blank.shares) ** (1 / 3)
     discriminant = DISCRIMINANT_WEIGHT * belief
-    return Weights(taught * (1 - discriminant), taught * discriminant, plain, taught + plain)
+    shares = taught if len(problem.blank.shares) > MANY_CLASSES else taught + plain  # so many shares are mostly noise
+    return Weights(taught * (1 - discriminant), taught * discriminant, plain, shares)
 
 
 def _self_trained(
@@ -130,8 +131,10 @@ def _reason_to_ignore(labels: Labels, sample: Tensor, novel_safe: bool) -> str:
     return FOREIGN if is_foreign(vectors[even], classes[even], sample[:, 0]) else ""
 
 
-def fit_vectors(labels: Labels, pool: Tensor, settings: Settings, novel_safe: bool, balanced: bool) -> Fitted:
-    """`pool` may be empty. The CPU is the quickest place for models this small."""
+def fit_vectors(
+    labels: Labels, pool: Tensor, settings: Settings, novel_safe: bool, balanced: bool, class_weights: Tensor
+) -> Fitted:
+    """`pool` may be empty, and `class_weights` multiply the probabilities. It all runs on the CPU."""
     vectors, classes, count = labels.vectors, labels.classes, len(labels.classes.unique())
     settings = replace(settings, hidden=max(settings.hidden, min(count, vectors.shape[2])))  # h must hold every class
     problem, held = prepare(vectors, classes, pool, settings, novel_safe), folds(vectors, classes, labels.is_text)
@@ -143,7 +146,7 @@ def fit_vectors(labels: Labels, pool: Tensor, settings: Settings, novel_safe: bo
     def weights(model: VectorModel) -> Tensor:
         """Of the tested labels, so that they stand for the texts that the model will meet."""
         shares = torch.ones(count) if balanced else model.shares
-        return (shares / truth.bincount(minlength=count))[truth]
+        return (class_weights * shares / truth.bincount(minlength=count))[truth]
 
     fallback = _reason_to_ignore(labels, problem.sample, novel_safe)
     learns = settings.iterations > 0 and not fallback
@@ -153,6 +156,7 @@ def fit_vectors(labels: Labels, pool: Tensor, settings: Settings, novel_safe: bo
             fallback, learns = HARMFUL, False
     if not learns:
         model, held_out = plain_model(problem.blank, vectors, classes, balanced), plain
+    model.bias, held_out = model.bias + class_weights.log(), held_out + class_weights.log()
 
     spread = PRIOR_SPREAD if learns else 2 * PRIOR_SPREAD  # a regression's logits have no natural scale
     belief, slip = beliefs(held_out[tested], truth, weights(model), spread)

@@ -181,7 +181,7 @@ class Study:
         return self._noted([grid_runs.specify(method, seed, cell) for method in methods for seed in seeds])
 
     def setfit_runs(self, tuned: bool = True) -> list[Run]:
-        """One seed of SetFit and of `CESTClassifier`, frozen and perhaps `tuned`, in the cases that the profile can afford.
+        """One seed of SetFit and of `CESTClassifier`, frozen and perhaps `tuned`, where the profile can afford it.
 
         SetFit is an optional extra. Without it, only the cases that have a record are asked for.
         """

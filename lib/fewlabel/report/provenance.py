@@ -54,7 +54,7 @@ def _image_budget(runs: pd.DataFrame) -> str:
 
 
 def budget_and_machine(runs: pd.DataFrame) -> str:
-    budgets = {"text": _text_budget, "pool": _text_budget, "image": _image_budget}
+    budgets = {"text": _text_budget, "pool": _text_budget, "labelling": _text_budget, "image": _image_budget}
     finished = runs[runs["status"] == "finished"]
     parts = [budgets[str(kind)](part) for kind, part in finished.groupby("kind") if kind in budgets]
     first, last = runs["seed"].min(), runs["seed"].max()

@@ -116,6 +116,7 @@ def test_wrong_and_joined_labels_are_named(run, reviews):
         ("a.csv", "lost_card\nrefund\n", "lost card"),
         ("a.csv", "lost_card,it is gone\nrefund,\n", "lost card: it is gone"),
         ("a.csv", "\ufeffid;Intent;Description\r\n1;lost_card;it is gone\r\n2;refund;\r\n", "lost card: it is gone"),
+        ("a.csv", "Our teams,\n\nclass,description\nlost_card,it is gone\nrefund,\n", "lost card: it is gone"),
         ("a.jsonl", '{"description": "it is gone", "name": "lost_card"}\n{"name": "refund"}', "lost card: it is gone"),
     ],
 )

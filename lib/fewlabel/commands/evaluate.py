@@ -44,4 +44,5 @@ def run(options: Namespace) -> None:
         if accepted.tested:
             notes.append(f"Here it accepts {accepted.tested / len(rows):.0%}, with a precision of {accepted}.")
     places = [f"{table.path.name}, row {examples.lines[row]}" for row in rows]
-    tell(Findings("Accuracy", {"This model": assessment.accuracy()}, notes, assessment, texts, places), options.report)
+    scores, doubts = {"This model": assessment.accuracy()}, "Sure mistakes, of the model's or of the labels'"
+    tell(Findings("Accuracy", scores, notes, assessment, texts, places, doubts), options.report)

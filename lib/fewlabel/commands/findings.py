@@ -21,6 +21,7 @@ class Findings(NamedTuple):
     assessment: Assessment
     texts: list[str]  # by the assessment's row numbers, as are
     places: list[str]  # their files and rows
+    doubts: str = "Labels that look wrong"  # the heading of those that the model is surest to disagree with
 
 
 def tell(found: Findings, page: Path | None) -> None:
@@ -43,7 +44,7 @@ def tell(found: Findings, page: Path | None) -> None:
     for row in pairs.head(ON_THE_TERMINAL).itertuples():
         print(f"  {row.texts:4,}  {shown(str(row.label), 45)} -> {shown(str(row.guess), 45)}")
     if len(doubtful := found.assessment.doubtful()):
-        print(f"Labels that look wrong: {len(doubtful):,}")
+        print(f"{found.doubts}: {len(doubtful):,}")
     for row in doubtful.head(4 * ON_THE_TERMINAL).itertuples():
         print(f"  {shown(found.places[row.Index])}: {shown(str(row.label), 40)}, or {shown(str(row.guess), 40)}?")
         print(f"      {shown(found.texts[row.Index])}")

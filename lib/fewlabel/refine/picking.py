@@ -14,7 +14,7 @@ from fewlabel.runtime.batching import in_blocks
 STRATEGIES = ("spread_margin", "margin", "bald", "random")  # the first is the default
 CANDIDATES = {"spread_margin": 3, "bald": 10}  # for each pick, when the picks are spread over clusters
 PASSES = 20  # of dropout, for BALD
-STRANGE = 2.0  # a group's middle text must be this many deviations out from the labelled texts
+STRANGE = 2.0  # a group's middle text must be this many deviations out from the labelled texts, and two errors more
 LEAST_GROUP = 5
 
 
@@ -61,6 +61,7 @@ def strange_groups(model: VectorModel, vectors: Tensor) -> list[list[int]]:
     groups = []
     for each in cluster.unique():
         rows = (cluster == each).nonzero()[:, 0]
-        if len(rows) >= LEAST_GROUP and each not in named and strangeness[rows].median() > STRANGE:
+        is_large = len(rows) >= max(LEAST_GROUP, len(vectors) / len(centres) / 2)  # any pool has a few strays
+        if is_large and each not in named and strangeness[rows].median() > STRANGE + 2 / len(rows) ** 0.5:
             groups.append(rows[closeness[rows].argsort(descending=True)].tolist())
     return sorted(groups, key=len, reverse=True)

@@ -16,10 +16,15 @@ def read_classes(path: Path) -> dict[str, str]:
 
     The names are in the column that is called so, or else in the first. Only such a name makes a row the header.
     """
-    table = Table(path, limit=MAX_CLASSES + 1, options=ReadOptions(no_header=True))
+    table = Table(path, limit=MAX_CLASSES + 20, options=ReadOptions(no_header=True))
     rows, header = [[tidy(cell) for cell in cells] for _, cells in table.rows()], table.columns
-    if any(key(cell) in NAME_COLUMNS for cell in rows[0]):
-        header = rows.pop(0)
+    for place, cells in enumerate(rows):
+        keys = set(map(key, cells))
+        if keys & set(NAME_COLUMNS) and (
+            place == 0 or "description" in keys
+        ):  # or else it may be a class called "topic"
+            header, rows = cells, rows[place + 1 :]
+            break
     names = next((place for place, column in enumerate(header) if key(column) in NAME_COLUMNS), 0)
     described = [place for place, column in enumerate(header) if key(column) == "description"]
     found: dict[str, str] = {}

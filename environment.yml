@@ -4,14 +4,14 @@ channels:
   - conda-forge
 dependencies:
   - python>=3.11,<3.15
-  - filelock>=3.15
-  - huggingface_hub>=1.0
+  - filelock>=3.16
+  - huggingface_hub>=1.3
   - joblib>=1.5
   - numpy>=2.0
   - onnx>=1.17
   - onnxruntime>=1.20
   - openpyxl>=3.1
-  - pandas>=2.2
+  - pandas>=2.2.2
   - pillow>=11
   - platformdirs>=4
   - pooch>=1.8
@@ -26,7 +26,7 @@ dependencies:
   - transformers>=5,<6
   - ipykernel>=6.29
   - ipywidgets>=8.1
-  - jinja2>=3.1
+  - jinja2>=3.1.2
   - jupyterlab>=4.2
   - latex2mathml>=3.77
   - matplotlib-base>=3.10

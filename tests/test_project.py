@@ -83,6 +83,11 @@ def test_the_readme_follows_the_peers(checkout):
     assert len(leads) == 2 and all(lead in (checkout / "README.md").read_text() for lead in leads)
 
 
+def test_no_cell_of_the_stored_grid_loses(checkout):
+    ours = pd.read_csv(checkout / "results/laptop/tables/beyond_grid.csv").query("method == 'safe'")
+    assert len(ours) > 40 and ours["difference"].min() > -1
+
+
 def test_the_laptop_profile_uses_the_validation_winners(checkout):
     used = pd.read_csv(checkout / "results/laptop/tables/novel_tuning.csv").query("used")
     assert len(used) == 3 * 7 and used["best"].all()

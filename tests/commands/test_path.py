@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -94,6 +95,25 @@ def test_a_moved_encoder_is_found_and_another_is_refused(run, reviews, make_enco
     assert list(model.predict(rows["text"])) == list(pd.read_csv("before.csv", dtype=str)["predicted_label"])
     for other in (make_encoder(initializer_range=0.1), make_encoder(hidden_size=16)):
         assert "is not the one" in run(f"predict model tickets.csv -o after.csv --encoder {other}", 2)
+
+
+def test_a_refit_keeps_the_encoder_that_it_reads_from_its_own_folder(run, reviews, tmp_path):
+    reviews(20).to_csv("tickets.csv", index=False)
+    run("fit tickets.csv -o model --encoder encoder --with-encoder")
+    (own,) = tmp_path.glob("model/encoder-*")
+    run(f"fit tickets.csv -o model --encoder {own}")
+    run("predict model tickets.csv -o out.csv")
+
+
+def test_a_model_keeps_its_pooling_when_the_encoders_files_say_another(tiny_encoder, reviews, tmp_path):
+    folder, rows = Path(shutil.copytree(tiny_encoder, tmp_path / "encoder")), reviews(40)
+    (folder / "1_Pooling").mkdir()
+    (folder / "1_Pooling/config.json").write_text('{"pooling_mode": "cls"}')
+    model = CESTClassifier(folder, backend="torch", iterations=0).fit(rows["text"], rows["label"].mask(rows.index > 30))
+    model.save(tmp_path / "model")
+    expected = model.predict_proba(rows["text"])
+    shutil.rmtree(folder / "1_Pooling")
+    assert (CESTClassifier.load(tmp_path / "model").predict_proba(rows["text"]) == expected).all()
 
 
 def test_wrong_and_joined_labels_are_named(run, reviews):

@@ -27,13 +27,13 @@ def first_keys():
 
 
 def test_pinned_keys():
-    """All but the last are what release aa11878 gives."""
+    """They are release aa11878's, but for the last and for the two pool runs, whose kind has a new version."""
     assert first_keys() == [
         "64df79a611f85794",
         "53f9b8ca29d9d68e",
         "0a23434b4a92a1c9",
-        "c07abfd9db3080c1",
-        "e3b5454665ca87f1",
+        "92e4d843aa41aa0b",
+        "dacff3395eb315cd",
         "9a204d097bbac22d",
         "d21878801bc9b2ed",
     ]

@@ -245,7 +245,8 @@ class CESTClassifier(OnTexts):
     def save(self, folder: str | PathLike, with_encoder: bool = False) -> None:
         """Write the fitted model. `with_encoder` copies the encoder in, so that the folder runs offline."""
         check_is_fitted(self, "model_")
-        encoder = self._encoder_folder() if with_encoder or self._holds_encoder else None
+        is_inside = self._reader is not None and Path(self._reader.encoder).is_relative_to(Path(folder).resolve())
+        encoder = self._encoder_folder() if with_encoder or self._holds_encoder or is_inside else None
         storage.write(Path(folder), *self._description(), encoder)
 
     @classmethod

@@ -146,7 +146,7 @@ def problem(run: Run, jobs: int = 0) -> tuple[Part, Part, Part, dict[str, float]
 
 
 def cost(run: Run) -> float:
-    return 3.0 if run.settings["estimator"] in ("safe", "plain") else 0.4
+    return 5.0 if run.settings["estimator"] in ("safe", "plain") else 0.4
 
 
 def _reader(run: Run, pool: np.ndarray) -> Callable[[np.ndarray], Any]:

@@ -40,6 +40,12 @@ def own_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def same_random_numbers():
+    """A network that a test makes has the same first weights, whichever tests ran before it."""
+    torch.manual_seed(0)
+
+
 @pytest.fixture(scope="session")
 def checkout():
     return Path(__file__).parents[1]

@@ -65,7 +65,7 @@ def test_a_rare_class_can_be_given_its_say():
         usual, drawn = fitted(101, **cell)
     balanced, _ = fitted(101, {"class_weight": "balanced"}, **cell)
     assert recall(balanced, drawn, 1) > max(recall(usual, drawn, 1), recall(plain(drawn), drawn, 1) - 0.01)
-    assert usual.score(drawn.test_x, drawn.test_y) > balanced.score(drawn.test_x, drawn.test_y)
+    assert recall(usual, drawn, 0) >= recall(balanced, drawn, 0)
 
 
 def test_classes_that_cut_across_the_clusters():

@@ -31,8 +31,9 @@ def test_saved_and_pickled_models_predict_the_same_and_refit(name, tmp_path, mon
     refitted = model.fit(x, MADE["LABELS"]).predict_proba(x)
     if own_network:
         assert np.allclose(refitted, expected, atol=0.02)
-    else:  # CESTClassifier's recipe may change, but not for the worse
-        assert np.mean(refitted.argmax(1) == MADE["TRUTH"]) >= np.mean(expected.argmax(1) == MADE["TRUTH"]) - 0.05
+    else:  # CESTClassifier's recipe has changed, so a refit gives another model. It must not lose by its pool
+        alone = clone(model).set_params(iterations=0).fit(x, MADE["LABELS"])
+        assert model.score(x, MADE["TRUTH"]) >= max(alone.score(x, MADE["TRUTH"]), 0.85)
 
 
 def test_a_record_opens_whole(checkout):

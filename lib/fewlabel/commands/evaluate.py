@@ -12,7 +12,7 @@ from fewlabel.userfiles.table import MAX_ROWS_IN_MEMORY, read_examples
 
 def run(options: Namespace) -> None:
     if options.report:
-        check_output(options.report, [options.file], (".html",))
+        check_output(options.report, options.file, (".html",))
     if options.precision is not None:
         check_number("--precision", options.precision, 0, 1)
     model, table, text = model_and_table(options, MAX_ROWS_IN_MEMORY)

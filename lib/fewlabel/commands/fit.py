@@ -13,7 +13,7 @@ def run(options: Namespace) -> None:
     check_number("--seed", options.seed, 0, 2**32 - 1, whole=True)
     check_number("--encoder-steps", options.encoder_steps, 0, whole=True)
     if options.report:
-        check_output(options.report, [options.file], (".html",))
+        check_output(options.report, options.file, (".html",))
     found = gather(options)
     counts = Counter(filter(None, found.labels))
     print(f"{counts.total():,} are labelled, and {len(found.texts) - counts.total():,} are not.")

@@ -25,7 +25,7 @@ class Gathered:
     def add(self, table: Table, text: int, label: int | None) -> None:
         """A label for a text that is there already, and has none, fills that blank."""
         examples, guess = read_examples(table, text, label), table.place_of(GUESS)
-        suggested = {line for line, cells in table.rows() if guess is not None and tidy(cells[guess])}
+        suggested = set() if guess is None else {line for line, cells in table.rows() if tidy(cells[guess])}
         spelt = {key(name): name for name in (*self.labels, *self.descriptions) if name}
         earlier = {tidy(words): row for row, words in enumerate(self.texts)} if label is not None else {}
         earlier |= {tidy(words): row for row, words in enumerate(self.texts) if earlier and self.labels[row]}

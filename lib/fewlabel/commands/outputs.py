@@ -1,7 +1,7 @@
 """Checking and shaping the files that the commands write."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
@@ -11,9 +11,9 @@ from fewlabel.runtime.files import check_writable
 TABLES = (".csv", ".xlsx")
 
 
-def check_output(output: Path, inputs: Iterable[Path], suffixes: Sequence[str] = TABLES) -> None:
-    """Refuse, before any work, an output that is an input, is of another kind, or cannot be written."""
-    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
+def check_output(output: Path, source: Path, suffixes: Sequence[str] = TABLES) -> None:
+    """Refuse, before any work, an output that is the input, is of another kind, or cannot be written."""
+    if output.exists() and source.exists() and output.samefile(source):
         raise FewlabelError(f"{output} is the input file. Choose another name for the output.")
     if output.suffix.lower() not in suffixes or output.is_dir():
         raise FewlabelError(f"Give the output a name that ends in {' or '.join(suffixes)}; got {output}.")

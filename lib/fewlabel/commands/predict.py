@@ -26,7 +26,7 @@ def _predicted(
     """The header and then each row. `tally` counts the texts that are accepted, and those that are not."""
     added = ADDED if threshold is None else (*ADDED, "accepted")
     yield [*making_room(table.columns, added), *added]
-    rows = table.rows()
+    rows, knows_novelty = table.rows(), model.knows_novelty_
     with tqdm(total=table.size, desc="Predicting", unit="row", delay=1) as bar:
         while block := [cells for _, cells in islice(rows, BLOCK)]:
             texts = [cells[text] for cells in block if tidy(cells[text])]
@@ -37,14 +37,14 @@ def _predicted(
                     chances, novelty = next(found)
                     first, second = model.classes_[(-chances).argsort(kind="stable")[:2]]
                     is_accepted = threshold is not None and bool(chances.max() >= threshold)
-                    new = [str(first), chances.max(), novelty if model.knows_novelty_ else "", str(second), is_accepted]
+                    new = [str(first), chances.max(), novelty if knows_novelty else "", str(second), is_accepted]
                     tally[is_accepted] += 1
                 yield [*cells, *new[: len(added)]]
             bar.update(len(block))
 
 
 def run(options: Namespace) -> None:
-    check_output(options.output, [options.file])
+    check_output(options.output, options.file)
     if options.precision is not None:
         check_number("--precision", options.precision, 0, 1)
     model, table, text = model_and_table(

@@ -38,7 +38,7 @@ def _sheet(table: Table, label: int | None, name: str, guesses: dict[int, str]) 
 def run(options: Namespace) -> None:
     check_number("-n", options.count, 1, whole=True)
     if options.output:
-        check_output(options.output, [options.file])
+        check_output(options.output, options.file)
     model, table, text = model_and_table(options, MAX_ROWS_IN_MEMORY)
     fitted_on = model.columns_[1] or "label"
     if options.output and options.output.exists():

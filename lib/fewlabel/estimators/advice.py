@@ -13,11 +13,10 @@ from tqdm import tqdm
 from fewlabel.estimators.assessment import Accuracy
 from fewlabel.estimators.cest import CESTClassifier
 from fewlabel.estimators.inputs import Encoded
+from fewlabel.refine.held_out import FOLDS
 from fewlabel.refine.picking import strange_groups
 from fewlabel.runtime.batching import in_blocks
 from fewlabel.runtime.devices import seeded
-
-FOLDS = 5
 
 
 def _folds(texts: list[str], y: np.ndarray, known: np.ndarray) -> list[np.ndarray]:

@@ -225,8 +225,10 @@ class CESTClassifier(OnTexts):
         check_choice("strategy", strategy, STRATEGIES)
         vectors, texts = self._vectors(X, cache=True), as_texts(X)
         rows = [row for row in range(len(vectors)) if texts is None or not self.was_labelled(texts[row])]
+        if len(rows) < len(vectors):  # a large pool is not copied without need
+            vectors = vectors[rows]
         with seeded(self._seed()):
-            return [rows[place] for place in pick(self.model_, vectors[rows], count, strategy)] if rows else []
+            return [rows[place] for place in pick(self.model_, vectors, count, strategy)] if rows else []
 
     def was_labelled(self, text: str) -> bool:
         """Whether the fit had a label for this text."""
@@ -273,10 +275,10 @@ class CESTClassifier(OnTexts):
 
     def _vectors(self, X: Any, cache: bool = False) -> Tensor:
         if (texts := as_texts(X)) is not None:
-            return self.encode(texts, cache=cache).double()
+            return self.encode(texts, cache=cache)
         if self._reader is not None and not isinstance(X, Encoded):
             raise FewlabelError("This model was fitted on texts. Pass a list of one or more texts.")
-        return self._numbers(X, fitting=False).double()
+        return self._numbers(X, fitting=False)
 
     def _logits(self, X: Any) -> Tensor:
         return self.model_(self._vectors(X))

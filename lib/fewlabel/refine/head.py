@@ -14,7 +14,7 @@ from fewlabel.cest.model import Head, Inputs, TextModel
 from fewlabel.cest.settings import Settings
 from fewlabel.cest.training import Labelled
 from fewlabel.refine.novelty import novelty_weights
-from fewlabel.refine.problem import Problem, evenly_drawn
+from fewlabel.refine.problem import Problem, evenly_drawn, usual_count
 from fewlabel.refine.shares import class_means, sharpness, shift_to_shares
 from fewlabel.refine.vector_model import VectorModel
 from fewlabel.runtime.resume import saving_to
@@ -65,9 +65,8 @@ def start_at(head: Head, weight: Tensor) -> None:
 
 def _adapted(settings: Settings, labels: Tensor, pool: int) -> Settings:
     """Many labels need less decay, and a handful of unlabelled texts should not outvote them."""
-    usual = float(labels.bincount().float().quantile(0.5))
     steps = max(settings.teacher_steps, settings.teacher_epochs * math.ceil(len(labels) / settings.batch_size))
-    decay = settings.weight_decay * min(1, math.sqrt(TUNED_AT / usual))
+    decay = settings.weight_decay * min(1, math.sqrt(TUNED_AT / usual_count(labels)))
     weight = max(settings.labelled_weight, min(len(labels) / pool, MOST_LABELLED_WEIGHT))
     return replace(settings, teacher_steps=steps, teacher_epochs=0, weight_decay=decay, labelled_weight=weight)
 

@@ -36,7 +36,7 @@ class HeldOut(NamedTuple):
 def folds(labelled: Tensor, labels: Tensor, given: Tensor) -> list[Tensor]:
     """A mask for each fold. Only `given` rows are held out, copies of a text share a fold, and no class loses its last.
 
-    Each class's texts are dealt to the folds in turn. scikit-learn's grouped folds take minutes for 1,000 classes.
+    Each class's texts are dealt to the folds in turn.
     """
     same = labelled[:, 0].unique(dim=0, return_inverse=True)[1]
     fold_of, turn = torch.full((len(labels),), -1), 0

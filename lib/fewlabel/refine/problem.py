@@ -28,15 +28,19 @@ class Problem(NamedTuple):
     blank: VectorModel  # with its novelty, centre and shares, and nothing trained
 
 
+def usual_count(labels: Tensor) -> float:
+    """The median number of labels that a class has."""
+    return float(labels.bincount().float().quantile(0.5))
+
+
 def evened(labels: Tensor) -> Tensor:
     """A weight for each labelled text, so that no class counts for more than twice one with the median number."""
-    counts = labels.bincount().float()
-    return (2 * counts.quantile(0.5) / counts).clamp(max=1)[labels]
+    return (torch.tensor(2 * usual_count(labels)) / labels.bincount()).clamp(max=1)[labels]
 
 
 def evenly_drawn(labels: Tensor) -> Tensor:
     """Rows in the proportions of `evened`, for statistics that one class with very many labels must not sway."""
-    most = int(2 * labels.bincount().float().quantile(0.5))
+    most = int(2 * usual_count(labels))
     members = ((labels == each).nonzero()[:, 0] for each in labels.unique())
     return torch.cat([rows[torch.randperm(len(rows))[:most]] for rows in members]).sort().values
 

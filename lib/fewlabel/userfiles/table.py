@@ -93,7 +93,7 @@ class Table:
             yield number, (cells + [""] * width)[:width]
 
     def has(self, name: str | None) -> bool:
-        return name is not None and key(name) in map(key, self.columns)
+        return name is not None and self.place_of(name) is not None
 
     def place_of(self, name: str) -> int | None:
         return next((place for place, column in enumerate(self.columns) if key(column) == key(name)), None)

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from fewlabel.errors import FewlabelError
-from fewlabel.runs import teachers
+from fewlabel.runs import teachers, text_data
 from fewlabel.runs import text as text_runs
 from fewlabel.study.study import Study
 
@@ -101,6 +101,17 @@ def test_further_pretraining_lowers_its_loss_and_reaches_the_model(data, tmp_pat
     runs = study.collect([*study.text_runs("cest", mlm_steps=100), *study.text_runs("cest", mlm_steps=0)])
     assert runs["mlm_losses"][0][-1] < runs["mlm_losses"][0][0]
     assert not torch.equal(trained_weights[0][-5000:], trained_weights[1][-5000:])  # the encoder's, at a rate of 0
+
+
+def test_further_pretraining_of_the_top_layer_leaves_the_cached_layers_alone(text_study):
+    (run,) = text_study.store.bind_to_data(text_study.text_runs("cest", trainable_layers=1, mlm_steps=5))
+    after = text_data.pretrained(run, torch.device("cpu"))[0].state_dict()
+    encoder = text_data.encoder_of(run)
+    before = {name: weight for name, weight in encoder.model().state_dict().items() if "pooler" not in name}
+    changed = {name for name, weight in before.items() if not torch.equal(weight, after[name])}
+    assert changed and all(f"layer.{encoder.depth - 1}." in name for name in changed)
+    with pytest.raises(FewlabelError, match="needs layers to train"):
+        text_study.text_runs("cest", trainable_layers=0, mlm_steps=5)
 
 
 def test_too_few_examples_of_a_class(text_study):

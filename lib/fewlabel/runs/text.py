@@ -44,8 +44,8 @@ def specify(dataset: str, method: str, seed: int, changes: dict[str, Any], last:
     changes = changes | own | (last or {})
     setup, loop = TextSettings().updated(changes), Settings().updated(changes)
     settings = asdict(setup) | asdict(EncoderSettings().updated(changes)) | asdict(loop)
-    if setup.mlm_steps and settings["trainable_layers"] != "all":
-        raise FewlabelError("Further pre-training changes every layer: set trainable_layers=all, or mlm_steps=0.")
+    if setup.mlm_steps and not settings["trainable_layers"]:
+        raise FewlabelError("Further pre-training needs layers to train: raise trainable_layers, or set mlm_steps=0.")
     if revision := folder_revision(settings["encoder"]):
         settings["encoder_files"] = revision
     unread = ["labels_per_class"] if setup.all_labels else []

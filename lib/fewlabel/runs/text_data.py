@@ -13,6 +13,7 @@ from fewlabel.cest.pretraining import pretrain
 from fewlabel.data import sources
 from fewlabel.data.splits import draw_labels, fixed_sample
 from fewlabel.encoders.encoder import Encoder, opened
+from fewlabel.encoders.layers import layer_stack
 from fewlabel.encoders.settings import STATES_VERSION, EncoderSettings
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.cache import Arrays, cached
@@ -38,7 +39,7 @@ class TextSettings(Checked):
     logistic_c: float = number(10.0, 1e-6)
     centre: bool = switch(True)
     encoder_dropout: float = number(0.1, 0, 0.95)  # in the trainable layers
-    mlm_steps: int = number(0, 0)  # of further pre-training on the pool; it needs trainable_layers = "all"
+    mlm_steps: int = number(0, 0)  # of further pre-training of the trainable layers, on the pool
     tsne: bool = switch(False)  # keep a t-SNE map of the scored texts' h
 
 
@@ -194,13 +195,16 @@ def pretrained(run: Run, device: torch.device) -> tuple[Any, dict[str, list[floa
                 raise FewlabelError(
                     f"{first_line(error)} It must be a masked language model, or mlm_steps=0."
                 ) from error
-            losses = pretrain(model, encoder.tokenizer, states_of(run, "pool").inputs.items, steps, batch_size)
+            if encoder.cut:  # the layers below stay as they are, and so do their cached states
+                model.requires_grad_(False)
+                layer_stack(model)[encoder.cut :].requires_grad_(True)
+            losses = pretrain(model, encoder.tokenizer, encoder.tokens(_texts(run, "pool")).items, steps, batch_size)
         return {"losses": np.array(losses)} | {
             f"w.{k}": v.cpu().numpy() for k, v in model.base_model.state_dict().items()
         }
 
     pool = [run.fingerprint, run.settings["pool_size"], run.settings["max_tokens"], encoder.prefix]
-    arrays = cached("pretrained", digest(VERSION, encoder.revision, pool, steps, batch_size), fit)
+    arrays = cached("pretrained", digest(VERSION, encoder.revision, encoder.cut, pool, steps, batch_size), fit)
     with seeded(0):
         model = encoder.model()
     model.load_state_dict({k[2:]: torch.from_numpy(v) for k, v in arrays.items() if k.startswith("w.")}, strict=False)

@@ -3,15 +3,14 @@
 from typing import Any
 
 from fewlabel.benchmarks.run import KIND as BENCHMARK
-from fewlabel.runs import detector, grid, image, labelling, plane, pool, setfit, text, tuned, weights
+from fewlabel.runs import detector, grid, image, labelling, names, plane, pool, setfit, text, tuned, weights
 from fewlabel.sweep import run
 from fewlabel.sweep.run import Outcome
 
 __all__ = ["VERSIONS", "Outcome", "Run"]
 
-KINDS = {
-    each.KIND.name: each.KIND for each in (detector, grid, image, labelling, plane, pool, setfit, text, tuned, weights)
-}
+_MODULES = (detector, grid, image, labelling, names, plane, pool, setfit, text, tuned, weights)
+KINDS = {each.KIND.name: each.KIND for each in _MODULES}
 KINDS[BENCHMARK.name] = BENCHMARK
 VERSIONS = {name: kind.version for name, kind in KINDS.items()}
 

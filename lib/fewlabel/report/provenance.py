@@ -15,16 +15,18 @@ def values(column: pd.Series) -> str:
 
 
 def _text_budget(runs: pd.DataFrame) -> str:
-    most = runs.reindex(columns=["validation_per_class", "mlm_steps"]).fillna(0).max()
+    extras = runs.reindex(columns=["validation_per_class", "mlm_steps"]).fillna(0)
+    most, where = extras.max(), extras.all().map({True: "", False: " in some runs"})
     layers = values(runs["trainable_layers"])
     model = [f"Encoder {values(runs['encoder'])} ({values(runs['backend'])})"]
     model.append("frozen" if layers == "0" else f"trainable layers: {layers}")
     if most["mlm_steps"]:
-        model.append(f"after {most['mlm_steps']:,.0f} steps of further pre-training")
+        model.append(f"after {most['mlm_steps']:,.0f} steps of further pre-training{where['mlm_steps']}")
 
     labels = f"{values(runs['labels_per_class'])} labels per class" if "labels_per_class" in runs else "Every label"
     if most["validation_per_class"]:
         labels += f", **and {most['validation_per_class']:.0f} more per class to choose checkpoints**"
+        labels += where["validation_per_class"]
     else:
         labels += ", no validation labels"
 
@@ -54,7 +56,7 @@ def _image_budget(runs: pd.DataFrame) -> str:
 
 
 def budget_and_machine(runs: pd.DataFrame) -> str:
-    budgets = {"text": _text_budget, "pool": _text_budget, "labelling": _text_budget, "image": _image_budget}
+    budgets = dict.fromkeys(("text", "pool", "labelling", "names"), _text_budget) | {"image": _image_budget}
     finished = runs[runs["status"] == "finished"]
     parts = [budgets[str(kind)](part) for kind, part in finished.groupby("kind") if kind in budgets]
     first, last = runs["seed"].min(), runs["seed"].max()

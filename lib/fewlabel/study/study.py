@@ -35,6 +35,7 @@ from fewlabel.uda.settings import UdaSettings
 
 _KINDS = (TextSettings, EncoderSettings, LoopSettings, UdaSettings, ImageSettings, NovelSettings)
 LARGE_CELL_SEEDS = 3  # cells of the grid with 100 classes or more are slow, and vary little
+SLOW_FIT = 900  # CPU seconds, of SetFit
 _POOL_KINDS = (pool_runs.PoolSettings, pool_runs.PeerSettings)
 _STRUCTURAL = {"algorithm", "scenario", "all_labels", "classifier", "scored_on", "tsne"}  # these say what a row is
 SETTING_NAMES = sorted({each.name for kind in _KINDS for each in fields(kind)} - _STRUCTURAL)
@@ -180,19 +181,23 @@ class Study:
         methods = ("logistic_regression", "safe")
         return self._noted([grid_runs.specify(method, seed, cell) for method in methods for seed in seeds])
 
-    def setfit_runs(self, tuned: bool = True) -> list[Run]:
-        """One seed of SetFit and of `CESTClassifier`, frozen and perhaps `tuned`, where the profile can afford it.
+    def setfit_runs(self, tuned: bool = True, seeds: int = 1) -> list[Run]:
+        """SetFit and `CESTClassifier`, frozen and perhaps `tuned`, where the profile can afford it.
 
-        SetFit is an optional extra. Without it, only the cases that have a record are asked for.
+        A case whose fit is slow gets one seed. SetFit is an optional extra: without it, only the runs that have a
+        record are asked for.
         """
         runs = []
         for dataset, count in self.profile.setfit_cases:
             if dataset in (self.datasets or [dataset]):
                 small = self._for_the_classifier() | {"encoder": self.profile.small_encoder}
-                ours = pool_runs.specify(dataset, "safe", 0, small | {"labels_per_class": count})
-                theirs = setfit_runs.specify(ours)
-                if setfit_runs.installed() or plan([theirs], self.store, download=False).reused:
-                    runs += [theirs, ours, tuned_runs.specify(ours)] if tuned else [theirs, ours]
+                first = pool_runs.specify(dataset, "safe", 0, small | {"labels_per_class": count})
+                is_slow = setfit_runs.cost(setfit_runs.specify(first)) > SLOW_FIT
+                for seed in range(1 if is_slow else min(seeds, self.seeds or seeds)):
+                    ours = replace(first, seed=seed)
+                    theirs = setfit_runs.specify(ours)
+                    if setfit_runs.installed() or plan([theirs], self.store, download=False).reused:
+                        runs += [theirs, ours, tuned_runs.specify(ours)] if tuned else [theirs, ours]
         return self._noted(runs)
 
     def benchmark_runs(self) -> list[Run]:

@@ -79,9 +79,17 @@ def test_the_unlabelled_loss_reaches_its_full_weight(profile):
         assert s["steps_per_epoch"] == 0 or 1 / (1 - s["eta"]) < s["epochs"] * s["steps_per_epoch"] / 5
 
 
-def test_both_tables_share_exclude():
-    first, second = (Study().image_runs(algorithm, "exclude") for algorithm in image_runs.METHODS)
+def test_the_papers_tables_share_exclude():
+    first, second = (Study("paper").image_runs(algorithm, "exclude") for algorithm in image_runs.METHODS)
     assert [run.key for run in first] == [run.key for run in second]
+
+
+@pytest.mark.parametrize("algorithm", image_runs.METHODS)
+@pytest.mark.parametrize("dataset", PROFILES["laptop"].images)
+def test_a_short_runs_baseline_differs_only_by_its_pool(algorithm, dataset):
+    exclude, pure = Study(seeds=1, datasets=dataset).image_runs(algorithm, "exclude,include_pure")
+    changed = {name for name, value in exclude.settings.items() if pure.settings[name] != value}
+    assert changed - {"algorithm"} == {"scenario", "a"}
 
 
 def test_a_diverged_run_is_recorded(image_study):

@@ -15,10 +15,12 @@ from fewlabel.sweep.run import Run
 
 def first_keys():
     study = Study(seeds=1)
+    released_teacher = {"width": 1, "lr": 0.03, "gamma": 0.95, "steps_per_epoch": 16, "ramp_end": 15, "eta": 0.95}
+    released_teacher |= {"labelled_batch": 50, "unlabelled_batch": 50, "standardise": True, "scored_network": "teacher"}
     return [
         study.text_runs("cest", frozen=True)[0].key,
         study.text_runs("uda", frozen=True)[0].key,
-        study.image_runs("mean_teacher", "with_weights_vae")[0].key,
+        study.image_runs("mean_teacher", "with_weights_vae", a=1, beta=10, **released_teacher)[0].key,
         study.pool_runs(["safe"])[0].key,
         study.pool_runs(["label_spreading"])[0].key,
         study.plane_runs()[0].key,
@@ -89,6 +91,6 @@ def test_a_misspelt_setting_is_an_error(ask):
 def test_all_scenarios_share_a_but_for_the_retuned_one():
     scenarios = "include_pure,include_dirty,with_weights_vae,include_dirty_retuned"
     study = Study(seeds=1, datasets="mnist")
-    usual, retuned = study.profile.images["mnist"].a["pseudo_label"]
-    assert usual != retuned
-    assert [run.settings["a"] for run in study.image_runs("pseudo_label", scenarios)] == [usual] * 3 + [retuned]
+    images = {"mnist": replace(study.profile.images["mnist"], a={"pseudo_label": (2, 7)})}
+    study.profile = replace(study.profile, images=images)
+    assert [run.settings["a"] for run in study.image_runs("pseudo_label", scenarios)] == [2, 2, 2, 7]

@@ -54,7 +54,10 @@ def _linked(body: str, addresses: Container[str]) -> str:
 
 
 def write_page(executed: Path, page: Path, source: Path, coming: Container[str] = ()) -> None:
-    """Save an executed notebook as `page`, and its pictures beside it. `write_index` then links it to the others."""
+    """Save an executed notebook as `page`, and its pictures beside it. `write_index` then links it to the others.
+
+    `coming` is not read. Programs written for the first release pass it.
+    """
     numbers = count(1)
 
     def picture(output: Any) -> str:

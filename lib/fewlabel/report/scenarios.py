@@ -2,8 +2,10 @@
 
 import pandas as pd
 
+from fewlabel.report import tables
 from fewlabel.report.curves import dots
 from fewlabel.report.output import Report, beside_paper, finding, say
+from fewlabel.report.stats import summarise
 from fewlabel.report.style import panels, title
 
 PAIRS = {
@@ -35,3 +37,17 @@ def show_scenarios(report: Report, name: str, runs: pd.DataFrame) -> None:
             f"Our `include_pure`: {beside_paper(part, 'include_pure', name)}. Settings: {'; '.join(used)}."
         )
     say("The weights also turn the whole unlabelled loss down. With a mean near 0, a weighted row is `exclude` again.")
+
+
+def show_student_and_teacher(report: Report, name: str, runs: pd.DataFrame) -> None:
+    """Both of Mean Teacher's networks in each scenario. `exclude` has one network, which stands for both."""
+    pairs = {"The gain: include_pure − exclude": ("include_pure", "exclude")} | PAIRS
+    pairs = {row: pair for row, pair in pairs.items() if set(pair) <= set(runs["method"])}
+    shown, rows = {}, []
+    for network in ("student", "teacher"):
+        own = runs.assign(accuracy=runs.get(f"{network}_accuracy", runs["accuracy"]).fillna(runs["accuracy"]))
+        parts = tables.scores_table(own, None, False), tables.differences_table(own, pairs, False)
+        shown[f"**The {network}.** Accuracy in percent, and paired differences with 95% intervals."] = pd.concat(parts)
+        rows.append(summarise(own, "exclude").assign(network=network))
+    report.data(name, pd.concat(rows).rename(columns={"method": "scenario"}))
+    report.table(name, shown, runs)

@@ -51,10 +51,11 @@ class ImagePlan:
     a: dict[str, tuple[float, float]]  # by method: for every scenario, and as tuned again for a dirty pool
     beta: tuple[float, float] = (1, 1)  # for pixels, and for VAE codes
     by_method: dict[str, Changes] = field(default_factory=dict)
+    one_baseline: bool = True  # Pseudo-Label's `exclude` serves both methods; or else each has one at its own budget
 
     def settings(self, algorithm: str, scenario: str) -> Changes:
         """What a run of this method and scenario changes in the defaults."""
-        if scenario == "exclude":  # one baseline serves both methods
+        if scenario == "exclude" and self.one_baseline:
             algorithm = "pseudo_label"
         (usual_a, retuned_a), (pixel_beta, code_beta) = self.a[algorithm], self.beta
         chosen = {"algorithm": algorithm, "scenario": scenario, "a": usual_a}
@@ -185,6 +186,11 @@ SMOKE = Profile(
     benchmarks=TOKEN_BENCHMARKS,
 )
 
+# Mean Teacher by the authors' recipe. Its average needs a longer run than Pseudo-Label's.
+_TEACHER: Changes = {"scored_network": "student", "eta": 0.99, "ramp_end": 8}
+_TEACHER_A = _TEACHER | {"steps_per_epoch": 32, "optimizer": "sgd", "lr": 0.1, "gamma": 1, "standardise": False}
+_TEACHER_B = _TEACHER | {"steps_per_epoch": 40, "width": 0.25}
+
 # The optimisers, a and beta below are the winners of `novel_tuning`, which a test holds them to.
 LAPTOP = Profile(
     text_sets=PAPER_SETS,
@@ -199,39 +205,43 @@ LAPTOP = Profile(
     top_layers=TOP_LAYERS,
     images={
         "mnist": ImagePlan(
-            10,
-            2,
-            {"labels": 50, "optimizer": "sgd", "lr": 0.03},
-            RATES_A,
-            a={"pseudo_label": (0.3, 3), "mean_teacher": (1, 50)},
-            beta=(10, 10),
+            seeds=30,
+            tuning_seeds=5,
+            shared={"labels": 50, "width": 0.4, "optimizer": "sgd", "lr": 0.1},
+            rates=RATES_A,
+            a={"pseudo_label": (0.3, 0.3), "mean_teacher": (1, 4)},
+            beta=(3, 3),
+            by_method={"mean_teacher": _TEACHER_A | {"labelled_batch": 25, "unlabelled_batch": 75}},
+            one_baseline=False,
         ),
         "fashion_mnist": ImagePlan(
-            10,
-            2,
-            {"labels": 100, "optimizer": "adam", "lr": 1e-3},
-            RATES_A,
-            a={"pseudo_label": (3, 0.3), "mean_teacher": (10, 50)},
-            beta=(1, 10),
+            seeds=30,
+            tuning_seeds=5,
+            shared={"labels": 100, "width": 0.4, "optimizer": "sgd", "lr": 0.1},
+            rates=RATES_A,
+            a={"pseudo_label": (0.3, 0.3), "mean_teacher": (1, 1)},
+            beta=(1, 3),
+            by_method={"mean_teacher": _TEACHER_A},
+            one_baseline=False,
         ),
         "cifar10": ImagePlan(
-            5,
-            1,
-            {"labels": 3000, "width": 0.5, "optimizer": "adam", "lr": 3e-3, "vae_steps": 800},
-            RATES_B,
-            a={"pseudo_label": (0.3, 0.3), "mean_teacher": (1, 10)},
+            seeds=10,
+            tuning_seeds=2,
+            shared={"labels": 3000, "width": 0.5, "optimizer": "adam", "lr": 3e-3, "vae_steps": 800},
+            rates=RATES_B,
+            a={"pseudo_label": (0.3, 0.3), "mean_teacher": (1, 4)},
             beta=(3, 3),
+            by_method={"mean_teacher": _TEACHER_B},
+            one_baseline=False,
         ),
     },
     sweep_set="cifar10",
     sweep_seeds=3,
     confound_seeds=10,
     noisy_seeds=10,
-    noisy_teacher={
-        **{"width": 0.4, "steps_per_epoch": 32, "labelled_batch": 25, "unlabelled_batch": 75, "standardise": False},
-        **{"optimizer": "sgd", "lr": 0.1, "gamma": 1, "a": 4, "eta": 0.99, "ramp_end": 8},
-    },
-    setfit_cases=(*((name, 10) for name in PAPER_SETS), ("sst2", 30)),
+    noisy_teacher={"a": 4},
+    a_grid={"pseudo_label": (0.3, 1, 3), "mean_teacher": (1, 4, 20)},
+    setfit_cases=(*((name, 10) for name in PAPER_SETS), ("banking77", 5), ("sst2", 30)),
 )
 
 _AUTHORS: Changes = {"epochs": 50, "steps_per_epoch": 0, "pool_images": 0, "vae_steps": 25_000}

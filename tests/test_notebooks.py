@@ -90,6 +90,7 @@ def test_smoke_table2_agrees_with_the_records(smoke):
         *(("novel_table3_pseudo_label", 6, 81), ("novel_table4_mean_teacher", 6, 85), ("novel_confounds", 8, 81)),
         *(("beyond_peers", 16, 69), ("beyond_novel_texts", 9, 69), ("beyond_hard_pools", 36, 42)),
         *(("beyond_grid", 10, 60), ("beyond_trust", 2, 72), ("beyond_labelling", 5, 66)),
+        *(("beyond_names", 3, 67), ("novel_table4_teacher", 12, 84)),
         *(("novel_figure5", 4, 86), ("novel_tuning", 14, 80), ("novel_weights", 2, 66), ("novel_noisy_teacher", 3, 85)),
         *(("open_capacity", 6, 80), ("open_detectors", 7, 80), ("open_harm_map", 12, -10)),
         *(("beyond_modern_encoder", 34, 66), ("your_own_method_text", 3, 72), ("your_own_method_images", 3, 81)),

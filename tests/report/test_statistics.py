@@ -100,6 +100,7 @@ def test_verdicts_on_a_published_gain_of_2(low, high, gain, tie):
         (1.5, 2.5, (HELD, "as large as published")),
         (0.1, 0.4, (HELD, "smaller than published")),
         (-0.2, 0.4, (NOT_HELD, "no effect")),
+        (-2.2, 0.1, (NOT_HELD, "no gain, and perhaps a loss")),
         (-0.2, 1.5, (NOT_HELD, "smaller than published, if there at all")),
         (-2, -1, (NOT_HELD, "the reverse")),
     ],

@@ -79,8 +79,9 @@ def verdict(effect: Difference, published: float | None, control: Control, tie: 
         return found, "the paper gives no size"
     if found == HELD:
         return found, "smaller than published" if effect.high < published else "as large as published"
-    is_negligible = effect.high < min(published / 2, MARGIN)
-    return found, "no effect" if is_negligible else "smaller than published, if there at all"
+    if effect.high >= min(published / 2, MARGIN):
+        return found, "smaller than published, if there at all"
+    return found, "no effect" if effect.low > -MARGIN else "no gain, and perhaps a loss"
 
 
 def seeds_to_settle(effect: Difference, published: float | None, tie: bool = False) -> int | None:

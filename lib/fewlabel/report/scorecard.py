@@ -69,7 +69,8 @@ def forest_plot(claims: pd.DataFrame) -> Figure:
         fill = "white" if found == NOT_TESTED else shade
         spread = own["high"] - own["effect"]
         axis.errorbar(own["effect"], own.index, xerr=spread, fmt=marker, color=shade, markerfacecolor=fill, label=found)
-    axis.plot(claims["published_effect"].astype(float), claims.index, "*", color=BLACK, label="published (quoted)")
+    published = claims["published_effect"].astype(float)
+    axis.plot(published, claims.index, "*", color=BLACK, label="published (quoted)", zorder=3)
     axis.axvline(0, color=GREY, linewidth=0.6)
     axis.axhline((claims["paper"] == "cest").sum() - 0.5, color=GREY, linewidth=0.6)
     axis.grid(axis="y", color="#eeeeee")

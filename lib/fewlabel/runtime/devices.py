@@ -58,13 +58,16 @@ def cores() -> int:
 
 
 def describe(device: torch.device) -> str:
-    """The processor's name, for a run record."""
+    """The processor's name, for a run record. Cloud machines share vague names, so a CPU's vector unit is added."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return f"{names[0] if names else platform.machine()} ({device.type.upper()})"
+    name = names[0] if names else platform.machine()
+    if device.type != "cpu":
+        return f"{name} ({device.type.upper()})"
+    return f"{name}, {torch.backends.cpu.get_cpu_capability()} (CPU)"
 
 
 @contextmanager

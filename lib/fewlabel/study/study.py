@@ -191,6 +191,8 @@ class Study:
         for dataset, count in self.profile.setfit_cases:
             if dataset in (self.datasets or [dataset]):
                 small = self._for_the_classifier() | {"encoder": self.profile.small_encoder}
+                if dataset in self.profile.many_classes:  # a sample would leave some class with too few texts
+                    small |= {"pool_size": 0, "test_size": 0}
                 first = pool_runs.specify(dataset, "safe", 0, small | {"labels_per_class": count})
                 is_slow = setfit_runs.cost(setfit_runs.specify(first)) > SLOW_FIT
                 for seed in range(1 if is_slow else min(seeds, self.seeds or seeds)):

@@ -52,8 +52,11 @@ def test_predict_keeps_every_row_and_column(here, monkeypatch):
 def test_a_tuned_encoder_is_not_cross_validated_on_its_own_labels(here, capsys, tiny_encoder):
     assert main(["fit", "tickets.csv", "-o", "model", "--encoder", tiny_encoder, "--encoder-steps", "30"]) == 0
     assert "These are for the frozen encoder" in capsys.readouterr().out
-    assert CESTClassifier.load("model").assessment().accuracy().tested == 0
-    assert main("predict model tickets.csv -o out.csv".split()) == main("suggest model tickets.csv".split()) == 0
+    assert main(["fit", "tickets.csv", "-o", "frozen", "--encoder", tiny_encoder]) == 0
+    assert CESTClassifier.load("model").assessment().rows.equals(CESTClassifier.load("frozen").assessment().rows)
+    assert main("predict model tickets.csv -o out.csv --precision 0.6".split()) == 0
+    assert "promises no precision" in capsys.readouterr().out and not pd.read_csv("out.csv")["accepted"].any()
+    assert main("suggest model tickets.csv".split()) == 0
     assert main("fit tickets.csv -o model --encoder-steps -1".split()) == 2
 
 

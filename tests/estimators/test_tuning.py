@@ -4,11 +4,15 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from sklearn.base import clone
 
 from fewlabel import CESTClassifier, FewlabelError
 from fewlabel.encoders.encoder import Encoder, _opened
 from fewlabel.encoders.settings import EncoderSettings
-from fewlabel.encoders.tuning import draw_batch, pair_loss, tune
+from fewlabel.encoders.tuning import class_loss, draw_batch, pair_loss, tune, tune_on_guesses
+from fewlabel.estimators.advice import cross_validate
+from fewlabel.refine.calibration import matching_factor
+from fewlabel.refine.lesson import lesson, surer_rows
 from fewlabel.runs import tuned as tuned_runs
 
 
@@ -16,6 +20,73 @@ def test_pair_loss():
     # The cosines are 0.6 within the class, and 0 and 0.8 across; each pair counts twice among the nine.
     found = pair_loss(torch.tensor([[2.0, 0], [3, 4], [0, 1]]), torch.tensor([0, 0, 1]))
     assert found == pytest.approx(2 * (0.4**2 + 0.8**2) / 9)
+
+
+def test_class_loss():
+    # From (1, 1) the vector lies along (0.6, 0.8), so its logits are 6 and 8, and its class is the first.
+    found = class_loss(torch.tensor([[4.0, 5]]), torch.tensor([0]), torch.ones(2), torch.eye(2))
+    assert found == pytest.approx(np.log(1 + np.e**2))
+
+
+def test_the_surer_guesses_are_taken_class_by_class():
+    guesses = torch.tensor([0] * 10 + [1] * 3 + [2])
+    confidence = torch.cat([torch.linspace(0.9, 0.99, 10), torch.tensor([0.6, 0.4, 0.5, 0.35])])
+    assert sorted(surer_rows(confidence, guesses).tolist()) == [3, 4, 5, 6, 7, 8, 9, 10, 12, 13]
+
+
+def test_a_lesson_is_balanced_and_points_at_its_classes():
+    torch.manual_seed(0)
+    truth = torch.tensor([0, 1] * 10 + [0] * 240 + [1] * 40)
+    x = 5 + torch.randn(300, 8) + 6 * torch.eye(8)[truth]
+    y = truth.masked_fill(torch.arange(300) >= 20, -1)
+    model = CESTClassifier(iterations=1, class_weight="balanced", random_state=0).fit(x.numpy(), y.numpy())
+    taught = lesson(model.model_.float(), x[20:, None], 400)
+    assert torch.equal(taught.guesses, truth[20:][taught.rows]) and 160 < taught.guesses.sum() < 240
+    assert taught.directions[0] @ torch.tensor([1.0, -1, 0, 0, 0, 0, 0, 0]) / 2**0.5 > 0.95
+    assert torch.allclose(taught.directions[0], -taught.directions[1], atol=1e-6)
+
+
+def test_tuning_on_guesses_moves_texts_toward_their_class(tiny_encoder, reviews, monkeypatch):
+    monkeypatch.setattr("fewlabel.encoders.tuning.PEAK_RATE", 1e-3)
+    settings, rows = EncoderSettings(tiny_encoder, "torch"), reviews(240)
+    frozen, texts, guesses = Encoder(settings), list(rows["text"]), torch.tensor(rows["label"])
+    before = frozen.states(texts)
+    axis = before[guesses == 1].mean(0) - before[guesses == 0].mean(0)
+    places = before.mean(0), torch.stack([-axis, axis]) / axis.norm()
+
+    def loss_after(taught):
+        torch.manual_seed(0)
+        tuning = tune_on_guesses(frozen.model(), "mean", frozen.tokens(texts), taught, *places)
+        return class_loss(Encoder(settings, tuning).states(texts), guesses, *places)
+
+    assert loss_after(guesses) < class_loss(before, guesses, *places) < loss_after(1 - guesses)
+
+
+def test_matching_factor():
+    # Logits 8 apart give a confidence of 1 / (1 + e^-2) at a quarter of their size.
+    assert matching_factor(torch.tensor([[8.0, 0], [-3, 5]]), 1 / (1 + np.e**-2)) == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize(("iterations", "on_guesses"), [(1, 240), (0, 0)])
+def test_a_tuned_model_claims_no_more_than_the_frozen_one(tiny_encoder, reviews, monkeypatch, iterations, on_guesses):
+    rows, taught = reviews(200), []
+    x, y = rows["text"], rows["label"].mask(rows.index >= 20)
+
+    def watched(model, pooling, texts, *targets):
+        taught.extend(texts.items)
+        return tune_on_guesses(model, pooling, texts, *targets)
+
+    monkeypatch.setattr("fewlabel.estimators.on_texts.tune_on_guesses", watched)
+    for rate in ("RATE", "PEAK_RATE"):
+        monkeypatch.setattr(f"fewlabel.encoders.tuning.{rate}", 1e-3)
+    frozen = CESTClassifier(tiny_encoder, backend="torch", iterations=iterations, random_state=0).fit(x, y)
+    tuned = clone(frozen).set_params(encoder_steps=30).fit(x, y)
+    assert len(taught) == on_guesses and tuned.assessment().rows.equals(frozen.assessment().rows)
+    before, after = frozen.predict_proba(x), tuned.predict_proba(x)
+    assert after.max(1).mean() == pytest.approx(before.max(1).mean(), abs=0.01) and abs(after - before).max() > 0.05
+    with pytest.warns(UserWarning, match="No label can test a tuned encoder"):
+        assert tuned.routing(0.6).share == 0 < frozen.routing(0.6).share
+    assert cross_validate(tuned, list(x), [*y[:20], *[None] * 180])["CEST"].tested == 20
 
 
 @pytest.mark.parametrize(("sizes", "drawn"), [([50, 5], [4, 4]), ([9, 1, 9], [1, 2, 2]), ([3] * 20, [2] * 7)])
@@ -37,12 +108,13 @@ def test_the_stored_changes_give_the_trained_encoder(make_encoder, reviews, arch
     assert pair_loss(after, labels) < pair_loss(before, labels)
 
 
-@pytest.mark.parametrize("backend", ["torch", "onnx-int8"])
-def test_a_tuned_model_is_saved_with_its_encoder(tiny_encoder, reviews, tmp_path, monkeypatch, backend):
-    monkeypatch.setattr("fewlabel.encoders.tuning.RATE", 1e-3)  # a random encoder needs more to show a change
+@pytest.mark.parametrize(("backend", "iterations"), [("torch", 0), ("onnx-int8", 1)])
+def test_a_tuned_model_is_saved_with_its_encoder(tiny_encoder, reviews, tmp_path, monkeypatch, backend, iterations):
+    for rate in ("RATE", "PEAK_RATE"):
+        monkeypatch.setattr(f"fewlabel.encoders.tuning.{rate}", 1e-3)  # a random encoder needs more to show a change
     rows = reviews(60)
     x, y = rows["text"], rows["label"].mask(rows.index >= 20)
-    model = CESTClassifier(tiny_encoder, backend=backend, iterations=1, random_state=0)
+    model = CESTClassifier(tiny_encoder, backend=backend, iterations=iterations, random_state=0)
     frozen = model.fit(x, y).novelty(x)
     tuned = model.set_params(encoder_steps=10).fit(x, y).novelty(x)
     assert not np.allclose(tuned, frozen, atol=1e-3)

@@ -21,7 +21,6 @@ def run(options: Namespace) -> None:
         print(f"  {counts[name]:6,}  {shown(name)}", flush=True)
 
     from fewlabel.commands import findings
-    from fewlabel.estimators.advice import cross_validate
     from fewlabel.estimators.cest import CESTClassifier
     from fewlabel.estimators.storage import check_target
     from fewlabel.runtime.devices import device_and_why
@@ -37,9 +36,8 @@ def run(options: Namespace) -> None:
     scores = {"CEST": assessment.accuracy(), "Few labels alone": assessment.accuracy("plain_guess")}
     notes = []
     if options.encoder_steps:
-        scores = cross_validate(model, found.texts, found.labels)
-        notes.append("These are for the frozen encoder. The tuned one has seen every label, so none can test it.")
-    elif picked := sum(is_picked and bool(name) for is_picked, name in zip(found.picked, found.labels, strict=True)):
+        notes.append("These are for the frozen encoder. Every label has shaped the tuned one, so none can test it.")
+    if picked := sum(is_picked and bool(name) for is_picked, name in zip(found.picked, found.labels, strict=True)):
         notes.append(
             f"The {picked:,} labels that suggest asked for are no random sample, so they teach and do not test."
         )

@@ -35,7 +35,7 @@ def _add_fitting(fit: argparse.ArgumentParser) -> None:
     add("--class-weight", choices=["balanced"], help="give a rare class as much say as a common one")
     add("--encoder", default=EncoderSettings.encoder, help="a Hugging Face name or folder (%(default)s)")
     add("--prefix", default="auto", help="put before each text (default: what the encoder's authors ask for)")
-    add("--encoder-steps", type=int, default=0, metavar="N", help="train the encoder too, which is slower; try 15")
+    add("--encoder-steps", type=int, default=0, metavar="N", help="train the encoder too, which is slower; try 60")
     add("--with-encoder", action="store_true", help="copy the encoder into MODEL, so that it runs offline anywhere")
     add("--report", type=Path, metavar="PAGE.html", help="where to write the report (default: MODEL/report.html)")
     add("--seed", type=int, default=0, help="the same seed gives the same model (%(default)s)")

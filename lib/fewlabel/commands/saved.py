@@ -21,6 +21,8 @@ def model_and_table(options: Namespace, limit: int) -> tuple[CESTClassifier, Tab
 def promise(model: CESTClassifier, routing: Routing, precision: float) -> str:
     """How sure it is that the accepted texts reach `precision`."""
     more = "More labels help: `fewlabel suggest` says which, and `fewlabel evaluate` tests the promise on others."
+    if model.encoder_steps:
+        return "A model with a tuned encoder promises no precision."
     if not routing.share:
         return f"No confidence is high enough to promise a precision of {precision:.1%}. {more}"
     tested = model.assessment().accuracy().tested

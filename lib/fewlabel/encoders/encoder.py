@@ -114,11 +114,12 @@ class Encoder:
     def tokenizer(self) -> Any:
         return self.load(transformers.AutoTokenizer)
 
-    def tokens(self, texts: Sequence[str]) -> Sequences:
-        """Token ids. A long text loses its middle, since a review tends to end with its verdict."""
+    def tokens(self, texts: Sequence[str], most: int = 0) -> Sequences:
+        """Token ids, and perhaps at `most` so many. A long text loses its middle: a review ends with its verdict."""
         positions = getattr(self.config, "max_position_embeddings", -1)  # -1 is XLNet's word for no limit
         positions -= 2 if self.config.model_type in COUNT_FROM_TWO else 0
-        limit = min(each for each in (self.settings.max_tokens, self.tokenizer.model_max_length, positions) if each > 0)
+        limits = most, self.settings.max_tokens, self.tokenizer.model_max_length, positions
+        limit = min(each for each in limits if each > 0)
         start = limit // 3
         rows = self.tokenizer([self.prefix + text for text in texts], verbose=False)["input_ids"]
         return Sequences([torch.tensor(r if len(r) <= limit else r[:start] + r[start - limit :]) for r in rows])

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -23,7 +24,7 @@ from fewlabel.estimators.on_texts import OnTexts
 from fewlabel.refine.calibration import Precisions, Routing
 from fewlabel.refine.held_out import HeldOut, doubt
 from fewlabel.refine.picking import STRATEGIES, pick
-from fewlabel.refine.recipe import FOREIGN, HARMFUL, Labels, fit_vectors
+from fewlabel.refine.recipe import FOREIGN, HARMFUL, Fitted, Labels, fit_vectors
 from fewlabel.refine.vector_model import VectorModel
 from fewlabel.runtime.devices import seeded, threads
 
@@ -47,7 +48,7 @@ class CESTClassifier(OnTexts):
     backend : "onnx-int8", "torch", or "auto", which takes the first on a CPU if it works for the encoder.
     max_tokens : a longer text is cut.
     prefix : put before each text. "auto" takes the encoder's default prompt, or "query: " for e5.
-    encoder_steps : first train the encoder itself on the labelled texts; try 15. The default, 0, keeps it frozen.
+    encoder_steps : also train the encoder itself, on the model's surer guesses; try 60. With 0 it stays frozen.
     iterations : rounds of self-training; 0 trains on the labels alone.
     novel_safe : weight down the unlabelled texts that look like none of the labelled classes.
     class_weight : None expects classes as common as in the pool; "balanced" gives a rare class as much say as any;
@@ -66,7 +67,6 @@ class CESTClassifier(OnTexts):
     class_weight: Any = None  # the values here serve pickles from before there were such attributes
     fallback_ = ""
     _evidence: tuple[Tensor, HeldOut, Precisions] | None = None  # the first holds the labelled rows' places in X
-    _labelled: frozenset[str] = frozenset()  # a hash of each labelled text
     _holds_encoder = False
 
     def __init__(
@@ -124,21 +124,25 @@ class CESTClassifier(OnTexts):
         check_consistent_length(rows, picked)
         weights = self._class_weights()
         count, self._reader, self._notes, self._tuning = int(known.sum()), None, {}, None
-        vectors = rows if isinstance(rows, Tensor) else self._first_encoding(rows, known, classes[:count])
-
-        labelled, is_text = vectors[known], torch.arange(len(classes)) < count
-        if descriptions:  # names lie apart from texts, so their centre is moved onto the texts'
-            described = self.encode([str(words) for words in descriptions.values()])
-            labelled = torch.cat([labelled, described - described.mean(0) + vectors.mean(0)])
-        is_sample = is_text & (self._tuning is None)  # a tuned encoder has seen every label
+        is_text = torch.arange(len(classes)) < count
+        is_sample = is_text.clone()
         if picked is not None:
             is_sample[:count] &= ~torch.tensor(np.asarray(picked, dtype=bool))[known]
-        labels, balanced = Labels(labelled, classes, is_text, is_sample), self.class_weight == "balanced"
-        with seeded(self._seed()), threads(1):
-            fitted = fit_vectors(labels, vectors[~known], settings, self.novel_safe, balanced, weights)
-        self._labelled = (
-            frozenset(text_mark(texts[row]) for row in known.nonzero()[:, 0].tolist()) if texts else frozenset()
-        )
+
+        def fit_to(vectors: Tensor, iterations: int) -> Fitted:
+            labelled = vectors[known]
+            if descriptions:  # names lie apart from texts, so their centre is moved onto the texts'
+                described = self.encode([str(words) for words in descriptions.values()])
+                labelled = torch.cat([labelled, described - described.mean(0) + vectors.mean(0)])
+            labels, balanced = Labels(labelled, classes, is_text, is_sample), self.class_weight == "balanced"
+            loop = replace(settings, iterations=iterations)
+            with seeded(self._seed()), threads(1):
+                return fit_vectors(labels, vectors[~known], loop, self.novel_safe, balanced, weights)
+
+        if isinstance(rows, Tensor):
+            self._labelled, fitted = frozenset(), fit_to(rows, self.iterations)
+        else:
+            fitted = self._fit_texts(rows, known, classes[:count], fit_to)
         self.model_, self.fallback_ = fitted.model.double(), fitted.fallback
         self._evidence = known.nonzero()[:, 0], HeldOut(*(each[:count] for each in fitted.held_out)), fitted.precisions
         self._warn_of_the_pool()
@@ -185,7 +189,7 @@ class CESTClassifier(OnTexts):
         return self.model_(vectors).softmax(1).numpy(), self.model_.strangeness(vectors).sigmoid().numpy()
 
     def assessment(self) -> Assessment:
-        """How each label of the fit was predicted while it was held out."""
+        """How each label of the fit was predicted while it was held out, and before any `encoder_steps`."""
         rows, held_out, _ = self._what_the_fit_found()
         named = {"label": held_out.labels, "guess": held_out.guesses, "plain_guess": held_out.plain_guesses}
         columns = {name: self.classes_[numbers.numpy()] for name, numbers in named.items()}
@@ -209,6 +213,13 @@ class CESTClassifier(OnTexts):
         """The least confidence at which predictions on texts like the pool's are expected to reach `precision`."""
         check_number("precision", precision, 0, 1)
         _, held_out, precisions = self._what_the_fit_found()
+        if self.encoder_steps or self._tuning:
+            warnings.warn(
+                "No label can test a tuned encoder, so no precision is promised, and nothing is accepted. "
+                "Fit again without encoder_steps (--encoder-steps).",
+                stacklevel=2,
+            )
+            return Routing()
         if (tested := int(held_out.tested.sum())) < LEAST_TESTED:
             warnings.warn(
                 f"Only {tested} labels could test this model, too few to promise a precision, so nothing is accepted. "

@@ -1,6 +1,7 @@
-"""The part of `CESTClassifier` that reads texts: settling its encoder, checking it later, and saving it."""
+"""The part of `CESTClassifier` that reads texts: settling and tuning its encoder, checking it later, and saving it."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, cast
@@ -11,14 +12,18 @@ from torch import Tensor
 from fewlabel.encoders.encoder import Encoder, opened
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.encoders.stated import file_of, first_format
-from fewlabel.encoders.tuning import Tuning, tune
+from fewlabel.encoders.tuning import MOST_TOKENS, TEXTS, Tuning, tune, tune_on_guesses
 from fewlabel.errors import BackendError, FewlabelError
 from fewlabel.estimators.base import FewLabelClassifier
-from fewlabel.estimators.inputs import tidied
+from fewlabel.estimators.inputs import text_mark, tidied
+from fewlabel.refine.calibration import matching_factor
+from fewlabel.refine.lesson import Lesson, lesson
+from fewlabel.refine.recipe import Fitted
 from fewlabel.runtime.devices import cores, pick_device, seeded
 
 TUNED = "encoder."  # starts the saved names of a `Tuning`'s changes
 PROBES = ["The film was good.", "A dull story, and bad: my card payment was declined twice in 2020!"]
+CONFIDENCE_SAMPLE = 2000  # texts
 MOST_DRIFT = 0.25  # of the probes' vectors, over their distance. Other hardware moves them less, another encoder more
 
 
@@ -31,11 +36,13 @@ class OnTexts(FewLabelClassifier):
     backend: str
     max_tokens: int
     encoder_steps: int
+    iterations: int
     verbose: bool
     prefix: str = "auto"  # the values here serve pickles from before there was such a parameter
     _reader: EncoderSettings | None
     _notes: dict[str, Any]
     _tuning: Tuning | None
+    _labelled: frozenset[str] = frozenset()  # a hash of each labelled text
     _probes: Tensor | None = None
     _checked: str | None = None  # the revision of the encoder whose probes were last found right
 
@@ -61,27 +68,66 @@ class OnTexts(FewLabelClassifier):
         texts = [tidied(text, encoder.settings.max_tokens) for text in texts]
         return cast(Tensor, encoder.states(texts, inner=True, jobs=cores(), cache=cache, title=title))
 
-    def _first_encoding(self, texts: list[str], known: Tensor, labels: Tensor) -> Tensor:
-        """Settle the encoder, its pooling, its weights and its backend, which every later prediction must share."""
+    def _fit_texts(
+        self, texts: list[str], known: Tensor, labels: Tensor, fit_to: Callable[[Tensor, int], Fitted]
+    ) -> Fitted:
+        """Fit on the frozen encoder. With `encoder_steps`, then tune the encoder and fit again.
+
+        `fit_to` takes all texts' vectors, and the number of iterations of self-training.
+        """
+        labelled = [texts[row] for row in known.nonzero()[:, 0].tolist()]
+        self._labelled = frozenset(map(text_mark, labelled))
+        self._settle_encoder()
+        frozen = fit_to(vectors := self.encode(texts), self.iterations)
+        if not self.encoder_steps:
+            return frozen
+
+        iterations = 0 if frozen.fallback else self.iterations
+        with seeded(self._seed()):
+            if iterations:
+                self._tune_on_guesses(texts, lesson(frozen.model, vectors, self.encoder_steps * TEXTS))
+            elif labelled:
+                self._tune_on_labels(labelled, labels)
+
+        # Every label has shaped the tuned encoder. So the frozen fit's test stands, and its mean confidence is kept.
+        some = slice(None, None, len(texts) // CONFIDENCE_SAMPLE + 1)
+        confidence = float(frozen.model(vectors[some]).softmax(1).amax(1).mean())
+        tuned = fit_to(vectors := self.encode(texts), iterations)
+        tuned.model.scale(matching_factor(tuned.model(vectors[some]), confidence))
+        return tuned._replace(held_out=frozen.held_out, fallback=frozen.fallback or tuned.fallback)
+
+    def _settle_encoder(self) -> None:
+        """Fix the encoder and its pooling, which every later prediction must share."""
         quickest = "onnx-int8" if pick_device().type == "cpu" else "torch"
         backend = quickest if self.backend == "auto" else self.backend
         encoder = opened(EncoderSettings(_place(self.encoder), backend, 0, self.max_tokens, prefix=self.prefix))
         self._reader = encoder.resolved()
-        if self.encoder_steps and known.any():
+        if self.encoder_steps:
             self._reader = replace(self._reader, pooling=encoder.trainable_pooling())
-            encoder, title = self._opened(tuned=False), "Tuning the encoder" if self.verbose else ""
-            tokens = encoder.tokens([tidied(texts[row], self.max_tokens) for row in known.nonzero().ravel().tolist()])
-            numbers = labels.unique(return_inverse=True)[1]
-            with seeded(self._seed()):
-                self._tuning = tune(encoder.model(), encoder.pooling, tokens, numbers, self.encoder_steps, title)
+        self._take_up(None)
+
+    def _take_up(self, tuning: Tuning | None) -> None:
+        """Read texts with these weights from now on, through a backend that works for them."""
+        self._tuning, self._notes = tuning, {}
         try:
             self._probes = self.encode(PROBES)
         except BackendError:
             if self.backend != "auto":
                 raise
-            self._reader = replace(self._reader, backend="torch")
+            self._reader = replace(cast(EncoderSettings, self._reader), backend="torch")
             self._probes = self.encode(PROBES)
-        return self.encode(texts)
+
+    def _tune_on_guesses(self, texts: list[str], taught: Lesson) -> None:
+        encoder, title = self._opened(tuned=False), "Tuning the encoder" if self.verbose else ""
+        tokens = encoder.tokens([tidied(texts[row], self.max_tokens) for row in taught.rows.tolist()], MOST_TOKENS)
+        targets = taught.guesses, taught.centre, taught.directions
+        self._take_up(tune_on_guesses(encoder.model(), encoder.pooling, tokens, *targets, title))
+
+    def _tune_on_labels(self, texts: list[str], labels: Tensor) -> None:
+        encoder, title = self._opened(tuned=False), "Tuning the encoder" if self.verbose else ""
+        tokens = encoder.tokens([tidied(text, self.max_tokens) for text in texts])
+        numbers = labels.unique(return_inverse=True)[1]
+        self._take_up(tune(encoder.model(), encoder.pooling, tokens, numbers, self.encoder_steps, title))
 
     def _opened(self, tuned: bool) -> Encoder:
         if self._reader is None:

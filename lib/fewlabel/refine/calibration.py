@@ -40,6 +40,13 @@ def likeliest_factor(belief: Tensor) -> float:
     return float((belief @ FACTORS.log()).exp())
 
 
+def matching_factor(logits: Tensor, confidence: float) -> float:
+    """The factor on `logits` that brings their mean confidence nearest to this one."""
+    factors = torch.logspace(-10, 3, 105, base=2)
+    means = torch.stack([(factor * logits).softmax(1).amax(1).mean() for factor in factors])
+    return float(factors[(means - confidence).abs().argmin()])
+
+
 class Routing(NamedTuple):
     """Which predictions may be used without a look."""
 

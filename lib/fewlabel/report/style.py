@@ -38,6 +38,7 @@ METHODS = {
     "alone": ("Few labels alone", GREY),
     "sklearn_self_training": ("SelfTrainingClassifier", ORANGE),
     "label_spreading": ("LabelSpreading", GREEN),
+    "tuned": ("CESTClassifier, encoder tuned", RED),
     "setfit": ("SetFit", SKY),
     "BERT, few labels alone": ("BERT, few labels alone", GREY),
     "BERT, CEST": ("BERT, CEST", BLUE),

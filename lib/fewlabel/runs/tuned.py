@@ -19,7 +19,7 @@ PARAMETERS = ("encoder", "backend", "max_tokens", "encoder_steps", "iterations",
 def specify(frozen: Run) -> Run:
     """The encoder, the labels and the test texts of a run of `pool_runs`."""
     settings = frozen.pick(*PARAMETERS, "encoder_files", "pool_size", "test_size", "labels_per_class")
-    return replace(frozen, code=KIND, method="tuned", settings=settings | {"encoder_steps": 15})
+    return replace(frozen, code=KIND, method="tuned", settings=settings | {"encoder_steps": 60})
 
 
 def prepare(run: Run, jobs: int) -> None:
@@ -27,7 +27,7 @@ def prepare(run: Run, jobs: int) -> None:
 
 
 def cost(run: Run) -> float:
-    texts = text_data.count(run, "pool") + text_data.count(run, "test") + 70 * run.settings["encoder_steps"]
+    texts = 2 * text_data.count(run, "pool") + text_data.count(run, "test") + 50 * run.settings["encoder_steps"]
     return 15 + texts * text_data.seconds_a_text(run, exact=run.settings["backend"] == "torch")
 
 
@@ -41,9 +41,10 @@ def train(run: Run, device: torch.device) -> Outcome:
         start = time.process_time()
         model.fit([data.train[row] for row in pool], y)
         scores = {"fit_seconds": time.process_time() - start}
-        scores["accuracy"] = 100 * model.score([data.test[row] for row in test], data.test_labels[test])
+        tested = model.evaluate([data.test[row] for row in test], data.test_labels[test])
+    scores |= {"accuracy": 100 * tested.accuracy().right / len(test), "calibration_error": tested.calibration_error()}
     facts = {"labelled": len(labelled), "validation_labels": 0, "pool": len(y), "scored_texts": len(test)}
     return Outcome(scores, facts=facts)
 
 
-KIND = Kind("tuned", 2, train, cost, prepare, NEUTRAL, fills_a_gpu=lambda run: True)
+KIND = Kind("tuned", 3, train, cost, prepare, NEUTRAL, fills_a_gpu=lambda run: True)

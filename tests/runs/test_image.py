@@ -102,7 +102,7 @@ def test_a_diverged_run_is_recorded(image_study):
 
 def test_student_and_teacher_are_both_scored_and_noise_reaches_the_loss(image_study):
     shared = {"scenarios": "include_pure", "steps_per_epoch": 6, "eta": 0.99, "lr": 0.0005}
-    runs = image_study.image_runs("mean_teacher", **shared)
+    runs = image_study.image_runs("mean_teacher", scored_network="teacher", **shared)
     runs += image_study.image_runs("mean_teacher", scored_network="student", **shared)
     teacher, student = image_study.collect(runs).itertuples()
     assert teacher.accuracy == student.teacher_accuracy != student.accuracy == teacher.student_accuracy

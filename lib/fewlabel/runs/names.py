@@ -23,6 +23,14 @@ def specify(start: Run, labels_per_class: int, names: bool) -> Run:
     return replace(start, code=KIND, method="with names" if names else "without names", settings=settings)
 
 
+def cost(run: Run) -> float:
+    """A set's runs share its encoded texts. They are charged to the run with no label, which therefore goes first."""
+    if run.settings["labels_per_class"]:
+        return pool_runs.cost(run)
+    texts = text_data.count(run, "pool") + text_data.count(run, "test")
+    return pool_runs.cost(run) + texts * text_data.seconds_a_text(run, exact=run.settings["backend"] == "torch")
+
+
 def train(run: Run, device: torch.device) -> Outcome:
     data = sources.load(run.dataset)
     pool, test = text_data.pool_rows(run.dataset, run.settings["pool_size"]), text_data.test_rows(run)
@@ -43,4 +51,4 @@ def train(run: Run, device: torch.device) -> Outcome:
     return Outcome({"accuracy": 100 * float(right.mean())}, facts=facts)
 
 
-KIND = Kind("names", pool_runs.KIND.version, train, pool_runs.cost, neutral=pool_runs.NEUTRAL)
+KIND = Kind("names", pool_runs.KIND.version, train, cost, neutral=pool_runs.NEUTRAL)

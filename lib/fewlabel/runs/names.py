@@ -28,7 +28,7 @@ def cost(run: Run) -> float:
     if run.settings["labels_per_class"]:
         return pool_runs.cost(run)
     texts = text_data.count(run, "pool") + text_data.count(run, "test")
-    return pool_runs.cost(run) + texts * text_data.seconds_a_text(run, exact=run.settings["backend"] == "torch")
+    return pool_runs.cost(run) + text_data.seconds_to_encode(run, texts)
 
 
 def train(run: Run, device: torch.device) -> Outcome:

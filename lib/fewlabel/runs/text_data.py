@@ -219,3 +219,8 @@ def seconds_a_text(run: Run, exact: bool) -> float:
     """A rough guess at one core's time for one text's way through the whole encoder, in float32 if `exact`."""
     small = any(word in run.settings["encoder"].lower() for word in ("small", "mini", "tiny"))
     return tokens_a_text(run) / (330 if exact else 800) / (3.3 if small else 1)
+
+
+def seconds_to_encode(run: Run, texts: int) -> float:
+    """The same guess for so many texts, through the run's own backend."""
+    return texts * seconds_a_text(run, exact=run.settings["backend"] == "torch")

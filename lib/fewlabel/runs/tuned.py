@@ -28,7 +28,7 @@ def prepare(run: Run, jobs: int) -> None:
 
 def cost(run: Run) -> float:
     texts = 2 * text_data.count(run, "pool") + text_data.count(run, "test") + 50 * run.settings["encoder_steps"]
-    return 15 + texts * text_data.seconds_a_text(run, exact=run.settings["backend"] == "torch")
+    return 15 + text_data.seconds_to_encode(run, texts)
 
 
 def train(run: Run, device: torch.device) -> Outcome:

@@ -34,8 +34,7 @@ def encoding_seconds(runs: Iterable[Run]) -> float:
         if run.kind in ("text", "pool") and run.settings["trainable_layers"] != "all":
             for own, part in text_data.lists_of(run):
                 if not text_data.encoded_mark(own, part).exists():
-                    each = text_data.seconds_a_text(own, exact=run.settings["backend"] == "torch")
-                    needed[text_data.part_key(own, part)] = each * text_data.count(own, part)
+                    needed[text_data.part_key(own, part)] = text_data.seconds_to_encode(own, text_data.count(own, part))
     return sum(needed.values())
 
 

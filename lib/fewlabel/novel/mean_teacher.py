@@ -35,11 +35,21 @@ def update_teacher(teacher: nn.Module, student: nn.Module, decay: float) -> None
         average.lerp_(current, 1 - decay)
 
 
+def first_teacher(student: nn.Module, own_start: bool) -> nn.Module:
+    """A copy of the student, or the same network with other random weights."""
+    teacher = copy.deepcopy(student).requires_grad_(False)
+    if own_start:
+        for layer in teacher.modules():
+            if isinstance(layer, nn.Linear | nn.Conv2d):
+                layer.reset_parameters()
+    return teacher
+
+
 def mean_teacher(model: nn.Module, data: Data, settings: Settings) -> tuple[nn.Module, list[dict[str, float]]]:
     """Train `model`, the student, in place; return the teacher and each epoch's losses."""
     trainer = Trainer(model.train(), settings)
-    teacher = copy.deepcopy(model).requires_grad_(False)
-    for epoch, steps in resumable(enumerate(epochs(data, settings)), model, teacher, trainer):
+    teacher = first_teacher(model, settings.own_start)
+    for epoch, steps in resumable(enumerate(epochs(data, settings), settings.first_epoch), model, teacher, trainer):
         a = gaussian_ramp(epoch, settings.a, settings.ramp_end)
         for labelled_rows, unlabelled_rows in steps:
             m = len(labelled_rows)
@@ -48,6 +58,8 @@ def mean_teacher(model: nn.Module, data: Data, settings: Settings) -> tuple[nn.M
             student_logits = model(inputs)
             supervised = cross_entropy(student_logits[:m], data.labels[labelled_rows])
             unsupervised = consistency_loss(student_logits, teacher(inputs), weights)
+            if settings.mean_over_classes:
+                unsupervised = unsupervised * 2 / student_logits.shape[1]
             trainer.step(supervised, unsupervised, a)
             update_teacher(teacher, model, ema_decay(trainer.steps, settings.eta))
         trainer.end_epoch(a)

@@ -25,7 +25,7 @@ def pseudo_label(model: nn.Module, data: Data, settings: Settings) -> tuple[nn.M
     """Train `model` in place; return it and each epoch's losses. With a = 0 this is supervised training."""
     trainer = Trainer(model.train(), settings)
     pseudo_labels = data.labels.new_zeros(len(data.unlabelled))
-    for epoch, steps in resumable(enumerate(epochs(data, settings)), model, trainer):
+    for epoch, steps in resumable(enumerate(epochs(data, settings), settings.first_epoch), model, trainer):
         a = linear_ramp(epoch, settings.a, settings.ramp_start, settings.ramp_end)
         if a:  # renew the pseudo-labels that this epoch will use
             due = torch.cat([rows for _, rows in steps]).unique()

@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 
 from fewlabel.errors import FewlabelError
-from fewlabel.settings import Checked, choice, number
+from fewlabel.settings import Checked, choice, number, switch
 
 
 @dataclass(frozen=True)
 class Settings(Checked):
-    """The defaults are a short run. Epochs count from 0."""
+    """The defaults are a short run by the paper's equations."""
 
     epochs: int = number(25, 1)
     steps_per_epoch: int = number(16, 0)  # 0: one pass over the unlabelled data, as the authors have it
+    first_epoch: int = number(0, 0, 1)  # the ramps' t in the first epoch. The authors count from 1
     labelled_batch: int = number(50, 1)
     unlabelled_batch: int = number(50, 1)
     optimizer: str = choice("sgd", "rmsprop", "adam")
@@ -21,6 +22,8 @@ class Settings(Checked):
     ramp_start: int = number(4, 0)  # Pseudo-Label's T1
     ramp_end: int = number(15, 0)  # Pseudo-Label's T2, and Mean Teacher's T
     eta: float = number(0.95, 0, 1)  # the decay of Mean Teacher's average
+    own_start: bool = switch(False)  # its teacher starts from random weights of its own, as in the authors' code
+    mean_over_classes: bool = switch(False)  # as there too, in place of eq. 6's half of the sum over the classes
 
     def __post_init__(self) -> None:
         super().__post_init__()

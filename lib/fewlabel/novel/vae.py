@@ -35,11 +35,26 @@ def dense_vae() -> VAE:
 
 
 def convolutional_vae() -> VAE:
-    """Four convolutions of 32 channels, a dense layer of 128 and a code of 20, for 32 x 32 colour images."""
-    down = [layer for inputs in (3, 32, 32, 32) for layer in (nn.Conv2d(inputs, 32, 4, 2, 1), nn.ReLU())]
-    up = [layer for outputs in (32, 32, 32, 3) for layer in (nn.ReLU(), nn.ConvTranspose2d(32, outputs, 4, 2, 1))]
-    encoder = nn.Sequential(*down, nn.Flatten(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 2 * 20))
-    decoder = nn.Sequential(nn.Linear(20, 128), nn.ReLU(), nn.Linear(128, 128), nn.Unflatten(1, (32, 2, 2)), *up)
+    """Four convolutions of 32 channels, a dense layer of 128 and a code of 20, for 32 x 32 colour images.
+
+    As in the authors' code, only the second convolution has a stride. The decoder mirrors the encoder.
+    """
+    encoder = nn.Sequential(
+        *(nn.Conv2d(3, 32, 3, padding=1), nn.ReLU()),
+        *(nn.Conv2d(32, 32, 3, stride=2, padding=1), nn.ReLU()),
+        *(nn.Conv2d(32, 32, 3, padding=1), nn.ReLU()),
+        *(nn.Conv2d(32, 32, 3, padding=1), nn.ReLU()),
+        *(nn.Flatten(), nn.Linear(32 * 16 * 16, 128), nn.ReLU()),
+        nn.Linear(128, 2 * 20),
+    )
+    decoder = nn.Sequential(
+        *(nn.Linear(20, 128), nn.ReLU()),
+        *(nn.Linear(128, 32 * 16 * 16), nn.ReLU(), nn.Unflatten(1, (32, 16, 16))),
+        *(nn.ConvTranspose2d(32, 32, 3, padding=1), nn.ReLU()),
+        *(nn.ConvTranspose2d(32, 32, 3, padding=1), nn.ReLU()),
+        *(nn.ConvTranspose2d(32, 32, 3, stride=2, padding=1, output_padding=1), nn.ReLU()),
+        nn.ConvTranspose2d(32, 3, 3, padding=1),
+    )
     return VAE(encoder, decoder)
 
 

@@ -13,7 +13,14 @@ from fewlabel.sweep.run import Kind, Outcome, Run
 def specify(weighted: Run) -> Run:
     """The split and the space of a `with_weights_other` run."""
     settings = weighted.pick(
-        "labels", "pool_images", "validation_images", "space", "vae_steps", "pretrained", "pretrained_files"
+        "labels",
+        "pool_images",
+        "validation_images",
+        "space",
+        "vae_steps",
+        "vae_version",
+        "pretrained",
+        "pretrained_files",
     )
     return replace(weighted, code=KIND, method=settings["space"], settings=settings)
 

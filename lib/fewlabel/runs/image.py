@@ -19,7 +19,16 @@ from fewlabel.novel.pseudo_label import pseudo_label
 from fewlabel.novel.settings import Settings
 from fewlabel.novel.training import Data, predict
 from fewlabel.novel.weights import distance_weights
-from fewlabel.runs.image_data import VERSION, ImageSettings, auroc, distances_of, pixels, split_of, strangeness_of
+from fewlabel.runs.image_data import (
+    COLOUR_VAE_VERSION,
+    VERSION,
+    ImageSettings,
+    auroc,
+    distances_of,
+    pixels,
+    split_of,
+    strangeness_of,
+)
 from fewlabel.runtime.gpu import MixedPrecision
 from fewlabel.sweep.run import Kind, Outcome, Run
 
@@ -33,17 +42,19 @@ def specify(dataset: str, name: str, seed: int, changes: dict[str, Any]) -> Run:
     unread = []
     if setup.scenario == "exclude":
         settings |= {"algorithm": "pseudo_label", "a": 0.0}
-        unread += ["ramp_start", "ramp_end"]
+        unread += ["ramp_start", "ramp_end", "first_epoch"]
     if not setup.scenario.startswith("with_weights"):
         unread += ["beta", "divide_by_max", "constant_weight"]
     space = setup.space if setup.scenario == OTHER_WEIGHTS else setup.scenario.removeprefix("with_weights_")
     unread += ["divide_by_max", "constant_weight"] if setup.scenario == OTHER_WEIGHTS else ["detector", "space"]
     if space != "vae":
         unread.append("vae_steps")
+    elif sources.SOURCES[dataset].colour:
+        settings["vae_version"] = COLOUR_VAE_VERSION
     if space != "pretrained":
         unread.append("pretrained")
     if settings["algorithm"] == "pseudo_label":
-        unread += ["eta", "scored_network"]
+        unread += ["eta", "scored_network", "own_start", "mean_over_classes"]
     else:
         unread.append("ramp_start")
     if space == "pretrained" and (revision := folder_revision(setup.pretrained)):
@@ -151,4 +162,5 @@ def train(run: Run, device: torch.device) -> Outcome:
 
 
 NEUTRAL = {"standardise": True, "input_noise": 0.0, "dropout": 0.0, "scored_network": "teacher"}
+NEUTRAL |= {"first_epoch": 0, "own_start": False, "mean_over_classes": False}
 KIND = Kind("image", VERSION, train, cost, prepare, NEUTRAL)

@@ -25,6 +25,7 @@ from fewlabel.sweep.run import Run
 
 VERSION = 1  # of the image runs, and of what is cached for them
 DETECTOR_VERSION = 1
+COLOUR_VAE_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,9 @@ def vae_of(run: Run, device: torch.device) -> Arrays:
         rebuilt = vae.decoder(codes[shown]).detach().sigmoid().mul(255).byte()
         return {"codes": codes.cpu().numpy(), "shown": np.array(shown), "reconstructions": rebuilt.cpu().numpy()}
 
-    return cached("vae", digest(VERSION, run.fingerprint, setup.validation_images, setup.vae_steps), fit)
+    return cached(
+        "vae", digest(VERSION, run.fingerprint, run.pick("validation_images", "vae_steps", "vae_version")), fit
+    )
 
 
 def distances_of(run: Run, split: Split, space: str, device: torch.device) -> Tensor:
@@ -115,7 +118,8 @@ def strangeness_of(run: Run, split: Split, detectors: Iterable[str], device: tor
     """Each detector's score for each image of the dirty pool, in the run's space."""
     vectors = cache(lambda: _vectors(run, np.concatenate([split.labelled, split.dirty]), device))
     space = [
-        run.settings.get(name) for name in ("space", "vae_steps", "pretrained", "pretrained_files", "validation_images")
+        run.settings.get(name)
+        for name in ("space", "vae_steps", "vae_version", "pretrained", "pretrained_files", "validation_images")
     ]
 
     def scores(detector: str) -> Tensor:

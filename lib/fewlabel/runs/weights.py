@@ -19,7 +19,7 @@ SAMPLED = 500  # distances kept of known images, and of novel ones
 
 def specify(weighted: Run) -> Run:
     """The inspection of the split and the VAE that a `with_weights_vae` run uses."""
-    settings = weighted.pick("labels", "pool_images", "validation_images", "vae_steps")
+    settings = weighted.pick("labels", "pool_images", "validation_images", "vae_steps", "vae_version")
     return replace(weighted, code=KIND, method="weights", settings=settings)
 
 

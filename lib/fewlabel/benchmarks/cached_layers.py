@@ -12,7 +12,7 @@ from fewlabel.benchmarks.measure import Task, Timed, Work
 from fewlabel.cest.loop import annotate, train_student
 from fewlabel.cest.model import Head, Inputs, TextModel
 from fewlabel.cest.settings import Settings
-from fewlabel.cest.training import Checkpoints, Labelled
+from fewlabel.cest.training import Labelled
 from fewlabel.data import sources
 from fewlabel.data.splits import fixed_sample
 from fewlabel.encoders.encoder import Encoder
@@ -58,7 +58,7 @@ def _side(task: Task, cache: bool) -> Timed:
             for weights, first in zip(trained, start, strict=True):
                 weights.copy_(first)
         with seeded(repeat):
-            train_student(model, known, pool, annotate(model, pool, settings), settings, Checkpoints(None))
+            train_student(model, known, pool, annotate(model, pool, settings), settings)
         return (parameters_to_vector(head.parameters()) - head_at_first).detach().numpy()
 
     return iteration

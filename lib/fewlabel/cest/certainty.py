@@ -41,21 +41,16 @@ def node_reliability(passes: Tensor, labels: Tensor) -> Tensor:
     return 1 - label_variance(passes.double(), labels)
 
 
-def sample(probabilities: Tensor, size: int) -> Tensor:
-    """The rows of S: `size` of them, drawn without replacement."""
-    return torch.multinomial(probabilities, size)
+def confident(confidence: Tensor, threshold: float) -> Tensor:
+    """The rows that reach `threshold`, as a mask. If none does, the surest."""
+    return confidence >= confidence.max().clamp(max=threshold)
 
 
-def sample_above(confidence: Tensor, threshold: float, size: int) -> Tensor:
-    """Up to `size` rows, drawn uniformly from those that reach `threshold`. If none does, the surest row."""
-    confident = confidence >= confidence.max().clamp(max=threshold)
-    return sample(confident.float(), min(size, int(confident.sum())))
-
-
-def sample_by_class(probabilities: Tensor, labels: Tensor, size: int) -> Tensor:
+def sample_by_class(chances: Tensor, labels: Tensor, size: int, replacement: bool = False) -> Tensor:
     """UST's draw: equally many rows of each pseudo-class, with replacement where a class has too few."""
-    classes = labels.unique()
-    each = max(size // len(classes), 1)
-    return torch.cat(
-        [torch.multinomial(probabilities * (labels == c), each, bool((labels == c).sum() < each)) for c in classes]
-    )
+    classes = labels[chances > 0].unique()
+    each, drawn = max(size // len(classes), 1), []
+    for label in classes:
+        own = chances * (labels == label)
+        drawn.append(torch.multinomial(own, each, replacement or bool(own.count_nonzero() < each)))
+    return torch.cat(drawn)

@@ -1,6 +1,5 @@
-"""The one self-training loop (Figure 1). Every baseline and ablation is a setting of it."""
+"""The one self-training loop (Figure 1). Every baseline, ablation and recipe is a setting of it."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,129 +8,62 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from fewlabel.cest import certainty
 from fewlabel.cest.graph import contrastive, reliable_subgraph, similarity_graph
-from fewlabel.cest.losses import phce, variance_weights
+from fewlabel.cest.losses import is_clipped, phce
 from fewlabel.cest.model import Inputs, TextModel
+from fewlabel.cest.selection import Guesses, Selection, annotate
 from fewlabel.cest.settings import Settings
-from fewlabel.cest.training import Checkpoints, Labelled, labelled_loss, train
-from fewlabel.errors import FewlabelError
+from fewlabel.cest.training import Checkpoints, Labelled, labelled_loss, steps_in, train
 from fewlabel.runtime.batching import batches
 from fewlabel.runtime.gpu import send
 from fewlabel.runtime.resume import resumable
 
+__all__ = ["Guesses", "Steps", "annotate", "self_train", "student_losses", "train_student", "train_teacher"]
 
-class Guesses(NamedTuple):
-    """What the teacher makes of some rows of the unlabelled pool."""
-
-    rows: Tensor
-    labels: Tensor  # the pseudo-labels
-    probabilities: Tensor  # (n, C), with dropout off
-    passes: Tensor  # (T, n, C), with dropout on
-
-
-class Selection(NamedTuple):
-    """The set S: rows of the unlabelled pool, each with its pseudo-label, reliability and loss weight."""
-
-    rows: Tensor
-    labels: Tensor
-    reliability: Tensor
-    weights: Tensor
-    drawn_from: Guesses | None = None
-
-    def take(self, places: Tensor) -> "Selection":
-        rows, labels, reliability, weights, drawn_from = self
-        return Selection(rows[places], labels[places], reliability[places], weights[places], drawn_from)
-
-
-Sampler = Callable[[Guesses, int], Tensor]  # the guesses and the size of S, to the places of those that make up S
 Loss = Callable[[Tensor, Tensor], Tensor]  # logits (n, C) and pseudo-labels (n,), to each text's loss (n,)
 
 
-def draw(guesses: Guesses, size: int, settings: Settings) -> Tensor:
-    """Step 3: the places, among the guesses, of those that make up S."""
-    if settings.sampling == "uniform":
-        return certainty.sample(torch.ones(len(guesses.rows)), size)
-    if settings.sampling == "threshold":
-        return certainty.sample_above(guesses.probabilities.amax(1), settings.threshold, size)
-    chances = certainty.sampling_probabilities(certainty.bald(guesses.passes))
-    if settings.sampling == "bald_by_class":
-        return certainty.sample_by_class(chances, guesses.labels, size)
-    return certainty.sample(chances, size)
+def train_teacher(
+    model: TextModel, labelled: Labelled, settings: Settings, validation: Labelled | None = None
+) -> dict[str, float]:
+    """Fit the first teacher to the labelled texts."""
+    count = len(labelled.labels)
+    stream = batches(count, settings.batch_size)
 
+    def fit(part: TextModel, data: Labelled, steps: int, checkpoints: Checkpoints) -> dict[str, float]:
+        def next_losses() -> dict[str, Tensor]:
+            return {"loss": labelled_loss(part, data, next(stream))}
 
-def annotate(teacher: TextModel, unlabelled: Inputs, settings: Settings, sampler: Sampler | None = None) -> Selection:
-    """Steps 1 to 3: pseudo-label some of the pool, estimate the certainty of each label, and draw S."""
-    rows = torch.randperm(len(unlabelled))[: settings.scored]
-    logits, _ = teacher.read(unlabelled[rows])
-    labels, probabilities = logits.argmax(1), logits.softmax(1)
+        return train(part, next_losses, count, steps, settings.teacher_lr, settings, checkpoints)
 
-    reads_variance = settings.graph == "reliable" or settings.variance_weights
-    if sampler or reads_variance or settings.sampling in ("bald", "bald_by_class"):
-        passes = certainty.mc_dropout(teacher, unlabelled[rows], settings.passes)
-    else:
-        passes = probabilities[None]  # nothing would read the costly passes
-
-    guesses, size = Guesses(rows, labels, probabilities, passes), math.ceil(settings.selected_share * len(rows))
-    drawn = sampler(guesses, size) if sampler else draw(guesses, size, settings)
-
-    if drawn.dtype != torch.long or drawn.ndim != 1 or not len(drawn):
-        raise FewlabelError(
-            f"A sampler must give one or more places, as integers; got {drawn.dtype} {tuple(drawn.shape)}."
-        )
-
-    weights = torch.ones(len(rows))
-    if settings.variance_weights:
-        weights = variance_weights(certainty.label_variance(passes, labels))
-    reliability = certainty.node_reliability(passes, labels)
-    labels = flip(labels, teacher.head.classes, settings.label_noise)
-    return Selection(rows, labels, reliability, weights, guesses).take(drawn)
-
-
-def flip(labels: Tensor, classes: int, share: float) -> Tensor:
-    """Move each label to another class, picked at random, with probability `share`."""
-    others = (labels + torch.randint_like(labels, 1, classes)) % classes
-    return torch.where(torch.rand(len(labels)) < share, others, labels)
+    if settings.warmup_steps:
+        vectors = Labelled(model.vectors(labelled.inputs), labelled.labels)
+        fit(TextModel(model.head), vectors, settings.warmup_steps, Checkpoints(None, settings))
+    steps = max(settings.teacher_steps, steps_in(settings.teacher_epochs, count, settings))
+    return fit(model, labelled, steps, Checkpoints(validation, settings, start=settings.first_check))
 
 
 def student_losses(
     logits: Tensor, h: Tensor, batch: Selection, settings: Settings, loss: Loss | None = None
 ) -> dict[str, Tensor]:
-    """Step 4's objective on one batch of S: the mean loss of the pseudo-labels, plus lambda times R."""
-    labels = send(batch.labels, logits.device)
+    """Step 4's objective on one batch of S, as "loss": the mean loss of the pseudo-labels, plus lambda times R."""
+    labels, terms = send(batch.labels, logits.device), {}
     if loss:
         each = loss(logits, labels)
-        if each.shape not in (labels.shape, ()):  # any other shape would be broadcast against the weights
-            raise FewlabelError(f"A loss must give one value for each text; got the shape {tuple(each.shape)}.")
-    elif settings.robust_loss:
+    elif settings.robust_loss and settings.phce_trains:
         each = phce(logits, labels, settings.tau)
+        terms["clipped_share"] = is_clipped(logits, labels, settings.tau).float().mean()
     else:
         each = cross_entropy(logits, labels, reduction="none")
-    fit = (send(batch.weights, logits.device) * each).mean()
-    if settings.graph == "none":
-        return {"loss": fit, "pseudo_label_loss": fit}
+    terms["loss"] = terms["pseudo_label_loss"] = (send(batch.weights, logits.device) * each).mean()
 
-    graph = similarity_graph(batch.labels)
-    if settings.graph == "reliable":
-        graph = reliable_subgraph(graph, batch.reliability, settings.k)
-    smoothness = contrastive(h, graph, settings.margin)
-    return {"loss": fit + settings.lam * smoothness, "pseudo_label_loss": fit, "contrastive_loss": smoothness}
-
-
-def train_teacher(model: TextModel, labelled: Labelled, settings: Settings, best: Checkpoints) -> dict[str, float]:
-    """Fit the first teacher to the labelled texts."""
-    stream = batches(len(labelled.labels), settings.batch_size)
-
-    def fit(part: TextModel, data: Labelled, steps: int, keep: Checkpoints) -> dict[str, float]:
-        return train(
-            part, lambda: {"loss": labelled_loss(part, data, next(stream))}, steps, settings.teacher_lr, settings, keep
-        )
-
-    if settings.warmup_steps:
-        vectors = Labelled(model.vectors(labelled.inputs), labelled.labels)
-        fit(TextModel(model.head), vectors, settings.warmup_steps, Checkpoints(None))
-    epoch = math.ceil(len(labelled.labels) / settings.batch_size)
-    return fit(model, labelled, max(settings.teacher_steps, settings.teacher_epochs * epoch), best)
+    if settings.graph != "none":
+        graph = similarity_graph(batch.labels)
+        if settings.graph == "reliable":
+            graph = reliable_subgraph(graph, batch.reliability, settings.k)
+        terms["contrastive_loss"] = contrastive(h, graph, settings.margin)
+        terms["loss"] = terms["loss"] + settings.lam * terms["contrastive_loss"]
+    return terms
 
 
 def train_student(
@@ -140,12 +72,12 @@ def train_student(
     unlabelled: Inputs,
     chosen: Selection,
     settings: Settings,
-    best: Checkpoints,
+    validation: Labelled | None = None,
     loss: Loss | None = None,
 ) -> dict[str, float]:
     """Step 4: train on S, and on the labelled texts too if `labelled_weight` is above 0."""
-    stream = batches(len(chosen.rows), settings.batch_size)
-    labelled_stream = batches(len(labelled.labels), settings.batch_size)
+    count = len(chosen.rows)
+    stream, labelled_stream = batches(count, settings.batch_size), batches(len(labelled.labels), settings.batch_size)
 
     def next_losses() -> dict[str, Tensor]:
         batch = chosen.take(next(stream))
@@ -156,17 +88,19 @@ def train_student(
             losses["loss"] = losses["loss"] + settings.labelled_weight * losses["labelled_loss"]
         return losses
 
-    steps = settings.student_epochs * math.ceil(len(chosen.rows) / settings.batch_size)
+    steps = steps_in(settings.student_epochs, count, settings)
     slower = replace(settings, encoder_lr=settings.student_encoder_share * settings.encoder_lr)
-    return train(model, next_losses, steps, settings.student_lr, slower, best)
+    checkpoints = Checkpoints(validation, settings, robust=settings.robust_loss and settings.chosen_by == "loss")
+    return train(model, next_losses, count, steps, settings.student_lr, slower, checkpoints)
 
 
 class Steps(NamedTuple):
     """The parts of the loop that a caller may replace with functions of its own."""
 
-    first_teacher: Callable[[TextModel, Labelled, Settings, Checkpoints], dict[str, float]] = train_teacher
-    annotate: Callable[[TextModel, Inputs, Settings], Selection] = annotate
+    first_teacher: Callable[[TextModel, Labelled, Settings, Labelled | None], dict[str, float]] = train_teacher
+    annotate: Callable[..., Selection] = annotate
     loss: Loss | None = None
+    new_teacher: Callable[[TextModel], None] = lambda model: None  # may adjust each model before it is used
 
 
 def self_train(
@@ -180,20 +114,26 @@ def self_train(
 ) -> list[dict[str, Any]]:
     """Train `model` in place, and return one entry for the first teacher and one for each iteration.
 
-    An entry holds the loss terms, the class shares of S, and whatever `observe` reports. Only `observe` can
-    know test texts or hidden labels, and nothing that it returns steers the training.
+    An entry holds the loss terms and whatever `observe` reports. Only `observe` can know test texts or hidden
+    labels, and it steers nothing.
     """
-    best = Checkpoints(validation)
+    best = Checkpoints(validation, settings, robust=settings.robust_loss and settings.chosen_by == "loss")
+    is_open = torch.ones(len(unlabelled), dtype=torch.bool)  # the texts that may be scored
     history: list[dict[str, Any]] = []
-    for iteration in resumable(range(settings.iterations + 1), model, best, history):
+    for iteration in resumable(range(settings.iterations + 1), model, best, is_open, history):
         if iteration == 0:
-            losses = steps.first_teacher(model, labelled, settings, best)
-            history.append({"iteration": 0, **losses, **observe(model, None)})
-            continue
-        chosen = steps.annotate(model, unlabelled, settings)
-        # Step 5 is free: S is fixed by now, so the teacher's own weights go on as the student.
-        losses = train_student(model, labelled, unlabelled, chosen, settings, best, steps.loss)
-        shares = chosen.labels.bincount(minlength=model.head.classes) / len(chosen.labels)
-        history.append({"iteration": iteration, **losses, "class_shares": shares.tolist(), **observe(model, chosen)})
+            chosen, losses = None, steps.first_teacher(model, labelled, settings, validation)
+        else:
+            chosen, losses = steps.annotate(model, unlabelled, settings, among=is_open.nonzero()[:, 0]), {}
+            is_open[chosen.rows] = settings.texts_return
+            if len(chosen.rows):  # S is fixed by now, so the teacher's own weights go on as the student
+                losses = train_student(model, labelled, unlabelled, chosen, settings, validation, steps.loss)
+        if iteration > 0 or settings.teacher_competes:
+            best.offer(model)
+            best.restore(model)
+        steps.new_teacher(model)  # step 5
+        history.append({"iteration": iteration, **losses, **observe(model, chosen)})
+        if best.has_stalled(settings.iteration_patience) or not is_open.any():
+            break
     model.eval()
     return history

@@ -18,6 +18,11 @@ def phce(logits: Tensor, labels: Tensor, tau: float) -> Tensor:
     return torch.where(p <= 1 / tau, -tau * p + math.log(tau) + 1, surprise)
 
 
+def is_clipped(logits: Tensor, labels: Tensor, tau: float) -> Tensor:
+    """The rows on which PHCE differs from cross-entropy."""
+    return cross_entropy(logits.detach(), labels, reduction="none") >= math.log(tau)
+
+
 def variance_weights(variance: Tensor) -> Tensor:
     """UST's weight of each pseudo-label, log(1 / variance), scaled to a mean of 1 to keep the size of the loss."""
     weights = -torch.log(variance + 1e-10)

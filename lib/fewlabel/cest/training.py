@@ -1,6 +1,7 @@
 """Gradient steps and the choice of a checkpoint: what the teacher and the student have in common."""
 
 import copy
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from torch.nn.functional import cross_entropy
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
+from fewlabel.cest.losses import phce
 from fewlabel.cest.model import Inputs, TextModel
 from fewlabel.cest.settings import Settings
 from fewlabel.runtime.gpu import Descent, send
@@ -30,33 +32,42 @@ def labelled_loss(model: TextModel, labelled: Labelled, rows: Tensor) -> Tensor:
 class Checkpoints:
     """Keeps the weights that do best on validation labels. With none, the last weights stand."""
 
-    def __init__(self, validation: Labelled | None) -> None:
-        self.validation = validation
-        self.score = (-1.0, 0.0)  # accuracy, and minus the loss to break a tie
+    def __init__(self, validation: Labelled | None, settings: Settings, robust: bool = False, start: int = 0) -> None:
+        """`robust` takes PHCE for the loss. `train` offers nothing before step `start`."""
+        self.validation, self.settings, self.robust, self.start = validation, settings, robust, start
+        self.score: tuple[float, ...] = (-math.inf,)
         self.weights: dict[str, Tensor] | None = None
+        self.misses = 0  # offers since the best one
 
     def offer(self, model: TextModel) -> None:
-        if self.validation is not None:
-            logits, labels = model.read(self.validation.inputs)[0], self.validation.labels
-            score = ((logits.argmax(1) == labels).float().mean().item(), -cross_entropy(logits, labels).item())
-            if score > self.score:
-                self.score, self.weights = score, copy.deepcopy(model.state_dict())
+        if self.validation is None:
+            return
+        logits, labels = model.read(self.validation.inputs)[0], self.validation.labels
+        loss = phce(logits, labels, self.settings.tau).mean() if self.robust else cross_entropy(logits, labels)
+        accuracy = (logits.argmax(1) == labels).float().mean()
+        score = (-loss.item(),) if self.settings.chosen_by == "loss" else (accuracy.item(), -loss.item())
+        self.misses += 1
+        if score > self.score:
+            self.score, self.weights, self.misses = score, copy.deepcopy(model.state_dict()), 0
+
+    def has_stalled(self, patience: int) -> bool:
+        return 0 < patience <= self.misses
 
     def restore(self, model: TextModel) -> None:
         if self.weights is not None:
             model.load_state_dict(self.weights)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"score": self.score, "weights": self.weights}
+        return {"score": self.score, "weights": self.weights, "misses": self.misses}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
 
 
-def falling_rates(
+def optimisers(
     model: TextModel, head_lr: float, steps: int, settings: Settings
 ) -> tuple[list[Optimizer], list[LambdaLR]]:
-    """The optimisers, and schedules that take their rates linearly to 0.
+    """The head's and the encoder's, and their schedules.
 
     The authors use AdamW. On frozen vectors the head does better with SGD and a strong weight decay.
     Each class has a share of 1 / C in a mean loss, so the decay is divided by C to weigh the same on any set.
@@ -69,32 +80,44 @@ def falling_rates(
     ]
     if model.body is not None:
         optimizers.append(torch.optim.AdamW(model.body.parameters(), settings.encoder_lr, fused=True))
-    return optimizers, [LambdaLR(each, lambda step: 1 - step / steps) for each in optimizers]
+    schedules = [LambdaLR(each, lambda step: 1 - step / steps if settings.falling_rate else 1) for each in optimizers]
+    return optimizers, schedules
+
+
+def steps_in(epochs: int, texts: int, settings: Settings) -> int:
+    """The optimiser's steps in so many passes over so many texts."""
+    return epochs if settings.step_per_pass else epochs * math.ceil(texts / settings.batch_size)
 
 
 def train(
     model: TextModel,
     next_losses: Callable[[], dict[str, Tensor]],
+    texts: int,
     steps: int,
     head_lr: float,
     settings: Settings,
     checkpoints: Checkpoints,
 ) -> dict[str, float]:
-    """Descend on the term "loss". Returns each term's mean over the steps."""
-    optimizers, schedules = falling_rates(model, head_lr, steps, settings)
+    """Descend on the term "loss", batch by batch of so many `texts`. Returns each term's mean, and the steps taken."""
+    optimizers, schedules = optimisers(model, head_lr, steps, settings)
     descent = Descent(model.device, *optimizers)
+    batches_a_step = math.ceil(texts / settings.batch_size) if settings.step_per_pass else 1
     totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
     for step in range(1, steps + 1):
         model.train()
-        losses = next_losses()
-        descent.step(losses["loss"])
+        for _ in range(batches_a_step):
+            losses = next_losses()
+            descent.add(losses["loss"] / batches_a_step)
+            for name, value in losses.items():
+                totals[name] = totals[name] + value.detach() / batches_a_step
+        descent.step()
         for schedule in schedules:
             schedule.step()
-        for name, value in losses.items():
-            totals[name] = totals[name] + value.detach()
-        if step % settings.check_every == 0 or step == steps:
+        if (step % settings.check_every == 0 and step >= checkpoints.start) or step == steps:
             checkpoints.offer(model)
+        if checkpoints.has_stalled(settings.patience):
+            break
     if not totals["loss"].isfinite():
         raise FloatingPointError("The loss is no longer finite: lower the learning rates.")
     checkpoints.restore(model)
-    return {name: total.item() / steps for name, total in totals.items()}
+    return {name: total.item() / step for name, total in totals.items()} | {"steps": step}

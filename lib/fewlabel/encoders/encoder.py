@@ -12,15 +12,17 @@ import numpy as np
 import torch
 import transformers
 from safetensors import SafetensorError
-from torch import Tensor
+from torch import Tensor, nn
 from tqdm import tqdm
 
-from fewlabel.encoders import first_token, onnx_int8
-from fewlabel.encoders.layers import Bottom, Sequences, Top, pool
+from fewlabel.encoders import onnx_int8
+from fewlabel.encoders.first_token import FirstTokenTop
+from fewlabel.encoders.layers import Bottom, Sequences, Top, has_berts_layers, pool
 from fewlabel.encoders.modules import sentence_transformer
 from fewlabel.encoders.settings import STATES_VERSION, EncoderSettings, folder_revision
 from fewlabel.encoders.stated import Stated, file_of, stated
 from fewlabel.encoders.tuning import Tuning
+from fewlabel.encoders.unpadded import UnpaddedTop
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.cache import Arrays, cached
 from fewlabel.runtime.devices import pick_device, threads
@@ -114,13 +116,17 @@ class Encoder:
     def tokenizer(self) -> Any:
         return self.load(transformers.AutoTokenizer)
 
-    def tokens(self, texts: Sequence[str], most: int = 0) -> Sequences:
-        """Token ids, and perhaps at `most` so many. A long text loses its middle: a review ends with its verdict."""
+    @property
+    def most_tokens(self) -> int:
+        """That the model can read at once."""
         positions = getattr(self.config, "max_position_embeddings", -1)  # -1 is XLNet's word for no limit
         positions -= 2 if self.config.model_type in COUNT_FROM_TWO else 0
-        limits = most, self.settings.max_tokens, self.tokenizer.model_max_length, positions
-        limit = min(each for each in limits if each > 0)
-        start = limit // 3
+        return min(each for each in (self.tokenizer.model_max_length, positions) if each > 0)
+
+    def tokens(self, texts: Sequence[str], most: int = 0) -> Sequences:
+        """Token ids, and perhaps at `most` so many. A long text loses its middle: a review ends with its verdict."""
+        limit = min(most or self.most_tokens, self.most_tokens, self.settings.max_tokens)
+        start = limit // 3 if self.settings.kept_tokens == "ends" else limit - 1  # the last token closes the text
         rows = self.tokenizer([self.prefix + text for text in texts], verbose=False)["input_ids"]
         return Sequences([torch.tensor(r if len(r) <= limit else r[:start] + r[start - limit :]) for r in rows])
 
@@ -189,6 +195,7 @@ class Encoder:
         if self.cut == 0:
             return self.tokens(texts)
         what = [STATES_VERSION, self.weights, self.settings.backend, self.cut, self.settings.max_tokens]
+        what += ["start"] if self.settings.kept_tokens == "start" else []
         what += [str(half)] if (half := half_type(self.device)) else []
 
         def chunk(start: int) -> Arrays:
@@ -213,24 +220,24 @@ class Encoder:
         by_chunk = (torch.from_numpy(each["states"]).split(each["lengths"].tolist()) for each in chunks)
         return Sequences([text for texts in by_chunk for text in texts])
 
-    def top(self, model: Any = None) -> Top | first_token.FirstTokenTop | None:
+    def top(self, model: Any = None) -> nn.Module | None:
         """The trainable layers of `model` (default: the pre-trained weights), or None if all are frozen."""
         if self.cut == self.depth:
             return None
-        model = (self.model() if model is None else model).eval()
-        if pick_device().type == "mps":  # its fused attention refuses dropout without gradients, as eq. 4's passes are
+        model, device = (self.model() if model is None else model).eval(), pick_device()
+        if self.pooling == "cls" and self.cut == self.depth - 1 > 0 and has_berts_layers(model):
+            return FirstTokenTop(model)
+        if device.type == "cpu" and self.pooling != "padded_mean" and has_berts_layers(model):
+            return UnpaddedTop(model, self.cut, self.pooling)
+        if device.type == "mps":  # its fused attention refuses dropout without gradients, as eq. 4's passes are
             model.set_attn_implementation("eager")
         if self.cut == 0:
-            return Top(model, 0, self.pooling)
+            return Top(model, 0, self.pooling, self.settings.max_tokens if self.pooling == "padded_mean" else 0)
         with torch.no_grad():  # some architectures pass more than the states from layer to layer
             ids = self.tokens([PROBE]).items[0][None]
             expected = pool(model(input_ids=ids).last_hidden_state, torch.ones(ids.shape), self.pooling)
             below = Sequences(list(Bottom(model, self.cut)(ids)))
-            top: Top | first_token.FirstTokenTop
-            if self.pooling == "cls" and first_token.applies_to(model):
-                top = first_token.FirstTokenTop(model, self.cut)
-            else:
-                top = Top(model, self.cut, self.pooling)
+            top = Top(model, self.cut, self.pooling)
             if not torch.allclose(top(below), expected, atol=1e-3):
                 raise FewlabelError(
                     f"{self.settings.encoder} gives other outputs when cut in two. Set trainable_layers to 0 or 'all'."

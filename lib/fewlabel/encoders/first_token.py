@@ -13,14 +13,6 @@ from torch import Tensor, nn
 from fewlabel.encoders.layers import Sequences, layer_stack
 from fewlabel.runtime.gpu import device_of, mixed_precision
 
-LAYERS_LIKE_BERTS = ("bert", "roberta", "xlm-roberta")
-
-
-def applies_to(model: Any) -> bool:
-    """Whether the model's layers are BERT's: attention to all tokens, with no term for their relative positions."""
-    positions = getattr(model.config, "position_embedding_type", "absolute")
-    return model.config.model_type in LAYERS_LIKE_BERTS and positions == "absolute" and not model.config.is_decoder
-
 
 def first_token_state(layer: Any, states: Tensor, mask: Tensor, passes: int = 1) -> Tensor:
     """What `layer` gives for the first token: `states` (n, length, width) to (n, passes, width).
@@ -49,29 +41,17 @@ def first_token_state(layer: Any, states: Tensor, mask: Tensor, passes: int = 1)
 
 
 class FirstTokenTop(nn.Module):
-    """The trainable layers of a model like BERT: cached states to the first token's vector.
+    """The last layer of a model like BERT: cached states to the first token's vector."""
 
-    The last layer is worked out for that token alone, and any below it whole.
-    """
-
-    def __init__(self, model: Any, cut: int) -> None:
+    def __init__(self, model: Any) -> None:
         super().__init__()
-        self.layers = layer_stack(model)[cut:]
+        self.layer = layer_stack(model)[-1]
 
     def forward(self, texts: Sequences) -> Tensor:
         return self.passes(texts, 1)[:, 0]
 
     def passes(self, texts: Sequences, count: int) -> Tensor:
         """(n, count, width): each text's vector under `count` draws of the dropout."""
-        *lower, last = self.layers
-        if lower and count > 1:  # their dropout comes before the last layer's attention, so nothing is shared
-            return torch.stack([self(texts) for _ in range(count)], dim=1)
         states, mask = texts.padded(device_of(self))
         with mixed_precision(states.device):
-            for layer in lower:
-                padding = torch.where(mask, 0, -torch.inf)[:, None, None, :]
-                states = layer(states, padding)
-            return first_token_state(last, states, mask, count).float()
-
-    def recompute_activations(self) -> None:
-        """Gradient checkpointing would free next to nothing here."""
+            return first_token_state(self.layer, states, mask, count).float()

@@ -1,6 +1,5 @@
 """Cutting a transformer between two of its layers, whatever its architecture."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.runtime.gpu import mixed_precision, send
 
 TAKE_A_READY_MASK = ("bert", "roberta", "xlm-roberta", "distilbert")
+LAYERS_LIKE_BERTS = ("bert", "roberta", "xlm-roberta")
 
 
 @dataclass
@@ -26,18 +26,29 @@ class Sequences:
     def __getitem__(self, rows: Tensor) -> "Sequences":
         return Sequences([self.items[row] for row in rows.tolist()])
 
-    def padded(self, device: torch.device, fill: float = 0) -> tuple[Tensor, Tensor]:
-        """The items as one tensor, and the mask (n, longest) of real tokens."""
+    def padded(self, device: torch.device, fill: float = 0, length: int = 0) -> tuple[Tensor, Tensor]:
+        """The items as one tensor, as long as the longest or as `length`, and the mask of real tokens."""
         lengths = torch.tensor([len(item) for item in self.items])
-        mask = torch.arange(int(lengths.max())) < lengths[:, None]
-        return send(pad_sequence(self.items, batch_first=True, padding_value=fill), device), send(mask, device)
+        mask = torch.arange(max(int(lengths.max()), length)) < lengths[:, None]
+        values = pad_sequence(self.items, batch_first=True, padding_value=fill)
+        if length:  # only token ids are asked for at a set length
+            values = nn.functional.pad(values, (0, mask.shape[1] - values.shape[1]), value=fill)
+        return send(values, device), send(mask, device)
 
 
 def pool(states: Tensor, mask: Tensor, pooling: str) -> Tensor:
-    """One vector a text from `states` (n, length, width): the first token's, or the mean of the real tokens'."""
+    """One vector a text from `states` (n, length, width): the first token's, or a mean over the tokens."""
     if pooling == "cls":
         return states[:, 0]
+    if pooling == "padded_mean":
+        return states.mean(1)
     return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+
+
+def has_berts_layers(model: Any) -> bool:
+    """Attention to all tokens, with no term for their relative positions."""
+    positions = getattr(model.config, "position_embedding_type", "absolute")
+    return model.config.model_type in LAYERS_LIKE_BERTS and positions == "absolute" and not model.config.is_decoder
 
 
 def attention_mask(model: Any, mask: Tensor) -> Tensor:
@@ -88,9 +99,9 @@ class Top(nn.Module):
     states in at the first layer that is left, so nothing here depends on the architecture.
     """
 
-    def __init__(self, model: Any, cut: int, pooling: str) -> None:
+    def __init__(self, model: Any, cut: int, pooling: str, length: int = 0) -> None:
         super().__init__()
-        self.model, self.cut, self.pooling = model, cut, pooling
+        self.model, self.cut, self.pooling, self.length = model, cut, pooling, length
         self.states: Tensor | None = None
         if cut:
             layers = layer_stack(model)
@@ -109,18 +120,8 @@ class Top(nn.Module):
             self.states, mask = texts.padded(self.model.device)
             input_ids = torch.zeros_like(mask, dtype=torch.long)
         else:
-            input_ids, mask = texts.padded(self.model.device, self.model.config.pad_token_id or 0)
+            input_ids, mask = texts.padded(self.model.device, self.model.config.pad_token_id or 0, self.length)
         with mixed_precision(mask.device):
             states = self.model(input_ids=input_ids, attention_mask=attention_mask(self.model, mask)).last_hidden_state
         self.states = None
         return pool(states.float(), mask, self.pooling)
-
-    def recompute_activations(self) -> None:
-        """Gradient checkpointing: less memory and more time for the same gradients."""
-        if not self.model.supports_gradient_checkpointing:
-            raise FewlabelError("The GPU has too little memory for this encoder. Train fewer layers.")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)  # its new name is missing from early transformers 5
-            self.model.gradient_checkpointing_enable({"use_reentrant": False})
-        if self.cut:  # by the backward pass, the states that the hook swapped into this layer are gone
-            self.first_layer[0].gradient_checkpointing = False

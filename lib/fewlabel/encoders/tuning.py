@@ -51,7 +51,8 @@ def _train(
     descent = Descent(device, optimizer)
     for step in trange(len(rates), desc=title, unit="step", disable=not title, delay=1):
         optimizer.param_groups[0]["lr"] = rates[step]
-        descent.step(loss(top, step), clip)
+        descent.add(loss(top, step))
+        descent.step(clip)
     return Tuning.of(
         {name: (model.get_parameter(name).detach().cpu() - old).bfloat16() for name, old in before.items()}
     )

@@ -53,7 +53,8 @@ class Trainer:
         self._parts: list[Any] = [self.optimizer, self.schedule, self.descent.scaler]
 
     def step(self, supervised: Tensor, unsupervised: Tensor, a: float) -> None:
-        self.descent.step(supervised + a * unsupervised)
+        self.descent.add(supervised + a * unsupervised)
+        self.descent.step()
         self.steps += 1
         self._losses.append(torch.stack([supervised, unsupervised]).detach())
 

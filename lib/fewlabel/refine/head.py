@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from fewlabel.cest.loop import Selection, Steps, annotate, self_train
+from fewlabel.cest.loop import Steps, self_train
 from fewlabel.cest.model import Head, Inputs, TextModel
+from fewlabel.cest.selection import Selection, annotate
 from fewlabel.cest.settings import Settings
 from fewlabel.cest.training import Labelled
 from fewlabel.refine.novelty import novelty_weights
@@ -77,25 +78,24 @@ def train_head(problem: Problem, kept: Tensor, settings: Settings) -> VectorMode
     inputs, labels, classes = model.inputs(problem.labelled[kept]), problem.labels[kept], len(model.shares)
     seen = torch.cat([inputs[evenly_drawn(labels)], model.inputs(problem.sample)])
 
-    def annotate_with_shares(teacher: TextModel, unlabelled: Inputs, settings: Settings) -> Selection:
+    def annotate_with_shares(teacher: TextModel, unlabelled: Inputs, settings: Settings, among: Tensor) -> Selection:
         """CEST's S, labelled with the class shares in mind. Novel texts count for less, and each class alike."""
-        chosen = annotate(teacher, unlabelled, settings)
+        chosen = annotate(teacher, unlabelled, settings, among=among)
         drawn = pool[chosen.rows]
         guesses, weights = model(drawn).argmax(1), novelty_weights(model.strangeness(drawn), problem.suspected)
         weights = weights / (guesses.bincount(weights, minlength=classes)[guesses] + PRIOR_COUNT)
         return chosen._replace(labels=guesses, weights=weights / weights.mean())
 
-    def rescale(network: TextModel, _: Selection | None) -> dict[str, float]:
+    def rescale(network: TextModel) -> None:
         """Make the guesses keep to the class shares. Left alone, a slight lead of one class feeds on itself."""
         logits = network.read(seen)[0]
         model.sharpness = sharpness(logits)
         firm = FIRMNESS * model.sharpness * logits[-len(problem.trust) :]
         model.bias = shift_to_shares(firm, model.shares, problem.trust) / FIRMNESS - model.shares.log()
-        return {}
 
     start_at(model.network.head, FIRST_SCALE * normalize(class_means(inputs, labels)) / model.length)
     known, settings = equally_many(inputs, labels), _adapted(settings, labels, len(pool))
     with saving_to(None):  # a checkpoint of the loop would lack the sharpness
-        steps = Steps(annotate=annotate_with_shares)
-        self_train(model.network, known, model.inputs(pool), settings, observe=rescale, steps=steps)
+        steps = Steps(annotate=annotate_with_shares, new_teacher=rescale)
+        self_train(model.network, known, model.inputs(pool), settings, steps=steps)
     return model.eval()

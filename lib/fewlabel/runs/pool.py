@@ -231,4 +231,5 @@ def train(run: Run, device: torch.device) -> Outcome:
 
 NEUTRAL = {"iterations": 10, "tau": 10.0, "lam": 0.75, "k": 2, "regression_c": 10.0, "self_training_c": 100.0}
 NEUTRAL |= {"least_confidence": 0.75, "neighbours": 40, "clamping": 0.5, "kept_classes": 0, "wrong_labels": 0.0}
+NEUTRAL |= {"kept_tokens": "ends"}
 KIND = Kind("pool", 3, train, cost, prepare=problem, neutral=NEUTRAL)

@@ -9,7 +9,7 @@ import torch
 import transformers
 from torch import Tensor
 
-from fewlabel.cest.pretraining import pretrain
+from fewlabel.cest.pretraining import blocks_of, pretrain
 from fewlabel.data import sources
 from fewlabel.data.splits import draw_labels, fixed_sample
 from fewlabel.encoders.encoder import Encoder, opened
@@ -34,12 +34,16 @@ class TextSettings(Checked):
     labels_per_class: int = number(30, 1)
     all_labels: bool = switch(False)  # the whole pool is labelled
     validation_per_class: int = number(0, 0)  # further labels, which choose checkpoints
-    scored_on: str = choice("test", "pool")  # a tuning run reads no test text, only the pool's hidden labels
+    # A tuning run reads no test text. It is scored on the pool's hidden labels, or on other training texts.
+    scored_on: str = choice("test", "pool", "held_out")
+    equal_shares: bool = switch(False)  # a control: the model's guesses on the pool are moved to equal class shares
     classifier: str = choice("head", "logistic_regression", "uda")
     logistic_c: float = number(10.0, 1e-6)
     centre: bool = switch(True)
     encoder_dropout: float = number(0.1, 0, 0.95)  # in the trainable layers
-    mlm_steps: int = number(0, 0)  # of further pre-training of the trainable layers, on the pool
+    mlm_steps: int = number(0, 0)  # of further pre-training of the trainable layers, on the pool,
+    mlm_epochs: int = number(0, 0)  # or so many passes over it, if that is longer
+    mlm_block: int = number(512, 8)  # tokens in each row of a batch, which holds texts end to end
     tsne: bool = switch(False)  # keep a t-SNE map of the scored texts' h
 
 
@@ -79,11 +83,19 @@ def test_labels(run: Run) -> Tensor:
     return torch.tensor(sources.load(run.dataset).test_labels[test_rows(run)])
 
 
+def held_out_rows(run: Run) -> np.ndarray:
+    """Training texts that no pool holds: as many as the run has test texts, from the far end of the fixed order."""
+    rest = pool_rows(run.dataset, 0)[run.settings["pool_size"] :]
+    if not run.settings["pool_size"] or not 0 < run.settings["test_size"] <= len(rest):
+        raise FewlabelError(f"{run.dataset} has too few texts beside its pool. Lower pool_size or test_size.")
+    return rest[-run.settings["test_size"] :]
+
+
 def parts_of(run: Run) -> list[str]:
     """The lists of texts that a run reads."""
     parts = ["pool"]
-    if run.settings["scored_on"] == "test":
-        parts.append("test")
+    if run.settings["scored_on"] != "pool":
+        parts.append(run.settings["scored_on"])
     if "augmentation" in run.settings:
         parts.append("altered")
     return parts
@@ -105,11 +117,13 @@ def lists_of(run: Run) -> list[tuple[Run, str]]:
 
 def count(run: Run, part: str) -> int:
     """About how many texts a part has, without reading them."""
-    return run.settings["test_size" if part == "test" else "pool_size"] or sources.SOURCES[run.dataset].size
+    return (
+        run.settings["test_size" if part in ("test", "held_out") else "pool_size"] or sources.SOURCES[run.dataset].size
+    )
 
 
 def part_key(run: Run, part: str) -> str:
-    read = [*asdict(EncoderSettings()), "encoder_files", "test_size" if part == "test" else "pool_size"]
+    read = [*asdict(EncoderSettings()), "encoder_files", "test_size" if part in ("test", "held_out") else "pool_size"]
     read += ["augmentation", "replaced_share", "translator", "translator_files"] if part == "altered" else []
     return digest(run.dataset, run.fingerprint, part, {name: run.settings.get(name) for name in read})
 
@@ -137,6 +151,8 @@ def _texts(run: Run, part: str) -> list[Any]:
     data, settings = sources.load(run.dataset), run.settings
     if part == "test":
         return [data.test[row] for row in test_rows(run)]
+    if part == "held_out":
+        return [data.train[row] for row in held_out_rows(run)]
     pool: list[Any] = [data.train[row] for row in pool_rows(run.dataset, settings["pool_size"])]
     if part == "pool":
         return pool
@@ -185,7 +201,7 @@ def encode(run: Run, jobs: int) -> None:
 
 def pretrained(run: Run, device: torch.device) -> tuple[Any, dict[str, list[float]]]:
     """The encoder after further pre-training, which is done once for all of a set's seeds and methods."""
-    steps, batch_size, encoder = run.settings["mlm_steps"], run.settings["batch_size"], encoder_of(run)
+    setup, encoder = TextSettings().updated(run.settings), encoder_of(run)
 
     def fit() -> Arrays:
         with seeded(0):
@@ -198,13 +214,19 @@ def pretrained(run: Run, device: torch.device) -> tuple[Any, dict[str, list[floa
             if encoder.cut:  # the layers below stay as they are, and so do their cached states
                 model.requires_grad_(False)
                 layer_stack(model)[encoder.cut :].requires_grad_(True)
-            losses = pretrain(model, encoder.tokenizer, encoder.tokens(_texts(run, "pool")).items, steps, batch_size)
+            length = min(setup.mlm_block, encoder.most_tokens)
+            blocks = blocks_of(encoder.tokens(_texts(run, "pool")).items, length)
+            losses = pretrain(model, encoder.tokenizer, blocks, setup.mlm_steps, setup.mlm_epochs)
         return {"losses": np.array(losses)} | {
             f"w.{k}": v.cpu().numpy() for k, v in model.base_model.state_dict().items()
         }
 
-    pool = [run.fingerprint, run.settings["pool_size"], run.settings["max_tokens"], encoder.prefix]
-    arrays = cached("pretrained", digest(VERSION, encoder.revision, encoder.cut, pool, steps, batch_size), fit)
+    pool = [run.fingerprint, encoder.prefix, run.pick("pool_size", "max_tokens", "kept_tokens")]
+    arrays = cached(
+        "pretrained",
+        digest(VERSION, encoder.revision, encoder.cut, pool, run.pick("mlm_steps", "mlm_epochs", "mlm_block")),
+        fit,
+    )
     with seeded(0):
         model = encoder.model()
     model.load_state_dict({k[2:]: torch.from_numpy(v) for k, v in arrays.items() if k.startswith("w.")}, strict=False)

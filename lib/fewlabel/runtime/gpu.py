@@ -48,17 +48,21 @@ class Descent:
     def __init__(self, device: torch.device, *optimizers: torch.optim.Optimizer) -> None:
         self.optimizers = optimizers
         self.scaler = torch.GradScaler(device.type, enabled=half_type(device) == torch.float16)
-
-    def step(self, loss: Tensor, clip: float = 0) -> None:
-        """`clip`, if above 0, limits the norm of each optimiser's gradients."""
-        for optimizer in self.optimizers:
+        for optimizer in optimizers:
             optimizer.zero_grad()
+
+    def add(self, loss: Tensor) -> None:
+        """Add this loss's gradient to those of the next step."""
         self.scaler.scale(loss).backward()
+
+    def step(self, clip: float = 0) -> None:
+        """`clip`, if above 0, limits the norm of each optimiser's gradients."""
         for optimizer in self.optimizers:
             if clip:
                 self.scaler.unscale_(optimizer)
                 nn.utils.clip_grad_norm_([each for group in optimizer.param_groups for each in group["params"]], clip)
             self.scaler.step(optimizer)
+            optimizer.zero_grad()
         self.scaler.update()
 
 

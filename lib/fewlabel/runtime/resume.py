@@ -31,7 +31,7 @@ class Progress:
     def save(self, done: int, parts: tuple[Any, ...]) -> None:
         if self.path is None:
             return
-        states = [part if isinstance(part, list) else part.state_dict() for part in parts]
+        states = [part if isinstance(part, list | torch.Tensor) else part.state_dict() for part in parts]
         buffer = io.BytesIO()
         torch.save({"done": done, "states": states, "random": _random_states(), **self.times()}, buffer)
         with atomic(self.path) as scratch:
@@ -66,7 +66,7 @@ def saving_to(path: Path | None) -> Iterator[Progress]:
 def resumable(steps: Iterable[Step], *parts: Any) -> Iterator[Step]:
     """`steps`, less those that an earlier process finished. Outside `saving_to` it is just `steps`.
 
-    `parts` are all that the loop carries from step to step: lists, and objects with a `state_dict`. Finished steps
+    `parts` are all that the loop carries from step to step: lists, tensors, and objects with a `state_dict`. Finished steps
     are still drawn, and thrown away, so `steps` must not share its random numbers with the loop's body.
     """
     progress = _current.get() or Progress(None)
@@ -83,7 +83,9 @@ def resumable(steps: Iterable[Step], *parts: Any) -> Iterator[Step]:
 
 
 def _generators() -> dict[str, Any]:
-    return {"cpu": torch} | ({"cuda": torch.cuda} if torch.cuda.is_initialized() else {})
+    """The random generators of this machine, by their modules."""
+    in_use = {"cpu": True, "cuda": torch.cuda.is_initialized(), "mps": torch.backends.mps.is_available()}
+    return {name: module for name, module in (("cpu", torch), ("cuda", torch.cuda), ("mps", torch.mps)) if in_use[name]}
 
 
 def _random_states() -> dict[str, torch.Tensor]:
@@ -92,7 +94,7 @@ def _random_states() -> dict[str, torch.Tensor]:
 
 def _restore(saved: dict[str, Any], parts: tuple[Any, ...]) -> None:
     for part, state in zip(parts, saved["states"], strict=True):
-        if isinstance(part, list):
+        if isinstance(part, list | torch.Tensor):
             part[:] = state
         else:
             part.load_state_dict(state)

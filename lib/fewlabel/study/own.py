@@ -6,7 +6,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from fewlabel.cest.loop import Loss, Sampler
+from fewlabel.cest.loop import Loss
+from fewlabel.cest.selection import Sampler
 from fewlabel.data.own import image_set, text_set
 from fewlabel.errors import FewlabelError
 from fewlabel.novel.settings import Settings

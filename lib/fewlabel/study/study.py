@@ -138,7 +138,7 @@ class Study:
         settings = profile.text_settings(frozen) | self.overrides
         settings |= _checked(changes, TextSettings, EncoderSettings, LoopSettings, UdaSettings)
         if tuning:
-            settings["scored_on"] = "pool"
+            settings.setdefault("scored_on", "pool")
         usual_seeds = profile.frozen_seeds if frozen else profile.text_seeds
         runs = []
         for dataset in self._sets(sets or profile.text_sets, sources.TEXT, "text"):

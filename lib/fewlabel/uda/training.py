@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 
 from fewlabel.cest.model import Inputs, TextModel
 from fewlabel.cest.settings import Settings
-from fewlabel.cest.training import Checkpoints, Labelled, falling_rates
+from fewlabel.cest.training import Checkpoints, Labelled, optimisers
 from fewlabel.runtime.batching import batches
 from fewlabel.runtime.gpu import Descent, send
 from fewlabel.runtime.resume import resumable
@@ -54,8 +54,8 @@ def train_uda(
 ) -> list[dict[str, Any]]:
     """Train `model` in place, and return one entry a round. Row i of `altered` is a copy of row i of `unlabelled`."""
     classes, steps = model.head.classes, uda.rounds * uda.steps_per_round
-    optimizers, schedules = falling_rates(model, settings.teacher_lr, steps, settings)
-    descent, best = Descent(model.device, *optimizers), Checkpoints(validation)
+    optimizers, schedules = optimisers(model, settings.teacher_lr, steps, settings)
+    descent, best = Descent(model.device, *optimizers), Checkpoints(validation, settings)
     history: list[dict[str, Any]] = []
     for turn in resumable(range(uda.rounds), model, best, history, descent.scaler, *optimizers, *schedules):
         labelled_stream = batches(len(labelled.labels), settings.batch_size)
@@ -73,7 +73,8 @@ def train_uda(
             )
             threshold = from_chance(uda.confidence, classes)
             consistency = consistency_loss(guesses, model(altered[rows])[0], threshold, uda.temperature)
-            descent.step(supervised + uda.consistency_weight * consistency)
+            descent.add(supervised + uda.consistency_weight * consistency)
+            descent.step()
             for schedule in schedules:
                 schedule.step()
             losses.append(torch.stack([supervised, consistency]).detach())

@@ -1,0 +1,33 @@
+"""Two controls that the paper lacks: pseudo-labels that are wrong on purpose, and guesses moved to equal shares."""
+
+import torch
+from torch import Tensor
+
+from fewlabel.cest.model import Inputs, TextModel
+
+SWEEPS = 20  # over the classes. Two classes need only one
+
+
+def flip(labels: Tensor, classes: int, share: float) -> Tensor:
+    """Move each label to another class, picked at random, with probability `share`."""
+    others = (labels + torch.randint_like(labels, 1, classes)) % classes
+    return torch.where(torch.rand(len(labels)) < share, others, labels)
+
+
+def shift_to_equal_shares(logits: Tensor) -> Tensor:
+    """What to add to each class's logits (n, C), so that every class is the likeliest equally often."""
+    classes = logits.shape[1]
+    shift = torch.zeros(classes)
+    for _ in range(SWEEPS):
+        for own in range(classes):
+            shifted = logits + shift
+            lead = shifted[:, own] - shifted[:, torch.arange(classes) != own].amax(1)
+            shift[own] -= lead.quantile(1 - 1 / classes)
+    return shift
+
+
+@torch.no_grad()
+def even_out(model: TextModel, unlabelled: Inputs) -> None:
+    """Move the model's biases until its guesses on these texts have equal class shares. Nothing is trained."""
+    logits, _ = model.read(unlabelled)
+    model.head.classifier[-1].get_parameter("bias").add_(shift_to_equal_shares(logits).to(model.device))

@@ -1,0 +1,83 @@
+"""Steps 1 to 3: the teacher labels some of the pool, says how sure it is, and draws the student's set S."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from fewlabel.cest import certainty
+from fewlabel.cest.controls import flip
+from fewlabel.cest.losses import variance_weights
+from fewlabel.cest.model import Inputs, TextModel
+from fewlabel.cest.settings import Settings
+
+
+class Guesses(NamedTuple):
+    """What the teacher makes of some rows of the unlabelled pool."""
+
+    rows: Tensor
+    labels: Tensor  # the pseudo-labels
+    probabilities: Tensor  # (n, C), with dropout off
+    passes: Tensor  # (T, n, C), with dropout on
+
+
+class Selection(NamedTuple):
+    """The set S: rows of the unlabelled pool, each with its pseudo-label, reliability and loss weight."""
+
+    rows: Tensor
+    labels: Tensor
+    reliability: Tensor
+    weights: Tensor
+    drawn_from: Guesses
+
+    def take(self, places: Tensor) -> "Selection":
+        rows, labels, reliability, weights, drawn_from = self
+        return Selection(rows[places], labels[places], reliability[places], weights[places], drawn_from)
+
+
+Sampler = Callable[[Guesses, int], Tensor]  # the guesses and the size of S, to the places of those that make up S
+
+
+def draw(guesses: Guesses, size: int, settings: Settings) -> Tensor:
+    """Step 3: the places, among the guesses, of those that make up S."""
+    if settings.sampling == "uniform":
+        chances = torch.ones(len(guesses.rows))
+    elif settings.sampling == "threshold":
+        chances = certainty.confident(guesses.probabilities.amax(1), settings.threshold).float()
+    else:
+        chances = certainty.sampling_probabilities(certainty.bald(guesses.passes))
+    size = min(size, int(chances.count_nonzero()))
+    if settings.by_class or settings.sampling == "bald_by_class":
+        return certainty.sample_by_class(chances, guesses.labels, size, settings.replacement)
+    return torch.multinomial(chances, size, settings.replacement)
+
+
+def annotate(
+    teacher: TextModel,
+    unlabelled: Inputs,
+    settings: Settings,
+    sampler: Sampler | None = None,
+    among: Tensor | None = None,
+) -> Selection:
+    """Pseudo-label some of the pool, or of its rows `among`; estimate the certainty of each label; and draw S."""
+    among = torch.arange(len(unlabelled)) if among is None else among
+    rows = among[torch.randperm(len(among))[: settings.scored]]
+    logits, _ = teacher.read(unlabelled[rows])
+    labels, probabilities = logits.argmax(1), logits.softmax(1)
+
+    reads_variance = settings.graph == "reliable" or settings.variance_weights
+    if sampler or reads_variance or settings.sampling in ("bald", "bald_by_class"):
+        passes = certainty.mc_dropout(teacher, unlabelled[rows], settings.passes)
+    else:
+        passes = probabilities[None]  # nothing would read the costly passes
+
+    guesses, size = Guesses(rows, labels, probabilities, passes), math.ceil(settings.selected_share * len(rows))
+    drawn = sampler(guesses, size) if sampler else draw(guesses, size, settings)
+
+    ones = torch.ones(len(rows))
+    weights = variance_weights(certainty.label_variance(passes, labels)) if settings.variance_weights else ones
+    reliability = ones if settings.equal_reliability else certainty.node_reliability(passes, labels)
+    labels = flip(labels, teacher.head.classes, settings.label_noise)
+    return Selection(rows, labels, reliability, weights, guesses).take(drawn)

@@ -1,6 +1,6 @@
 """Paper 2's split of an image set: classes 0 to 4 are known, and 5 to 9 are novel (section 5.1)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,12 @@ class Split:
     def dirty(self) -> np.ndarray:
         """The pure pool, whole, and the novel images after it."""
         return np.concatenate([self.pure, self.novel])
+
+    def mixed(self, novel_share: float) -> "Split":
+        """The split whose dirty pool is as large as this one's pure pool, and has that share of novel images."""
+        size = min(len(self.pure), len(self.novel))
+        novel = round(novel_share * size)
+        return replace(self, pure=self.pure[: size - novel], novel=self.novel[:novel])
 
 
 def hold_out(data: Dataset, validation_size: int) -> tuple[np.ndarray, np.ndarray]:

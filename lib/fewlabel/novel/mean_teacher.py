@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from fewlabel.novel.settings import Settings
-from fewlabel.novel.training import Data, Trainer, epochs
+from fewlabel.novel.training import Data, History, Observer, Trainer, epochs
 from fewlabel.runtime.resume import resumable
 
 
@@ -45,9 +45,11 @@ def first_teacher(student: nn.Module, own_start: bool) -> nn.Module:
     return teacher
 
 
-def mean_teacher(model: nn.Module, data: Data, settings: Settings) -> tuple[nn.Module, list[dict[str, float]]]:
+def mean_teacher(
+    model: nn.Module, data: Data, settings: Settings, observe: Observer | None = None
+) -> tuple[nn.Module, History]:
     """Train `model`, the student, in place; return the teacher and each epoch's losses."""
-    trainer = Trainer(model.train(), settings)
+    trainer = Trainer(model.train(), settings, observe)
     teacher = first_teacher(model, settings.own_start)
     for epoch, steps in resumable(enumerate(epochs(data, settings), settings.first_epoch), model, teacher, trainer):
         a = gaussian_ramp(epoch, settings.a, settings.ramp_end)
@@ -62,5 +64,5 @@ def mean_teacher(model: nn.Module, data: Data, settings: Settings) -> tuple[nn.M
                 unsupervised = unsupervised * 2 / student_logits.shape[1]
             trainer.step(supervised, unsupervised, a)
             update_teacher(teacher, model, ema_decay(trainer.steps, settings.eta))
-        trainer.end_epoch(a)
+        trainer.end_epoch(a, teacher)
     return teacher.eval(), trainer.history

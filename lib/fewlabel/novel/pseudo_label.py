@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from fewlabel.novel.settings import Settings
-from fewlabel.novel.training import Data, Trainer, epochs, predict
+from fewlabel.novel.training import Data, History, Observer, Trainer, epochs, predict
 from fewlabel.runtime.resume import resumable
 
 
@@ -21,9 +21,11 @@ def pseudo_label_loss(logits: Tensor, pseudo_labels: Tensor, weights: Tensor) ->
     return (weights * cross_entropy(logits, pseudo_labels, reduction="none")).mean()
 
 
-def pseudo_label(model: nn.Module, data: Data, settings: Settings) -> tuple[nn.Module, list[dict[str, float]]]:
+def pseudo_label(
+    model: nn.Module, data: Data, settings: Settings, observe: Observer | None = None
+) -> tuple[nn.Module, History]:
     """Train `model` in place; return it and each epoch's losses. With a = 0 this is supervised training."""
-    trainer = Trainer(model.train(), settings)
+    trainer = Trainer(model.train(), settings, observe)
     pseudo_labels = data.labels.new_zeros(len(data.unlabelled))
     for epoch, steps in resumable(enumerate(epochs(data, settings), settings.first_epoch), model, trainer):
         a = linear_ramp(epoch, settings.a, settings.ramp_start, settings.ramp_end)
@@ -37,5 +39,5 @@ def pseudo_label(model: nn.Module, data: Data, settings: Settings) -> tuple[nn.M
                 logits = model(data.unlabelled[unlabelled_rows])
                 unsupervised = pseudo_label_loss(logits, pseudo_labels[unlabelled_rows], data.weights[unlabelled_rows])
             trainer.step(supervised, unsupervised, a)
-        trainer.end_epoch(a)
+        trainer.end_epoch(a, model)
     return model.eval(), trainer.history

@@ -1,4 +1,4 @@
-"""The settings that Pseudo-Label and Mean Teacher share."""
+"""The settings that the methods for images share."""
 
 from dataclasses import dataclass
 
@@ -19,11 +19,12 @@ class Settings(Checked):
     lr: float = number(0.1, 0)
     gamma: float = number(0.95, 0, 1)  # the rate in epoch t is lr * gamma ** t
     a: float = number(1.0, 0)  # the full weight of the unlabelled loss
-    ramp_start: int = number(4, 0)  # Pseudo-Label's T1
+    ramp_start: int = number(4, 0)  # Pseudo-Label's T1, and where OpenMatch starts to use pseudo-labels
     ramp_end: int = number(15, 0)  # Pseudo-Label's T2, and Mean Teacher's T
     eta: float = number(0.95, 0, 1)  # the decay of Mean Teacher's average
     own_start: bool = switch(False)  # its teacher starts from random weights of its own, as in the authors' code
     mean_over_classes: bool = switch(False)  # as there too, in place of eq. 6's half of the sum over the classes
+    confidence: float = number(0.95, 0, 1)  # FixMatch's threshold
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,7 +1,7 @@
 """What the two methods have in common: their data, batches, optimiser and history."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -11,6 +11,9 @@ from torch import Tensor, nn
 from fewlabel.novel.settings import Settings
 from fewlabel.runtime.batching import batches
 from fewlabel.runtime.gpu import Descent, device_of, send
+
+History = list[dict[str, float]]
+Observer = Callable[[nn.Module], dict[str, float]]  # sees the network that sets the targets, after each epoch
 
 
 class Data(NamedTuple):
@@ -41,14 +44,14 @@ def epochs(data: Data, settings: Settings) -> Iterator[list[tuple[Tensor, Tensor
 class Trainer:
     """Takes the gradient steps on supervised + a(t) * unsupervised, and keeps each epoch's means."""
 
-    def __init__(self, model: nn.Module, settings: Settings) -> None:
+    def __init__(self, model: nn.Module, settings: Settings, observe: Observer | None = None) -> None:
         kinds = {"sgd": torch.optim.SGD, "rmsprop": torch.optim.RMSprop, "adam": torch.optim.Adam}
         fused = {"fused": True} if device_of(model).type == "cuda" and settings.optimizer != "rmsprop" else {}
         self.optimizer = kinds[settings.optimizer](model.parameters(), lr=settings.lr, **fused)
         self.descent = Descent(device_of(model), self.optimizer)
         self.schedule = torch.optim.lr_scheduler.ExponentialLR(self.optimizer, settings.gamma)
-        self.history: list[dict[str, float]] = []
-        self.steps = 0
+        self.history: History = []
+        self.steps, self.observe = 0, observe
         self._losses: list[Tensor] = []
         self._parts: list[Any] = [self.optimizer, self.schedule, self.descent.scaler]
 
@@ -58,11 +61,12 @@ class Trainer:
         self.steps += 1
         self._losses.append(torch.stack([supervised, unsupervised]).detach())
 
-    def end_epoch(self, a: float) -> None:
+    def end_epoch(self, a: float, labeller: nn.Module) -> None:
         supervised, unsupervised = torch.stack(self._losses).mean(0).tolist()
         if not math.isfinite(supervised + unsupervised):
             raise FloatingPointError(f"The loss stopped being finite in epoch {len(self.history)}: lower lr or a.")
-        self.history.append({"steps": self.steps, "a": a, "supervised": supervised, "unsupervised": unsupervised})
+        entry = {"steps": self.steps, "a": a, "supervised": supervised, "unsupervised": unsupervised}
+        self.history.append(entry | (self.observe(labeller) if self.observe else {}))
         self._losses.clear()
         self.schedule.step()
 

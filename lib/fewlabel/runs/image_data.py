@@ -30,12 +30,15 @@ COLOUR_VAE_VERSION = 2
 
 @dataclass(frozen=True)
 class ImageSettings(Checked):
-    algorithm: str = choice("pseudo_label", "mean_teacher")
+    algorithm: str = choice("pseudo_label", "mean_teacher", "fixmatch", "openmatch")
     scenario: str = choice(*SCENARIOS, OTHER_WEIGHTS)
     labels: int = number(50, 2)  # in all, equally many of each known class
     pool_images: int = number(10_000, 0)  # of known classes; a dirty pool adds as many novel ones. 0: all there are
+    mixed_pool: bool = switch(False)  # a dirty pool is only as large as the pure one,
+    novel_share: float = number(0.5, 0, 1)  # and this share of it is novel
     validation_images: int = number(5000, 10)  # held out from all ten classes
     scored_on: str = choice("test", "validation")  # a tuning run never sees the test images
+    scored_each_epoch: bool = switch(False)  # for the history; the last epoch's score still stands
     width: float = number(1.0, 0.01, 16)  # of the network; 1 is the paper's
     standardise: bool = switch(True)  # by the labelled images' mean and deviation; or else pixels run from 0 to 1
     input_noise: float = number(0.0, 0)  # its standard deviation, in the units that the network reads
@@ -53,7 +56,8 @@ class ImageSettings(Checked):
 
 def split_of(run: Run) -> Split:
     setup = ImageSettings().updated(run.settings)
-    return split_images(sources.load(run.dataset), setup.labels, setup.pool_images, setup.validation_images, run.seed)
+    split = split_images(sources.load(run.dataset), setup.labels, setup.pool_images, setup.validation_images, run.seed)
+    return split.mixed(setup.novel_share) if setup.mixed_pool else split
 
 
 def pixels(images: Any, device: torch.device) -> Tensor:

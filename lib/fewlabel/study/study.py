@@ -257,7 +257,7 @@ class Study:
         profile = self.profile
         runs = [
             plane_runs.specify(algorithm, seed, profile.map_cells, profile.map_shares)
-            for algorithm in image_runs.METHODS
+            for algorithm in ("pseudo_label", "mean_teacher")
             for seed in self._seeds(profile.map_seeds, tuning=False)
         ]
         return self._noted(runs)

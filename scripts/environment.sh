@@ -2,7 +2,7 @@
 # the active environment's if it is suitable, and otherwise that of .venv, which is built when it is not.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-export PYTHONPATH="$root/lib${PYTHONPATH:+:$PYTHONPATH}"
+export PYTHONPATH="$root/lib:$root/bench:$root/classifier${PYTHONPATH:+:$PYTHONPATH}"
 
 suitable() { "$1" "$root/scripts/check_environment.py" "$extras" 2>/dev/null; }
 

@@ -1,24 +1,23 @@
 """Learning from few labels: a companion to two papers, and their methods as scikit-learn estimators."""
 
+from importlib import import_module
+from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
-from fewlabel import moves
 from fewlabel.errors import FewlabelError
 
 if TYPE_CHECKING:
+    from fewlabel.estimators.base import LabelledKFold
     from fewlabel.estimators.cest import CESTClassifier
-    from fewlabel.estimators.folds import LabelledKFold
     from fewlabel.estimators.novel import MeanTeacherClassifier, PseudoLabelClassifier
 
 __all__ = ["CESTClassifier", "FewlabelError", "LabelledKFold", "MeanTeacherClassifier", "PseudoLabelClassifier"]
-
-moves.install()
+__path__ = extend_path(__path__, __name__)  # in a checkout, bench/ and classifier/ hold the rest of this package
 
 
 def __getattr__(name: str) -> Any:
     """The estimators are imported when they are asked for, so that `--help` need not wait for torch."""
     if name not in __all__:
         raise AttributeError(f"module 'fewlabel' has no attribute {name!r}")
-    from fewlabel.estimators import cest, folds, novel
-
-    return getattr({"CESTClassifier": cest, "LabelledKFold": folds}.get(name, novel), name)
+    module = {"CESTClassifier": "cest", "LabelledKFold": "base"}.get(name, "novel")
+    return getattr(import_module(f"fewlabel.estimators.{module}"), name)

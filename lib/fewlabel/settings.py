@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 from fewlabel.errors import check_choice, check_number
@@ -25,7 +25,10 @@ def switch(default: bool) -> Any:
 
 @dataclass(frozen=True)
 class Checked:
-    """Checks its fields when it is made. 5 and 5.0 become one value, so that they give one record key."""
+    """Checks its fields when it is made. 5 and 5.0 become one value, so that they give one record key.
+
+    A field may be a `Checked` itself. People and records name a setting without the part that holds it: `tau`.
+    """
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -38,6 +41,21 @@ class Checked:
                 continue
             object.__setattr__(self, each.name, type(each.default)(value))  # type: ignore[misc]
 
-    def updated(self, changes: Mapping[str, Any]) -> Self:
-        """A copy with those of `changes` that name a field of this class."""
-        return replace(self, **{each.name: changes[each.name] for each in fields(self) if each.name in changes})
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        """The defaults, but for those of `values` that name a setting of this class or of one of its parts."""
+        return cls()._changed(values)
+
+    def _changed(self, values: Mapping[str, Any]) -> Self:
+        own = {each.name: getattr(self, each.name) for each in fields(self)}
+        for name, part in own.items():
+            own[name] = part._changed(values) if isinstance(part, Checked) else values.get(name, part)
+        return type(self)(**own)
+
+    def by_name(self) -> dict[str, Any]:
+        """Every setting, with those of the parts."""
+        values: dict[str, Any] = {}
+        for each in fields(self):
+            part = getattr(self, each.name)
+            values |= part.by_name() if isinstance(part, Checked) else {each.name: part}
+        return values

@@ -3,7 +3,9 @@ from itertools import combinations
 import pytest
 import torch
 
-from fewlabel.cest.loop import annotate, flip, self_train, student_losses
+from fewlabel.cest.loop import annotate, self_train
+from fewlabel.cest.controls import flip
+from fewlabel.cest.losses import student_losses
 from fewlabel.cest.model import Head, TextModel
 from fewlabel.cest.settings import METHODS, Settings
 from fewlabel.cest.training import Labelled

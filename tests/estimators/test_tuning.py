@@ -9,7 +9,7 @@ from sklearn.base import clone
 from fewlabel import CESTClassifier, FewlabelError
 from fewlabel.encoders.encoder import Encoder, _opened
 from fewlabel.encoders.settings import EncoderSettings
-from fewlabel.encoders.tuning import class_loss, draw_batch, pair_loss, tune, tune_on_guesses
+from fewlabel.refine.tuning import class_loss, draw_batch, pair_loss, tune, tune_on_guesses
 from fewlabel.estimators.advice import cross_validate
 from fewlabel.refine.calibration import matching_factor
 from fewlabel.refine.lesson import lesson, surer_rows

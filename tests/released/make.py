@@ -1,4 +1,4 @@
-"""Makes the files beside it. Run it with release aa11878 installed: the tests then open them with today's code."""
+"""`make.py RELEASE EMPTY_FOLDER`, with that release installed, fills the folder RELEASE beside this file."""
 
 import os
 import pickle
@@ -51,8 +51,8 @@ def models():
 
 
 if __name__ == "__main__":
-    here, expected = Path(__file__).resolve().parent, {}
-    os.chdir(sys.argv[1])  # an empty folder
+    here, expected = Path(__file__).resolve().parent / sys.argv[1], {}
+    os.chdir(sys.argv[2])
     make_encoder("encoder")
     for name, (model, x) in models().items():
         model.fit(x, LABELS)

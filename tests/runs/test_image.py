@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from fewlabel.data import sources
-from fewlabel.data.scenarios import split_images
+from fewlabel.data.splits import split_images
 from fewlabel.novel.mean_teacher import gaussian_ramp
 from fewlabel.novel.pseudo_label import linear_ramp
 from fewlabel.runs import image as image_runs

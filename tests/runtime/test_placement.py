@@ -24,7 +24,7 @@ from fewlabel.runs.image import METHODS
 from fewlabel.runtime import devices, gpu
 from fewlabel.runtime.batching import in_blocks
 from fewlabel.sweep import schedule as sweep
-from fewlabel.uda.settings import UdaSettings
+from fewlabel.uda.training import UdaSettings
 from fewlabel.uda.training import train_uda
 
 META, aten = torch.device("meta"), torch.ops.aten

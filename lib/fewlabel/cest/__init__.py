@@ -1,1 +1,1 @@
-"""CEST (Tsai, Lin and Fu, AAAI 2022). Read `certainty`, `losses` and `graph`, and then `loop`."""
+"""CEST (Tsai, Lin and Fu, AAAI 2022). Read `loop`, and then `selection`, `certainty`, `losses` and `graph`."""

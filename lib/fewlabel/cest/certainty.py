@@ -54,3 +54,9 @@ def sample_by_class(chances: Tensor, labels: Tensor, size: int, replacement: boo
         own = chances * (labels == label)
         drawn.append(torch.multinomial(own, each, replacement or bool(own.count_nonzero() < each)))
     return torch.cat(drawn)
+
+
+def variance_weights(passes: Tensor, labels: Tensor) -> Tensor:
+    """UST's weight of each pseudo-label, log(1 / variance), scaled to a mean of 1 to keep the size of the loss."""
+    weights = -torch.log(label_variance(passes, labels) + 1e-10)
+    return weights / weights.mean()

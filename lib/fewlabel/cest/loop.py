@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from fewlabel.cest.graph import contrastive, reliable_subgraph, similarity_graph
-from fewlabel.cest.losses import is_clipped, phce
+from fewlabel.cest.losses import Loss, student_losses
 from fewlabel.cest.model import Inputs, TextModel
 from fewlabel.cest.selection import Guesses, Selection, annotate
 from fewlabel.cest.settings import Settings
@@ -18,9 +18,7 @@ from fewlabel.runtime.batching import batches
 from fewlabel.runtime.gpu import send
 from fewlabel.runtime.resume import resumable
 
-__all__ = ["Guesses", "Steps", "annotate", "self_train", "student_losses", "train_student", "train_teacher"]
-
-Loss = Callable[[Tensor, Tensor], Tensor]  # logits (n, C) and pseudo-labels (n,), to each text's loss (n,)
+__all__ = ["Guesses", "Steps", "annotate", "self_train", "train_student", "train_teacher"]
 
 
 def train_teacher(
@@ -41,29 +39,6 @@ def train_teacher(
         fit(TextModel(model.head), vectors, settings.warmup_steps, Checkpoints(None, settings))
     steps = max(settings.teacher_steps, steps_in(settings.teacher_epochs, count, settings))
     return fit(model, labelled, steps, Checkpoints(validation, settings, start=settings.first_check))
-
-
-def student_losses(
-    logits: Tensor, h: Tensor, batch: Selection, settings: Settings, loss: Loss | None = None
-) -> dict[str, Tensor]:
-    """Step 4's objective on one batch of S, as "loss": the mean loss of the pseudo-labels, plus lambda times R."""
-    labels, terms = send(batch.labels, logits.device), {}
-    if loss:
-        each = loss(logits, labels)
-    elif settings.robust_loss and settings.phce_trains:
-        each = phce(logits, labels, settings.tau)
-        terms["clipped_share"] = is_clipped(logits, labels, settings.tau).float().mean()
-    else:
-        each = cross_entropy(logits, labels, reduction="none")
-    terms["loss"] = terms["pseudo_label_loss"] = (send(batch.weights, logits.device) * each).mean()
-
-    if settings.graph != "none":
-        graph = similarity_graph(batch.labels)
-        if settings.graph == "reliable":
-            graph = reliable_subgraph(graph, batch.reliability, settings.k)
-        terms["contrastive_loss"] = contrastive(h, graph, settings.margin)
-        terms["loss"] = terms["loss"] + settings.lam * terms["contrastive_loss"]
-    return terms
 
 
 def train_student(

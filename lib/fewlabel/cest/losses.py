@@ -1,10 +1,18 @@
-"""Losses for labels that may be wrong (eq. 14 to 16, and UST's weights)."""
+"""Step 4's objective: a loss for labels that may be wrong (eq. 14 to 16), plus the contrastive term."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
+
+from fewlabel.cest.graph import contrastive, reliable_subgraph, similarity_graph
+from fewlabel.cest.selection import Selection
+from fewlabel.cest.settings import Settings
+from fewlabel.runtime.gpu import send
+
+Loss = Callable[[Tensor, Tensor], Tensor]  # logits (n, C) and pseudo-labels (n,), to each text's loss (n,)
 
 
 def phce(logits: Tensor, labels: Tensor, tau: float) -> Tensor:
@@ -23,7 +31,24 @@ def is_clipped(logits: Tensor, labels: Tensor, tau: float) -> Tensor:
     return cross_entropy(logits.detach(), labels, reduction="none") >= math.log(tau)
 
 
-def variance_weights(variance: Tensor) -> Tensor:
-    """UST's weight of each pseudo-label, log(1 / variance), scaled to a mean of 1 to keep the size of the loss."""
-    weights = -torch.log(variance + 1e-10)
-    return weights / weights.mean()
+def student_losses(
+    logits: Tensor, h: Tensor, batch: Selection, settings: Settings, loss: Loss | None = None
+) -> dict[str, Tensor]:
+    """Step 4's objective on one batch of S, as "loss": the mean loss of the pseudo-labels, plus lambda times R."""
+    labels, terms = send(batch.labels, logits.device), {}
+    if loss:
+        each = loss(logits, labels)
+    elif settings.robust_loss and settings.phce_trains:
+        each = phce(logits, labels, settings.tau)
+        terms["clipped_share"] = is_clipped(logits, labels, settings.tau).float().mean()
+    else:
+        each = cross_entropy(logits, labels, reduction="none")
+    terms["loss"] = terms["pseudo_label_loss"] = (send(batch.weights, logits.device) * each).mean()
+
+    if settings.graph != "none":
+        graph = similarity_graph(batch.labels)
+        if settings.graph == "reliable":
+            graph = reliable_subgraph(graph, batch.reliability, settings.k)
+        terms["contrastive_loss"] = contrastive(h, graph, settings.margin)
+        terms["loss"] = terms["loss"] + settings.lam * terms["contrastive_loss"]
+    return terms

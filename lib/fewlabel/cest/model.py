@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from fewlabel.cest.settings import Settings
 from fewlabel.runtime.batching import in_blocks
-from fewlabel.runtime.dropout import Dropout
+from fewlabel.runtime.cpu import Dropout
 from fewlabel.runtime.gpu import device_of, resident, send
 
 

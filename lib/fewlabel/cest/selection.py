@@ -9,7 +9,6 @@ from torch import Tensor
 
 from fewlabel.cest import certainty
 from fewlabel.cest.controls import flip
-from fewlabel.cest.losses import variance_weights
 from fewlabel.cest.model import Inputs, TextModel
 from fewlabel.cest.settings import Settings
 
@@ -77,7 +76,7 @@ def annotate(
     drawn = sampler(guesses, size) if sampler else draw(guesses, size, settings)
 
     ones = torch.ones(len(rows))
-    weights = variance_weights(certainty.label_variance(passes, labels)) if settings.variance_weights else ones
+    weights = certainty.variance_weights(passes, labels) if settings.variance_weights else ones
     reliability = ones if settings.equal_reliability else certainty.node_reliability(passes, labels)
     labels = flip(labels, teacher.head.classes, settings.label_noise)
     return Selection(rows, labels, reliability, weights, guesses).take(drawn)

@@ -1,4 +1,4 @@
-"""The settings of the self-training loop, and the ones that make it each method, and each recipe, of the paper."""
+"""The settings of the self-training loop, and the ones that make it each method of the paper."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -59,6 +59,20 @@ class Settings(Checked):
 
     label_noise: float = number(0.0, 0, 1)  # for Figure 4: the share of pseudo-labels flipped on purpose
 
+    def idle(self) -> set[str]:
+        """The settings that make no difference, given the others."""
+        reads_variance = self.graph == "reliable" or self.variance_weights
+        conditions = {
+            "weight_decay": self.head_optimizer == "sgd",
+            "passes": reads_variance or self.sampling.startswith("bald"),
+            "threshold": self.sampling == "threshold",
+            "by_class": self.sampling != "bald_by_class",
+            **dict.fromkeys(("tau", "phce_trains"), self.robust_loss),
+            **dict.fromkeys(("margin", "lam"), self.graph != "none"),
+            **dict.fromkeys(("k", "equal_reliability"), self.graph == "reliable"),
+        }
+        return {name for name, is_read in conditions.items() if not is_read}
+
 
 # A run with no iterations reads none of these.
 STUDENT_SETTINGS = [
@@ -75,9 +89,10 @@ METHODS: dict[str, dict[str, Any]] = {
     "supervised": {"iterations": 0},
     "self_training": {**_PLAIN, "sampling": "uniform"},
     "threshold": {**_PLAIN, "sampling": "threshold"},
-    "ust": {**_PLAIN, "sampling": "bald_by_class", "variance_weights": True},
+    "ust": {**_PLAIN, "sampling": "bald_by_class", "by_class": False, "variance_weights": True},
     "cest": {},
-    "cest_by_class": {"sampling": "bald_by_class"},  # as in the authors' code
+    "cest_by_class": {"by_class": True},  # as in the authors' code
+    "cest_whole_pool": {"by_class": False},  # as in eq. 7
     # Table 3 takes one more part away in each row, and so ends at standard self-training.
     "no_robust_loss": {"robust_loss": False},
     "no_reliable_subgraph": {"robust_loss": False, "graph": "full"},

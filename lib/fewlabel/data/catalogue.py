@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from fewlabel.errors import FewlabelError
-from fewlabel.runtime.files import cache_dir
+from fewlabel.runtime.cache import cache_dir
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Source:
     colour: bool = False  # of images: 32 x 32 in colour, or else 28 x 28 in grey
     known: int = 5  # of images: so many classes come first, and the rest are novel
     own: str = ""  # "text" or "images" for a reader's own set
+    sample: int = 0  # if our stored runs have only a sample of the set: its training texts
     # Rough figures, which serve only to estimate times before the set is here.
     classes: int = 2
     tokens: int = 100  # in a text
@@ -28,12 +29,12 @@ class Source:
 
 
 TEXT = {
-    "ag_news": Source("AG News", "text/ag_news", classes=4, tokens=55, size=120_000),
-    "dbpedia_14": Source("DBpedia", "text/dbpedia_14", classes=14, tokens=70, size=560_000),
-    "imdb": Source("IMDB", "text/imdb", tokens=175),
-    "amazon_electronics": Source("Amazon electronics (for Elec)", "text/amazon_electronics", "elec", tokens=110),
-    "sst2": Source("SST-2", "text/sst2", tokens=28),
-    "banking77": Source("Banking77", "text/banking77", classes=77, tokens=20),
+    "ag_news": Source("AG News", "text/ag_news", classes=4, tokens=55, size=120_000, sample=4000),
+    "dbpedia_14": Source("DBpedia", "text/dbpedia_14", classes=14, tokens=70, size=560_000, sample=5600),
+    "imdb": Source("IMDB", "text/imdb", tokens=175, sample=19_902),
+    "amazon_electronics": Source("Amazon electronics (for Elec)", "text/amazon_electronics", "elec", tokens=110, size=3700),
+    "sst2": Source("SST-2", "text/sst2", tokens=25, size=6900),
+    "banking77": Source("Banking77", "text/banking77", classes=77, tokens=20, size=10_000),
     "imdb_mini": Source("IMDB (mini)", published_as="imdb"),
     "rotten_tomatoes": Source("Rotten Tomatoes"),
 }

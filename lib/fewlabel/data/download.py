@@ -5,11 +5,14 @@ import socket
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pooch
 from huggingface_hub import hf_hub_download
 
-from fewlabel.data.catalogue import SOURCES, TEXT, chosen_folder, folder_of
+from fewlabel.data.catalogue import SOURCES, TEXT, Dataset, chosen_folder, folder_of
+from fewlabel.data import text
+from fewlabel.data.samples import SAMPLE, our_sample
 from fewlabel.data.splits import fixed_sample, shuffled
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.cache import lock
@@ -18,12 +21,18 @@ TIMEOUT = 20  # seconds of silence before a host counts as unreachable
 RETRIES = 2
 GITHUB = "https://raw.githubusercontent.com"
 AMAZON = "hsqmlzno1/HATN/23facdb09a5ec0f29e9f69c5733e7ac7977b2211/raw_data/electronics"
-BANKING = "PolyAI-LDN/task-specific-datasets/master/banking_data"
+BANKING = "PolyAI-LDN/task-specific-datasets/57ec275d8078af65b7731c2a98be812d844a6d6b/banking_data"
 HUB = {  # repository, and the path of a split's file in it
     "ag_news": ("fancyzhx/ag_news", "data/{}-00000-of-00001.parquet"),
     "dbpedia_14": ("fancyzhx/dbpedia_14", "dbpedia_14/{}-00000-of-00001.parquet"),
     "imdb": ("stanfordnlp/imdb", "plain_text/{}-00000-of-00001.parquet"),
     "sst2": ("SetFit/sst2", "{}.jsonl"),
+}
+REVISIONS = {
+    "ag_news": "eb185aade064a813bc0b7f42de02595523103ca4",
+    "dbpedia_14": "9abd46cf7fc8b4c64290f26993c540b92aa145ac",
+    "imdb": "e6281661ce1c48d982bc483cf8a173c1bbeb5d31",
+    "sst2": "00ea8ccb7a54b4e3780a3e51aa3f80361ff849c0",
 }
 CLASSES = {
     "ag_news": "World Sports Business Sci/Tech",
@@ -41,7 +50,8 @@ def download(name: str) -> None:
             f"The data set {name} is missing: there is no folder {folder}. Put it there (docs/data.md gives the "
             "layout), or unset FEWLABEL_DATA to download it."
         )
-    with lock(folder), tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with lock(name), tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
         if folder.is_dir():  # another process has just fetched it
             return
         target = Path(scratch, folder.name)
@@ -65,7 +75,7 @@ def _from_github(path: str, scratch: Path) -> Path:
 def _from_hub(name: str, split: str) -> pd.DataFrame:
     repository, pattern = HUB[name]
     file = hf_hub_download(
-        repository, pattern.format(split), repo_type="dataset", endpoint=os.environ.get("HF_ENDPOINT")
+        repository, pattern.format(split), repo_type="dataset", revision=REVISIONS[name], endpoint=os.environ.get("HF_ENDPOINT")
     )
     rows = pd.read_json(file, lines=True) if pattern.endswith("jsonl") else pd.read_parquet(file)
     if "content" in rows:
@@ -90,14 +100,20 @@ def _texts(name: str, folder: Path) -> None:
         rows = rows.iloc[shuffled(len(rows), seed=0)]
         train, test = rows[len(rows) // 3 :], rows[: len(rows) // 3]
 
+    everything = _dataset(classes, train, test)
+    if sample := our_sample(name, everything):
+        text.write(sample, folder / SAMPLE)
+
     def letters(rows: pd.DataFrame) -> pd.Series:
         return rows["text"].str.lower().str.replace(r"[\W_]+", "", regex=True)
 
     in_train = letters(train)
     train = train[~in_train.duplicated() & ~in_train.isin(letters(test))]  # no test text may be trained on
-    for split, rows in (("train", train), ("test", test)):
-        rows.iloc[fixed_sample(len(rows), 0)][["text", "label"]].to_parquet(folder / f"{split}.parquet", index=False)
-    (folder / "classes.txt").write_text("\n".join(classes) + "\n", encoding="utf-8")
+    text.write(_dataset(classes, *(rows.iloc[fixed_sample(len(rows), 0)] for rows in (train, test))), folder)
+
+
+def _dataset(classes: list[str], train: pd.DataFrame, test: pd.DataFrame) -> Dataset:
+    return Dataset(classes, *text.columns(train), *text.columns(test))
 
 
 def _images(name: str, folder: Path) -> None:

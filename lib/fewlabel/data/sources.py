@@ -6,42 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from fewlabel.data import images, text
-from fewlabel.data.catalogue import (
-    GENERATED,
-    IMAGES,
-    MIXTURES,
-    SOURCES,
-    TEXT,
-    Dataset,
-    Source,
-    chosen_folder,
-    damaged,
-    folder_of,
-    is_here,
-    package_file,
-)
+from fewlabel.data.catalogue import GENERATED, SOURCES, TEXT, Dataset, folder_of, is_here
 from fewlabel.data.download import download
+from fewlabel.data.samples import SAMPLE, sample_fingerprint
 from fewlabel.runtime.cache import Arrays, cached
 from fewlabel.runtime.files import digest, file_digest
 
-__all__ = [
-    "GENERATED",
-    "IMAGES",
-    "MIXTURES",
-    "SOURCES",
-    "TEXT",
-    "Dataset",
-    "Source",
-    "chosen_folder",
-    "damaged",
-    "fingerprint",
-    "folder_of",
-    "is_here",
-    "load",
-    "package_file",
-]
-
-READER_VERSION = 1  # raise it when the same files would be read differently
+READER_VERSION = 2  # raise it when the same files would be read differently
 
 
 def _fetch(name: str) -> Path:
@@ -50,34 +21,39 @@ def _fetch(name: str) -> Path:
     return folder_of(name)
 
 
-def load(name: str) -> Dataset:
-    """The whole set, downloaded first if it is not here and `FEWLABEL_DATA` is not set."""
-    return _read(name, _fetch(name), _files(name))
+def load(name: str, whole: bool = False) -> Dataset:
+    """The set, downloaded first if it is not here and `FEWLABEL_DATA` is not set.
+
+    Unless it is wanted `whole`, a downloaded text set is cut down to the sample behind our records.
+    """
+    return _read(name, _fetch(name), whole, _files(name))
 
 
 def _files(name: str) -> str:
     """A hash of the bytes in the set's folder. A set whose files change is read again."""
     files = _fetch(name).rglob("*") if SOURCES[name].folder or SOURCES[name].own else []
-    return digest(READER_VERSION, name, {file.name: file_digest(file) for file in files if file.is_file()})
+    return digest(READER_VERSION, name, [file_digest(file) for file in sorted(files) if file.is_file()])
 
 
 @cache
-def _read(name: str, folder: Path, _files: str) -> Dataset:
-    is_text = name in TEXT or SOURCES[name].own == "text"
-    return (text if is_text else images).read(name, folder)
+def _read(name: str, folder: Path, whole: bool, _files: str) -> Dataset:
+    if name not in TEXT and SOURCES[name].own != "text":
+        return images.read(name, folder)
+    return text.read(name, folder / SAMPLE if (folder / SAMPLE).is_dir() and not whole else folder)
 
 
-def fingerprint(name: str) -> str:
+def fingerprint(name: str, whole: bool = False) -> str:
     """A hash of the set's content, however its files are compressed. It is remembered for files with these bytes."""
 
     def compute() -> Arrays:
-        data = load(name)
-        return {"fingerprint": np.array(digest(data.train, data.train_labels, data.test, data.test_labels))}
+        data = load(name, whole)
+        found = sample_fingerprint(name, data) or digest(data.train, data.train_labels, data.test, data.test_labels)
+        return {"fingerprint": np.array(found)}
 
     if name == GENERATED:
         return digest(name)
     if SOURCES[name].parts:
-        return digest([fingerprint(part) for part in SOURCES[name].parts])
+        return digest([fingerprint(part, whole) for part in SOURCES[name].parts])
     if not SOURCES[name].folder:
         return str(compute()["fingerprint"])
-    return str(cached("fingerprints", _files(name), compute)["fingerprint"])
+    return str(cached("fingerprints", digest(_files(name), whole), compute)["fingerprint"])

@@ -4,7 +4,7 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -18,21 +18,38 @@ from tqdm import tqdm
 from fewlabel.encoders import onnx_int8
 from fewlabel.encoders.first_token import FirstTokenTop
 from fewlabel.encoders.layers import Bottom, Sequences, Top, has_berts_layers, pool
-from fewlabel.encoders.modules import sentence_transformer
 from fewlabel.encoders.settings import STATES_VERSION, EncoderSettings, folder_revision
-from fewlabel.encoders.stated import Stated, file_of, stated
-from fewlabel.encoders.tuning import Tuning
+from fewlabel.encoders.stated import Stated, file_of, sentence_transformer, stated
 from fewlabel.encoders.unpadded import UnpaddedTop
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.cache import Arrays, cached
-from fewlabel.runtime.devices import pick_device, threads
-from fewlabel.runtime.files import digest
+from fewlabel.runtime.devices import pick_device
+from fewlabel.runtime.cpu import threads
+from fewlabel.runtime.files import bytes_digest, digest
+from safetensors.torch import save
 from fewlabel.runtime.gpu import half_type
 
 CHUNK = 100  # texts in a cache file: the most that an interruption loses on each core
 COUNT_FROM_TWO = ("camembert", "mpnet", "roberta", "xlm-roberta")  # these keep two positions for padding
 MODULE_FILES = "[0-9]_*/*"  # in an encoder's folder, as sentence-transformers saves them
 PROBE = "A short sentence shows whether two ways through the model agree."
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What tuning added to an encoder's weights. Small as these changes are, 16 bits hold them well."""
+
+    changes: dict[str, Tensor] = field(compare=False, repr=False)
+    digest: str
+
+    @classmethod
+    def of(cls, changes: dict[str, Tensor]) -> "Tuning":
+        return cls(changes, bytes_digest(save(changes)))
+
+    @torch.no_grad()
+    def apply(self, model: Any) -> None:
+        for name, change in self.changes.items():
+            model.get_parameter(name).add_(change)
 
 
 class Encoder:
@@ -64,7 +81,7 @@ class Encoder:
         self._lock = threading.Lock()
 
     def load(self, auto_class: Any, **options: Any) -> Any:
-        """`from_pretrained` from the disk if it can, and from the Hub if it must."""
+        """`from_pretrained` from the disk if it can. Left to itself it asks the Hub first, and offline waits minutes."""
         transformers.logging.disable_progress_bar()
         name = self.settings.encoder
         for local in (True, False):

@@ -1,15 +1,20 @@
 """What an encoder's files say about its use: its pooling, its prompt and its length.
 
 We read just enough to know whether it is *plain*: a BERT-like model, pooled by the mean or by its first token.
-Those we run ourselves, in 8 bits. sentence-transformers runs any other.
+Those we run ourselves, in 8 bits. sentence-transformers runs any other. Asking it about a plain one would cost an
+import and a load of the weights, and minutes of retries where the Hub cannot be reached.
 """
 
 import json
 import re
 import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
+from torch import Tensor
+from fewlabel.encoders.settings import EncoderSettings
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, LocalEntryNotFoundError
 from safetensors import SafetensorError, safe_open
@@ -51,7 +56,7 @@ def _json(encoder: str, name: str) -> Any:
         raise FewlabelError(f"{name} of the encoder {encoder!r} is damaged ({first_line(error)}).") from error
 
 
-def _pooling_config(encoder: str, folder: str = "1_Pooling") -> dict[str, Any]:
+def pooling_config(encoder: str, folder: str = "1_Pooling") -> dict[str, Any]:
     config = _json(encoder, f"{folder}/config.json")
     if config is None:
         message = f"huggingface.co cannot be reached to ask how {encoder} pools its tokens, so we take their mean."
@@ -98,7 +103,7 @@ def stated(encoder: str, model_type: str) -> Stated:
     """How an encoder's authors mean it to be used."""
     modules = _json(encoder, "modules.json")
     if not modules:
-        pooling = "cls" if model_type == "dpr" else _pooling(_pooling_config(encoder))
+        pooling = "cls" if model_type == "dpr" else _pooling(pooling_config(encoder))
         return Stated(pooling if model_type in BERT_LIKE else "modules", _unstated_prefix(encoder))
 
     whole = _json(encoder, "config_sentence_transformers.json") or {}
@@ -106,13 +111,29 @@ def stated(encoder: str, model_type: str) -> Stated:
     kinds = [module["type"].rpartition(".")[2] for module in modules]
     is_plain = kinds in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"])
     is_plain = is_plain and model_type in BERT_LIKE and not (body.get("do_lower_case") or whole.get("truncate_dim"))
-    pooling = _pooling(_pooling_config(encoder, modules[1]["path"])) if is_plain else "modules"
+    pooling = _pooling(pooling_config(encoder, modules[1]["path"])) if is_plain else "modules"
     prompt = (whole.get("prompts") or {}).get(whole.get("default_prompt_name"))
     return Stated(pooling, prompt or _unstated_prefix(encoder), body.get("max_seq_length"))
 
 
-def first_format(encoder: str, pooling: bool = True) -> Stated:
-    """What "auto" means in a saved model of format 1: the first token or else the mean, and a prefix by the name."""
-    config = _pooling_config(encoder) if pooling else {}
-    is_first = config.get("pooling_mode_cls_token") or config.get("pooling_mode") in ("cls", ["cls"])
-    return Stated("cls" if is_first else "mean", E5_PREFIX if E5_NAME.search(Path(encoder).name) else "")
+def sentence_transformer(
+    settings: EncoderSettings, prefix: str, device: torch.device
+) -> Callable[[Sequence[str]], Tensor]:
+    """A function from texts to their vectors (n, width). A long text loses its end."""
+    from sentence_transformers import SentenceTransformer  # late, since it takes seconds and plain encoders do without
+
+    try:
+        model = SentenceTransformer(settings.encoder, device=str(device)).float()
+        model.max_seq_length = min(limit for limit in (model.max_seq_length, settings.max_tokens) if limit > 0)
+        model.encode(["A text."], prompt=prefix, show_progress_bar=False)
+    except Exception as error:  # its modules and the architectures under them raise errors of every kind
+        raise FewlabelError(
+            f"sentence-transformers cannot run the encoder {Path(settings.encoder).name!r} ({first_line(error)}). "
+            "Choose another, or encode the texts yourself and give CESTClassifier the embeddings."
+        ) from error
+
+    def encode(texts: Sequence[str]) -> Tensor:
+        size = 1 if device.type == "cpu" else 32  # on a CPU, padding costs more than batches save
+        return torch.from_numpy(model.encode(list(texts), prompt=prefix, batch_size=size, show_progress_bar=False))
+
+    return encode

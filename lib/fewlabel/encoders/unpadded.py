@@ -10,12 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fewlabel.encoders.layers import Sequences, layer_stack
-from fewlabel.runtime.dropout import Dropout
-
-
-def has_bfloat16() -> bool:
-    """Whether this CPU multiplies in bfloat16. One that does not would imitate it, slowly."""
-    return torch.cpu._is_avx512_bf16_supported()
+from fewlabel.runtime.cpu import Dropout, has_bfloat16
 
 
 def unpadded_layer(layer: Any, states: Tensor, lengths: list[int]) -> Tensor:

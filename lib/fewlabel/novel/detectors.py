@@ -69,12 +69,3 @@ DETECTORS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "graph_distance": graph_distance,
     "random_walk": random_walk,
 }
-
-
-def rank_weights(strangeness: Tensor, beta: float) -> Tensor:
-    """Eq. 4 on ranks from 0 to 1, scaled to a mean of 1.
-
-    Every detector then hands out the same weights, only to other examples, and none can win by turning the pool off.
-    """
-    weights = torch.exp(-beta * torch.tensor(rankdata(strangeness)) / len(strangeness))
-    return (weights / weights.mean()).float()

@@ -1,6 +1,7 @@
 """An unlabelled example counts for less the further it lies from every labelled one (section 4.1)."""
 
 import torch
+from scipy.stats import rankdata
 from torch import Tensor
 
 
@@ -27,3 +28,12 @@ def distance_weights(distances: Tensor, beta: float, divide_by_max: bool = True)
     if divide_by_max:
         distances = distances / distances.max().clamp(min=1e-12)
     return torch.exp(-beta * distances)
+
+
+def rank_weights(strangeness: Tensor, beta: float) -> Tensor:
+    """Eq. 4 on ranks from 0 to 1, scaled to a mean of 1.
+
+    Every detector then hands out the same weights, only to other examples, and none can win by turning the pool off.
+    """
+    weights = torch.exp(-beta * torch.tensor(rankdata(strangeness)) / len(strangeness))
+    return (weights / weights.mean()).float()

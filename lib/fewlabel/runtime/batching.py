@@ -22,21 +22,13 @@ def in_blocks(
     """Apply `function` to vectors or to `Sequences`, a block at a time, and join its outputs on the CPU.
 
     Sequences of like length go together, `texts` at a time, which saves most of the padding. A GPU wants `large`
-    blocks, and gets smaller ones if those do not fit.
+    blocks.
     """
     inputs = inputs.vectors if isinstance(inputs, Resident) else inputs
     if isinstance(inputs, Tensor):
-        order, size = None, 16_384 if large else 256
+        order, blocks = None, list(inputs.split(16_384 if large else 256))
     else:
         order = torch.tensor([len(item) for item in inputs.items]).argsort(stable=True)
-        size = 512 if large else texts
-    while True:
-        try:
-            blocks = inputs.split(size) if order is None else (inputs[rows] for rows in order.split(size))
-            outputs = [torch.cat(parts).cpu() for parts in zip(*map(function, blocks), strict=True)]
-            return outputs if order is None else [each[order.argsort()] for each in outputs]
-        except RuntimeError as error:
-            if size == 1 or not is_out_of_memory(error):
-                raise
-            size //= 2
-            warnings.warn(f"The GPU ran out of memory, so texts are scored {size} at a time.", stacklevel=1)
+        blocks = [inputs[rows] for rows in order.split(128 if large else texts)]
+    outputs = [torch.cat(parts).cpu() for parts in zip(*map(function, blocks), strict=True)]
+    return outputs if order is None else [each[order.argsort()] for each in outputs]

@@ -53,10 +53,6 @@ def device_and_why() -> str:
     return "Device: the CPU, since torch finds no GPU."
 
 
-def cores() -> int:
-    return joblib.cpu_count(only_physical_cores=True)
-
-
 def describe(device: torch.device) -> str:
     """The processor's name, for a run record. Cloud machines share vague names, so a CPU's vector unit is added."""
     if device.type == "cuda":
@@ -68,17 +64,6 @@ def describe(device: torch.device) -> str:
     if device.type != "cpu":
         return f"{name} ({device.type.upper()})"
     return f"{name}, {torch.backends.cpu.get_cpu_capability()} (CPU)"
-
-
-@contextmanager
-def threads(count: int) -> Iterator[None]:
-    """Limit torch's threads. With one, sums keep their order, so a score does not depend on the core count."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 @contextmanager

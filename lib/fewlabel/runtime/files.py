@@ -1,4 +1,4 @@
-"""Hashes, atomic writes and the cache folder."""
+"""Hashes and atomic writes."""
 
 import hashlib
 import json
@@ -15,26 +15,6 @@ import numpy as np
 import platformdirs
 
 from fewlabel.errors import FewlabelError
-
-
-def cache_dir() -> Path:
-    """Where downloads and encoded texts are kept: `FEWLABEL_CACHE`, or else the system's place for caches."""
-    if chosen := os.environ.get("FEWLABEL_CACHE"):
-        return Path(chosen).expanduser()
-    as_on_linux = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "fewlabel"
-    return as_on_linux if as_on_linux.is_dir() else platformdirs.user_cache_path("fewlabel", appauthor=False)
-
-
-@contextmanager
-def empty_cache() -> Iterator[None]:
-    """Inside the block, the cache is a new and temporary folder."""
-    usual = os.environ.get("FEWLABEL_CACHE", "")
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["FEWLABEL_CACHE"] = folder
-        try:
-            yield
-        finally:
-            os.environ["FEWLABEL_CACHE"] = usual
 
 
 def digest(*parts: object) -> str:
@@ -66,15 +46,18 @@ def _file_digest(path: Path, *_stamp: int) -> str:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` on success, so no reader ever sees half a file."""
+def atomic(path: Path, private: bool = False) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` on success, so no reader ever sees half a file.
+
+    A `private` file is its owner's alone. Any other keeps the permissions of the file that it replaces.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
     try:
-        if replacing := path.is_file():
-            scratch.touch(0o600)  # private until it gets the permissions of the file that it replaces
+        if private or path.is_file():
+            scratch.touch(0o600)
         yield scratch
-        if replacing:
+        if path.is_file() and not private:
             shutil.copymode(path, scratch)
         scratch.replace(path)
     finally:
@@ -90,7 +73,7 @@ def check_writable(folder: Path) -> None:
         raise FewlabelError(f"Cannot write in {existing} ({error.strerror}). Choose another place.") from error
 
 
-def write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: str, private: bool = False) -> None:
     """Write UTF-8 text atomically."""
-    with atomic(path) as scratch:
+    with atomic(path, private) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")

@@ -1,4 +1,4 @@
-"""Lets a long run that was killed go on from its last iteration or epoch, to the same result."""
+"""Lets a long run that was killed go on from its last saved iteration or epoch, to the same result."""
 
 import io
 import time
@@ -15,6 +15,7 @@ import torch
 from fewlabel.runtime.files import atomic, bytes_digest
 
 Step = TypeVar("Step")
+SAVE_EVERY = 60  # seconds, so a short loop never saves
 
 
 @dataclass
@@ -22,6 +23,7 @@ class Progress:
     """Where a run saves itself (None: nowhere), and what it has cost, with the processes that died on the way."""
 
     path: Path | None
+    loops: int = 0  # that the run has begun. A checkpoint belongs to one of them
     _wall: float = field(default_factory=time.perf_counter)
     _cpu: float = field(default_factory=time.process_time)
 
@@ -32,8 +34,9 @@ class Progress:
         if self.path is None:
             return
         states = [part if isinstance(part, list | torch.Tensor) else part.state_dict() for part in parts]
+        random = {name: module.get_rng_state() for name, module in _generators().items()}
         buffer = io.BytesIO()
-        torch.save({"done": done, "states": states, "random": _random_states(), **self.times()}, buffer)
+        torch.save({"loop": self.loops, "done": done, "states": states, "random": random, **self.times()}, buffer)
         with atomic(self.path) as scratch:
             scratch.write_bytes(bytes_digest(buffer.getvalue()).encode() + buffer.getvalue())
 
@@ -45,6 +48,8 @@ class Progress:
             warnings.warn(f"The checkpoint {self.path} is damaged; its run starts again.", stacklevel=1)
             return None
         saved = torch.load(io.BytesIO(content[16:]), map_location="cpu", weights_only=True)
+        if saved.get("loop") != self.loops:
+            return None
         self._wall, self._cpu = self._wall - saved["seconds"], self._cpu - saved["cpu_seconds"]
         return saved
 
@@ -66,30 +71,32 @@ def saving_to(path: Path | None) -> Iterator[Progress]:
 def resumable(steps: Iterable[Step], *parts: Any) -> Iterator[Step]:
     """`steps`, less those that an earlier process finished. Outside `saving_to` it is just `steps`.
 
-    `parts` are all that the loop carries from step to step: lists, tensors, and objects with a `state_dict`. Finished steps
-    are still drawn, and thrown away, so `steps` must not share its random numbers with the loop's body.
+    `parts` are all that the loop carries from step to step: lists, tensors, and objects with a `state_dict`.
+    Finished steps are still drawn, and thrown away; the random state is then put back to where it was.
     """
     progress = _current.get() or Progress(None)
-    saved = progress.load()
+    progress.loops += 1
+    saved, last_saved = progress.load(), time.monotonic()
     done = saved["done"] if saved else 0
     for place, step in enumerate(steps):
         if place < done:
             continue
-        if place > done:
-            progress.save(place, parts)
-        elif saved:
+        if saved and place == done:
             _restore(saved, parts)
+        elif place and time.monotonic() - last_saved >= SAVE_EVERY:
+            progress.save(place, parts)
+            last_saved = time.monotonic()
         yield step
 
 
 def _generators() -> dict[str, Any]:
-    """The random generators of this machine, by their modules."""
-    in_use = {"cpu": True, "cuda": torch.cuda.is_initialized(), "mps": torch.backends.mps.is_available()}
-    return {name: module for name, module in (("cpu", torch), ("cuda", torch.cuda), ("mps", torch.mps)) if in_use[name]}
-
-
-def _random_states() -> dict[str, torch.Tensor]:
-    return {name: module.get_rng_state() for name, module in _generators().items()}
+    """The modules that hold this machine's random generators."""
+    generators: dict[str, Any] = {"cpu": torch}
+    if torch.cuda.is_initialized():
+        generators["cuda"] = torch.cuda
+    if torch.backends.mps.is_available():
+        generators["mps"] = torch.mps
+    return generators
 
 
 def _restore(saved: dict[str, Any], parts: tuple[Any, ...]) -> None:

@@ -1,0 +1,48 @@
+"""One benchmark of `fewlabel.benchmarks`, stored like any other run."""
+
+import statistics
+import tempfile
+from pathlib import Path
+
+import torch
+
+from fewlabel.benchmarks import cached_layers, encode, image_sweep, nearest_labelled, pool_10x, predict_10x
+from fewlabel.benchmarks.measure import Task, side_by_side, torch_profile
+from fewlabel.runtime.cpu import cores
+from fewlabel.runtime.devices import describe
+from fewlabel.sweep.run import Kind, Outcome, Run
+
+WORKS = {
+    "encode": encode.WORK,
+    "cached_layers": cached_layers.WORK,
+    "image_sweep": image_sweep.WORK,
+    "nearest_labelled": nearest_labelled.WORK,
+    "pool_10x": pool_10x.WORK,
+    "predict_10x": predict_10x.WORK,
+}
+
+
+def cost(run: Run) -> float:
+    return 50 * run.settings["repeats"] if run.settings["own_processes"] else 5
+
+
+def train(run: Run, device: torch.device) -> Outcome:
+    """`ratio` is the second side's time over the first's: the median of the repeats."""
+    with tempfile.TemporaryDirectory() as folder:
+        task = Task(run.dataset, run.settings, Path(folder))
+        work = WORKS[run.settings["work"]]
+        if work.prepare:
+            work.prepare(task)
+        rows, outputs = side_by_side(task, work)
+        scores = work.compare(task, *outputs.values()) if work.compare else {}
+        if work.profile:
+            profile = work.profile(task)
+        else:
+            first = next(iter(work.sides.values()))(task)
+            profile = torch_profile(lambda: first(0))
+    ratios = [second["seconds"] / first["seconds"] for first, second in zip(rows[::2], rows[1::2], strict=True)]
+    scores |= {"ratio": statistics.median(ratios), "lowest_ratio": min(ratios), "highest_ratio": max(ratios)}
+    return Outcome(scores, rows, {"machine": f"{cores()} cores of {describe(torch.device('cpu'))}", "profile": profile})
+
+
+KIND = Kind("benchmark", 1, train, cost, timed=True, packages=("sentence-transformers",))

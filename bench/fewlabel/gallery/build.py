@@ -1,0 +1,139 @@
+"""From the notebooks to the site: ask each for its runs, train those that have no record, and draw each page."""
+
+import os
+import tempfile
+from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from fewlabel.errors import FewlabelError, check_choice, check_number
+from fewlabel.gallery.kernels import Kernels
+from fewlabel.gallery.notebooks import Notebook, find
+from fewlabel.gallery.pages import write_index, write_page
+from fewlabel.gallery.pictures import kept_if_current, note_as_current
+from fewlabel.runtime.cpu import cores
+from fewlabel.runtime.devices import device_and_why
+from fewlabel.study.estimate import dry_run
+from fewlabel.study.places import committed
+from fewlabel.study.profiles import PROFILES
+from fewlabel.study.study import SETTING_NAMES, unread
+from fewlabel.sweep.cluster import connect
+from fewlabel.sweep.records import Store
+from fewlabel.sweep.run import Run
+from fewlabel.sweep.schedule import Plan, sweep
+
+OWN_FLAG = ("profile", "results", "overrides")  # notebook parameters that are not set through -p
+MOST_KERNELS = 8
+Parameters = dict[Notebook, dict[str, Any]]
+
+
+def _value(text: str) -> Any:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _parameters(options: Namespace, notebooks: list[Notebook]) -> Parameters:
+    """What each notebook is given. papermill would only warn of a misspelt name, so names are checked here."""
+    declared = {name for each in notebooks for name in each.defaults} - set(OWN_FLAG)
+    given = {name: _value(text) for name, text in options.parameter}
+    for name in given:
+        check_choice("parameter", name, sorted(declared | set(SETTING_NAMES)))
+    if "encoder" in given and Path(str(given["encoder"])).is_dir():  # the notebooks run in their own folders
+        given["encoder"] = str(Path(str(given["encoder"])).resolve())
+    shared, parameters = {"profile": options.profile, "results": str(options.results.resolve())}, {}
+    for each in notebooks:
+        own = {name: value for name, value in given.items() if name in each.defaults}
+        settings = {name: value for name, value in given.items() if name in SETTING_NAMES and name not in own}
+        parameters[each] = shared | own | {"overrides": settings}
+    return parameters
+
+
+def _needs(parameters: Parameters, failed: dict[str, str]) -> dict[Notebook, list[Run]]:
+    """Each notebook's runs. An override that they do not read is taken from it, and one that none reads is refused."""
+    needs, unread_by = {}, []
+    for each, given in parameters.items():
+        try:
+            needs[each] = each.needs(given)
+        except FewlabelError as error:  # a bad parameter: stop before anything is trained
+            raise FewlabelError(f"{error} (In the notebook {each.name}.)") from error
+        except Exception as error:  # a notebook's own code may raise anything
+            failed[each.name] = repr(error)
+            continue
+        idle = unread(given["overrides"], needs[each]) if each.has_tag("runs") else []
+        given["overrides"] = {name: value for name, value in given["overrides"].items() if name not in idle}
+        unread_by.append(set(idle))
+    if not failed and (names := set.intersection(*unread_by)):
+        raise FewlabelError(f"No run of the chosen notebooks reads {', '.join(sorted(names))}. Leave it out.")
+    return needs
+
+
+def _draw(
+    needs: dict[Notebook, list[Run]], parameters: Parameters, done: Plan, pages: Path, jobs: int
+) -> dict[str, str]:
+    """Run each notebook and save its page. Returns why each failed one failed."""
+    failed: dict[str, str] = {}
+
+    def draw(each: Notebook) -> None:
+        try:
+            if causes := dict.fromkeys(done.failures[run.key] for run in needs[each] if run.key in done.failures):
+                raise FewlabelError("\n  ".join(causes))
+            with tempfile.TemporaryDirectory() as scratch:
+                executed = Path(scratch, each.path.name)
+                kernels.run(each.path, executed, parameters[each])
+                write_page(executed, pages / f"{each.name}.html", each.path)
+        except FewlabelError as error:
+            failed[each.name] = str(error)
+        print(f"  {'FAILED' if each.name in failed else 'done':7}{each.name}\n", end="", flush=True)
+
+    workers = ThreadPoolExecutor(min(jobs, MOST_KERNELS))
+    try:
+        with Kernels() as kernels:
+            list(workers.map(draw, needs))
+    finally:
+        workers.shutdown(cancel_futures=True)
+    return failed
+
+
+def build(options: Namespace, folder: Path) -> dict[str, str]:
+    """Do what the options of `fewlabel run` say, for the notebooks in `folder`. Returns why each failed one failed."""
+    check_choice("profile", options.profile, PROFILES)
+    if options.jobs is not None:
+        check_number("--jobs", options.jobs, 1, whole=True)
+    notebooks = find(folder, [name for names in options.only for name in names.split(",")])
+    if options.profile != "smoke" and not options.only:  # a plain redraw needs no model
+        notebooks = [each for each in notebooks if not each.has_tag("needs-encoder")]
+    for variable in ("FEWLABEL_DATA", "FEWLABEL_CACHE"):  # the notebooks run in their own folders
+        if os.environ.get(variable):
+            os.environ[variable] = str(Path(os.environ[variable]).expanduser().resolve())
+
+    failed: dict[str, str] = {}
+    store, parameters = (
+        Store(options.results / options.profile, committed(options.profile)),
+        _parameters(options, notebooks),
+    )
+    needs = _needs(parameters, failed)
+    redone = [each for each in needs if options.fresh and (options.only or not each.has_tag("kept-by-fresh"))]
+    fresh = {run.key for each in redone for run in needs[each]}
+    if options.dry_run:
+        dry_run({each.name: runs for each, runs in needs.items()}, store, fresh, options.jobs)
+        return failed
+    print(device_and_why(), flush=True)
+    with nullcontext() if options.scheduler is None else connect(options.scheduler) as client:
+        done = sweep([run for runs in needs.values() for run in runs], store, options.jobs, fresh, client)
+    lost = f", {len(done.failures)} failed" if done.failures else ""
+    print(f"Runs: {len(done.trained)} trained, {len(done.reused)} reused{lost}.", flush=True)
+
+    sources = [each.path for each in find(folder, [])]
+    with nullcontext() if options.parameter else kept_if_current(store.folder, sources):
+        failed |= _draw(needs, parameters, done, store.folder / "pages", options.jobs or cores())
+    if not (options.parameter or options.only or failed):
+        note_as_current(store.folder, sources)
+    if len(failed) < len(notebooks):
+        print(f"Open {write_index(store.folder, folder.parent / 'docs')}")
+    return failed

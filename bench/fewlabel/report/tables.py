@@ -1,0 +1,119 @@
+"""Tables for readers: ours beside the published figures, as Markdown and LaTeX."""
+
+import re
+from importlib.resources import files
+from typing import Any
+
+import pandas as pd
+from pylatexenc.latexencode import unicode_to_latex
+
+from fewlabel.data.catalogue import SOURCES
+from fewlabel.report.stats import by_seed, paired
+from fewlabel.report.style import title
+
+PAPERS_SETTINGS: dict[str, Any] = {
+    "tau": 10,
+    "k": 2,
+    "margin": 1,
+    "lam": 0.75,
+    "label_noise": 0,
+    "input_noise": 0,
+    "dropout": 0,
+}
+PAPERS_LABELS = {"mnist": 50, "fashion_mnist": 100, "cifar10": 3000}
+
+
+def published(name: str) -> pd.DataFrame:
+    """A table quoted from a paper. Paper 2's column `scenario` is called `method` here."""
+    with (files("fewlabel.report") / "published" / f"{name}.csv").open(encoding="utf-8") as file:
+        return pd.read_csv(file).rename(columns={"scenario": "method"})
+
+
+def published_key(dataset: str) -> str:
+    return SOURCES[dataset].published_as or dataset
+
+
+def quoted(name: str, datasets: list[str]) -> pd.DataFrame:
+    """A published table's accuracies as methods by `datasets`, with NaN where the paper has none."""
+    table = published(name).pivot(index="method", columns="dataset", values="accuracy")
+    return table.reindex(columns=[published_key(each) for each in datasets]).set_axis(datasets, axis=1)
+
+
+def at_papers_setting(runs: pd.DataFrame, name: str) -> bool:
+    """Whether the runs have the labels, and the constants, that the published table `name` was made with."""
+    stated = PAPERS_SETTINGS | {"labels_per_class": 10 if name == "cest_table4" else 30}
+    if "labels" in runs:
+        stated["labels"] = runs["dataset"].map(published_key).map(PAPERS_LABELS).fillna(runs["labels"])
+    # A run lacks the settings that it does not read.
+    return all(
+        (runs[setting].isna() | (runs[setting] == stated[setting])).all() for setting in stated.keys() & set(runs)
+    )
+
+
+def columns_of(runs: pd.DataFrame, average: bool) -> dict[str, pd.DataFrame]:
+    """The runs behind each column of a table: one data set's, or all of them for the average."""
+    parts = {title(str(dataset)): part for dataset, part in runs.groupby("dataset", sort=False)}
+    return parts | {"Average": runs} if average and len(parts) > 1 else parts
+
+
+def spread(runs: pd.DataFrame, method: str, score: str = "accuracy") -> str:
+    """The mean and standard deviation over seeds, and how many runs diverged, if any did."""
+    own = runs[runs["method"] == method]
+    if own.empty:
+        return "not run"
+    values, diverged = by_seed(own, score)[method].dropna(), (own["status"] == "diverged").sum()
+    if values.empty:
+        return "diverged" if diverged else "not defined"
+    text = f"{values.mean():.2f}" + (f" ± {values.std():.2f}" if len(values) > 1 else "")
+    return f"{text}, {diverged} diverged" if diverged else text
+
+
+def scores_table(runs: pd.DataFrame, paper: str | None, average: bool, score: str = "accuracy") -> pd.DataFrame:
+    """Methods by data sets. The figure quoted from the table `paper` follows ours, in brackets."""
+    methods = list(runs["method"].unique())
+    theirs = quoted(paper, list(runs["dataset"].unique())) if paper else pd.DataFrame()
+
+    def cell(part: pd.DataFrame, method: str) -> str:
+        figure = theirs.loc[method, part["dataset"].unique()].mean(skipna=False) if method in theirs.index else None
+        return spread(part, method, score) + ("" if pd.isna(figure) else f" (paper {figure:.2f})")
+
+    parts = columns_of(runs, average)
+    return pd.DataFrame({name: {title(m): cell(part, m) for m in methods} for name, part in parts.items()})
+
+
+def differences_table(
+    runs: pd.DataFrame, pairs: dict[str, tuple[str, str]], average: bool, score: str = "accuracy"
+) -> pd.DataFrame:
+    """The paired difference of each named (method, baseline), by data set."""
+    parts = columns_of(runs, average)
+    return pd.DataFrame(
+        {name: {row: str(paired(part, *pair, score)) for row, pair in pairs.items()} for name, part in parts.items()}
+    )
+
+
+def markdown(table: pd.DataFrame) -> str:
+    """A table of text, with its index as the first column."""
+    text = table.rename_axis(index=table.index.name or " ", columns=None).reset_index().map(str)
+    escaped = text.replace(r"\|", r"\|", regex=True).rename(columns=lambda name: str(name).replace("|", r"\|"))
+    return escaped.to_markdown(index=False, disable_numparse=True)
+
+
+def latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
+    """The same table for a document that uses booktabs and graphicx. A `caption` makes it a float that fits."""
+    text = table.map(lambda cell: _in_latex(str(cell))).rename(index=_in_latex, columns=_in_latex)
+    longest = [max(len(str(cell)) for cell in column) for column in (table.index, *table.to_numpy().T)]
+    widths = "".join("p{5cm}" if length > 45 else "l" for length in longest)  # sentences are wrapped
+    tabular = text.rename_axis(index=None, columns=None).to_latex(escape=False, column_format=widths)
+    if not caption:
+        return tabular
+    return (
+        f"\\begin{{table}}\n\\centering\n\\caption{{{_in_latex(caption)}}}\n\\label{{tab:{label}}}\n"
+        f"\\resizebox{{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}}{{!}}{{%\n{tabular.strip()}}}\n\\end{{table}}\n"
+    )
+
+
+def _in_latex(text: object) -> str:
+    """Markdown's links and emphasis are dropped, and each character is one that pdfLaTeX knows."""
+    plain = re.sub(r"\*\*|`", "", re.sub(r"\[([^\]]*)\]\([^)]*\)", r"\1", str(text)))
+    plain = re.sub(r"^[✔✘?∅] ", "", plain)  # the scorecard's signs
+    return unicode_to_latex(plain).replace("[", "{[}")  # a bracket at the start of a row would be read as an option

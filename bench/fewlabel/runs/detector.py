@@ -1,0 +1,58 @@
+"""Two short kinds of run that train nothing. They measure how well one seed's novel images can be found."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from fewlabel.data import sources
+from fewlabel.novel.detectors import DETECTORS
+from fewlabel.runs import image_data
+from fewlabel.runs.image import prepare
+from fewlabel.runs.image_data import ImageSpec, auroc
+from fewlabel.sweep.run import Kind, Outcome, Run
+
+SPLIT_AND_VAE = ("labels", "pool_images", "validation_images", "vae_steps", "vae_version")
+SHOWN = 10  # of the heaviest images, and of the lightest
+SAMPLED = 500  # distances kept of known images, and of novel ones
+
+
+def every_detector(weighted: Run[ImageSpec]) -> Run[ImageSpec]:
+    """Each detector's AUROC, on the split and in the space of a `with_weights_other` run."""
+    settings = weighted.pick(*SPLIT_AND_VAE, "space", "pretrained", "pretrained_files")
+    return replace(weighted, code=KIND, method=settings["space"], settings=settings)
+
+
+def _try_detectors(run: Run[ImageSpec], device: torch.device) -> Outcome:
+    split = image_data.split_of(run)
+    found = image_data.strangeness_of(run, split, DETECTORS, device)
+    scores = {name: auroc(strangeness, split) for name, strangeness in found.items()}
+    return Outcome(scores, facts={"labelled": len(split.labelled), "unlabelled": len(split.dirty)})
+
+
+def papers_distances(weighted: Run[ImageSpec]) -> Run[ImageSpec]:
+    """The paper's distances in both spaces, on the split of a `with_weights_vae` run. Seed 0 keeps some images."""
+    return replace(weighted, code=WEIGHTS_KIND, method="weights", settings=weighted.pick(*SPLIT_AND_VAE))
+
+
+def _measure_distances(run: Run[ImageSpec], device: torch.device) -> Outcome:
+    split, images = image_data.split_of(run), np.asarray(sources.load(run.dataset).train)
+    novel, vae = np.arange(len(split.dirty)) >= len(split.pure), image_data.vae_of(run, device)
+    scores, arrays = {}, {"originals": images[vae["shown"]], "reconstructions": vae["reconstructions"]}
+    for space in ("raw", "vae"):
+        distances = image_data.distances_of(run, split, space, device)
+        order = distances.argsort(stable=True).numpy()
+        ends = np.concatenate([order[:SHOWN], order[-SHOWN:]])
+        scores |= {f"auroc_{space}": auroc(distances, split), f"max_{space}": float(distances.max())}
+        arrays |= {
+            f"known_{space}": distances.numpy()[~novel][:SAMPLED],  # the pool is in a random order
+            f"novel_{space}": distances.numpy()[novel][-SAMPLED:],
+            f"ends_{space}": images[split.dirty[ends]],
+            f"ends_novel_{space}": novel[ends],
+        }
+    facts = {"labelled": len(split.labelled), "unlabelled": len(novel)}
+    return Outcome(scores, facts=facts, arrays=arrays if run.seed == 0 else {})
+
+
+KIND = Kind("detector", image_data.DETECTOR_VERSION, _try_detectors, prepare=prepare, spec=ImageSpec)
+WEIGHTS_KIND = Kind("weights", 1, _measure_distances, prepare=prepare, spec=ImageSpec)

@@ -1,0 +1,222 @@
+"""One run of paper 2: a method, a scenario and a seed on an image set."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fewlabel.data import sources
+from fewlabel.data.catalogue import SOURCES
+from fewlabel.data.splits import Split
+from fewlabel.encoders.settings import folder_revision
+from fewlabel.errors import FewlabelError
+from fewlabel.novel.fixmatch import fixmatch
+from fewlabel.novel.mean_teacher import mean_teacher
+from fewlabel.novel.networks import network_a, network_b, perturbed
+from fewlabel.novel.openmatch import OUTPUTS_A_CLASS, OpenSetNetwork, openmatch, outlier_chance
+from fewlabel.novel.pseudo_label import pseudo_label
+from fewlabel.novel.settings import Settings
+from fewlabel.novel.training import Data, predict
+from fewlabel.novel.weights import distance_weights, rank_weights
+from fewlabel.runs import image_data
+from fewlabel.runs.image_data import OTHER_WEIGHTS, ImageSpec, auroc, pixels, split_of
+from fewlabel.runtime.gpu import MixedPrecision
+from fewlabel.sweep.run import Kind, Outcome, Run, Work
+
+METHODS = {"pseudo_label": pseudo_label, "mean_teacher": mean_teacher, "fixmatch": fixmatch, "openmatch": openmatch}
+READ_BY = {  # the settings that not every method reads
+    "pseudo_label": {"first_epoch", "ramp_start", "ramp_end"},
+    "mean_teacher": {"first_epoch", "ramp_end", "eta", "scored_network", "own_start", "mean_over_classes"},
+    "fixmatch": {"confidence"},
+    "openmatch": {"confidence", "first_epoch", "ramp_start", "ramp_end"},
+}
+
+
+def specify(dataset: str, name: str, changes: dict[str, Any]) -> Run[ImageSpec]:
+    """Check the settings, and leave out those that the run does not read, so that equal runs get one key."""
+    spec = ImageSpec.of(changes)
+    setup, settings, unread = spec.setup, spec.by_name(), set[str]()
+    if not setup.is_dirty:
+        settings["mixed_pool"] = False
+    if not settings["mixed_pool"]:
+        unread.add("novel_share")
+    if setup.scenario == "exclude" and setup.algorithm in ("pseudo_label", "mean_teacher"):
+        settings |= {"algorithm": "pseudo_label", "a": 0.0}
+        unread |= READ_BY["pseudo_label"]
+    unread |= set.union(*READ_BY.values()) - READ_BY[settings["algorithm"]]
+
+    if not setup.scenario.startswith("with_weights"):
+        unread |= {"beta", "divide_by_max", "constant_weight"}
+    space = setup.space if setup.scenario == OTHER_WEIGHTS else setup.scenario.removeprefix("with_weights_")
+    unread |= {"divide_by_max", "constant_weight"} if setup.scenario == OTHER_WEIGHTS else {"detector", "space"}
+    if space != "vae":
+        unread.add("vae_steps")
+    elif SOURCES[dataset].colour:
+        settings["vae_version"] = image_data.COLOUR_VAE_VERSION
+    if space != "pretrained":
+        unread.add("pretrained")
+    elif revision := folder_revision(setup.pretrained):
+        settings["pretrained_files"] = revision
+    return Run(KIND, dataset, name, 0, {key: value for key, value in settings.items() if key not in unread})
+
+
+def _loop_settings(spec: ImageSpec, labelled: int, pure: int, dirty: int) -> Settings:
+    """The loop's settings, with the length of an epoch worked out from the numbers of images."""
+    setup, loop = spec.setup, spec.loop
+    if loop.steps_per_epoch:
+        return loop
+    if setup.scenario == "exclude" and not setup.equal_steps:  # the authors: one pass over the labels
+        batch = loop.labelled_batch + loop.unlabelled_batch
+        return replace(loop, labelled_batch=batch, steps_per_epoch=math.ceil(labelled / batch))
+    pool = dirty if setup.mixed_pool or (setup.is_dirty and not setup.equal_steps) else pure
+    return replace(loop, steps_per_epoch=math.ceil(pool / loop.unlabelled_batch))
+
+
+def _weights(run: Run[ImageSpec], split: Split, pool: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor | None]:
+    """The weight of each image of the pool, and the strangeness that it comes from, if it does."""
+    setup = run.spec.setup
+    if weigh := run.functions.get("weighting"):
+        images = np.asarray(sources.load(run.dataset).train)
+        weights = torch.as_tensor(weigh(pixels(images[pool], device), pixels(images[split.labelled], device)))
+        if weights.shape != pool.shape:
+            raise FewlabelError(f"{run.method} must give {len(pool):,} weights; got the shape {tuple(weights.shape)}.")
+        if len(odd := weights[~(weights.isfinite() & (weights >= 0))]):
+            raise FewlabelError(f"{run.method} must give finite weights, none negative; got {float(odd[0]):g}.")
+        return weights.detach().float().cpu(), -weights.detach().float().cpu()
+    if setup.scenario == OTHER_WEIGHTS:
+        strangeness = image_data.strangeness_of(run, split, [setup.detector], device)[setup.detector]
+        return rank_weights(strangeness, setup.beta), strangeness
+    if not setup.scenario.startswith("with_weights"):
+        return torch.ones(len(pool)), None
+    distances = image_data.distances_of(run, split, setup.scenario.removeprefix("with_weights_"), device)
+    weights = distance_weights(distances, setup.beta, setup.divide_by_max)
+    return weights.mean().expand(len(pool)) if setup.constant_weight else weights, distances
+
+
+class Problem(NamedTuple):
+    student: nn.Module
+    data: Data
+    split: Split
+    pool: np.ndarray  # the rows of `data.unlabelled`
+    strangeness: Tensor | None
+    scored_rows: np.ndarray
+    scored_images: Tensor
+    scored_labels: np.ndarray
+
+
+def set_up(run: Run[ImageSpec], device: torch.device) -> Problem:
+    setup, data, split = run.spec.setup, sources.load(run.dataset), split_of(run)
+    pool = split.dirty if setup.is_dirty else split.pure
+    if setup.scenario == "exclude":  # a method that alters its images still does so, with the labelled ones
+        pool = pool[:1] if setup.algorithm == "pseudo_label" else split.labelled
+    weights, strangeness = _weights(run, split, pool, device)
+
+    train_images = np.asarray(data.train)
+    spread, centre = torch.std_mean(pixels(train_images[split.labelled], device))  # the same in every scenario
+
+    def standard(images: np.ndarray) -> Tensor:
+        values = pixels(images, device)
+        return values.sub_(centre).div_(spread) if setup.standardise else values
+
+    labels = torch.from_numpy(data.train_labels[split.labelled]).to(device)
+    seen = Data(standard(train_images[split.labelled]), labels, standard(train_images[pool]), weights.to(device))
+    network = network_a if train_images.shape[1] == 1 else network_b
+    outputs = data.known * (OUTPUTS_A_CLASS if setup.algorithm == "openmatch" else 1)
+    student = MixedPrecision(perturbed(network(outputs, setup.width), setup.input_noise, setup.dropout))
+    student.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if setup.scored_on == "test":
+        rows, images, truth = split.test, np.asarray(data.test), data.test_labels
+    else:
+        rows, images, truth = split.validation, train_images, data.train_labels
+    return Problem(student, seen, split, pool, strangeness, rows, standard(images[rows]), truth[rows])
+
+
+def fit(
+    run: Run[ImageSpec], problem: Problem, watch: Callable[[nn.Module], None] | None = None
+) -> tuple[Outcome, nn.Module]:
+    """The outcome, and the network that was scored. `watch` sees the one that sets the targets, after each epoch."""
+    setup, (student, data, split, pool, strangeness, *_) = run.spec.setup, problem
+
+    def accuracy(network: nn.Module) -> float:
+        logits = predict(network, problem.scored_images)
+        if not logits.isfinite().all():
+            raise FloatingPointError("The trained network's outputs are not finite: lower lr or a.")
+        return 100 * float((logits.argmax(1).cpu().numpy() == problem.scored_labels).mean())
+
+    def scores_of(labeller: nn.Module) -> dict[str, float]:
+        if setup.algorithm != "mean_teacher":
+            return {"accuracy": accuracy(labeller)}
+        both = {"student_accuracy": accuracy(student), "teacher_accuracy": accuracy(labeller)}
+        return both | {"accuracy": both[f"{setup.scored_network}_accuracy"]}
+
+    def observe(labeller: nn.Module) -> dict[str, float]:
+        if watch:
+            watch(labeller)
+        return scores_of(labeller) if setup.scored_each_epoch else {}
+
+    loop = _loop_settings(run.spec, len(split.labelled), len(split.pure), len(split.dirty))
+    if own_method := run.functions.get("method"):
+        trained, history = own_method(student, data, loop)
+        observe(trained)
+        scores = {"accuracy": accuracy(trained)}
+    else:
+        trained, history = METHODS[setup.algorithm](student, data, loop, observe)
+        scores = scores_of(trained)
+        if setup.algorithm == "mean_teacher" and setup.scored_network == "student":
+            trained = student.eval()
+
+    if setup.mixed_pool and strangeness is None:
+        strangeness = _own_doubt(trained, data.unlabelled)
+    if strangeness is not None and len(split.pure) and len(split.novel):
+        scores["auroc"] = auroc(strangeness, split)
+    if setup.is_dirty and len(split.pure):
+        scores["known_weight"] = data.weights[: len(split.pure)].mean().item()
+    facts = {
+        "steps": loop.epochs * loop.steps_per_epoch,
+        "labelled": len(split.labelled),
+        "unlabelled": 0 if setup.scenario == "exclude" else len(pool),
+        "validation_labels": len(split.validation),
+        "scored_images": len(problem.scored_rows),
+        "mean_weight": data.weights.mean().item(),
+    }
+    return Outcome(scores, history, facts), trained
+
+
+@torch.no_grad()
+def _own_doubt(network: nn.Module, images: Tensor) -> Tensor:
+    """With no weights, the network is its own detector: by OpenMatch's heads, or else by its confidence."""
+    if isinstance(network, OpenSetNetwork):
+        return torch.cat([outlier_chance(*network.heads(block)) for block in images.split(200)]).cpu()
+    return -predict(network, images).cpu().double().log_softmax(1).amax(1)
+
+
+def train(run: Run[ImageSpec], device: torch.device) -> Outcome:
+    return fit(run, set_up(run, device))[0]
+
+
+def prepare(run: Run[ImageSpec], jobs: int) -> None:
+    split_of(run)  # refuses a budget that the data cannot meet
+
+
+def work(run: Run[ImageSpec]) -> Work:
+    setup, source = run.spec.setup, SOURCES[run.dataset]
+    pure = setup.pool_images or source.size
+    loop = _loop_settings(run.spec, setup.labels, pure, pure if setup.mixed_pool else 2 * pure)
+    first_layer, rest = (1.8e6, 33e6) if source.colour else (0.6e6, 4e6)  # an image's way forward, at full width
+    an_image = 2 * first_layer * setup.width + rest * setup.width**2  # so few channels take twice their time
+    views = 0 if loop.a == 0 else 2.25 if setup.algorithm == "openmatch" else 1
+    images = 3.5 * loop.labelled_batch + 4 * views * loop.unlabelled_batch  # forward, back, and for the targets
+    steps = loop.epochs * loop.steps_per_epoch
+    return Work(1.3 * steps * images * an_image, steps * (2 + 2 * views), image_data.shared_work(run))
+
+
+NEUTRAL = {
+    **{"standardise": True, "input_noise": 0.0, "dropout": 0.0, "scored_network": "teacher"},
+    **{"first_epoch": 0, "own_start": False, "mean_over_classes": False},
+    **{"mixed_pool": False, "scored_each_epoch": False},
+}
+KIND = Kind("image", image_data.VERSION, train, prepare=prepare, neutral=NEUTRAL, spec=ImageSpec, work=work)

@@ -1,0 +1,293 @@
+"""One run of paper 1: a method, a label budget and a seed on a text set."""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor, nn
+
+from fewlabel.cest.controls import even_out
+from fewlabel.cest.loop import Steps, self_train, train_teacher
+from fewlabel.cest.model import Centre, Centred, Head, Inputs, TextModel
+from fewlabel.cest.selection import Selection, annotate
+from fewlabel.cest.settings import METHODS, STUDENT_SETTINGS, Settings
+from fewlabel.cest.training import Labelled
+from fewlabel.data.catalogue import SOURCES
+from fewlabel.encoders.settings import folder_revision
+from fewlabel.errors import FewlabelError, check_choice
+from fewlabel.runs import text_data, text_scores
+from fewlabel.runs.text_data import TextSpec, count, draw, parts_of, states_of
+from fewlabel.runtime.devices import seeded
+from fewlabel.runtime.gpu import resident
+from fewlabel.sweep.run import Kind, Outcome, Run, Work
+from fewlabel.uda.training import train_uda
+
+ALL_METHODS = METHODS | {
+    "full": {"iterations": 0, "all_labels": True},
+    "equal_shares": {"iterations": 0, "equal_shares": True},
+    "logistic_regression": {"iterations": 0, "classifier": "logistic_regression"},
+    "uda": {"iterations": 0, "classifier": "uda"},
+}
+EVENED_ON = 2000  # texts of the pool, for the control with equal shares
+ALTERING = ["augmentation", "replaced_share", "translator"]
+CHECKING = {"check_every", "first_check", "chosen_by", "patience", "iteration_patience", "teacher_competes"}
+
+
+def specify(dataset: str, method: str, changes: dict[str, Any], last: dict[str, Any] | None = None) -> Run[TextSpec]:
+    """Check the settings, and leave out those that the run does not read, so that equal runs get one key.
+
+    The method's own settings replace `changes`, and `last` replaces those.
+    """
+    check_choice("method", method, ALL_METHODS)
+    spec = TextSpec.of(changes | ALL_METHODS[method] | (last or {}))
+    setup, loop, settings = spec.setup, spec.loop, spec.by_name()
+    if setup.pretrains and not spec.encoder.trainable_layers:
+        raise FewlabelError("Further pre-training needs layers to train: raise trainable_layers, or leave it out.")
+    unread = ["labels_per_class"] * setup.all_labels + ["threshold"] * (loop.sampling != "threshold")
+    if setup.classifier == "logistic_regression":
+        settings |= {"recipe": "equations", "mlm_steps": 0, "mlm_epochs": 0, "validation_per_class": 0, "centre": True}
+        if spec.encoder.trainable_layers == "all":  # any other number only says which cached states it starts from
+            settings |= {"trainable_layers": 0, "pooling": spec.encoder.pooling.removeprefix("padded_")}
+        unread += [name for name in loop.by_name() if name != "iterations"] + ["mlm_block"]
+    else:
+        unread += ["logistic_c"] + ["mlm_block"] * (not setup.pretrains) + STUDENT_SETTINGS * (not loop.iterations)
+    if setup.classifier == "uda":
+        unread += ["warmup_steps", "teacher_steps", "teacher_epochs", "check_every"]
+        unread += ["translator" if spec.uda.augmentation == "tfidf" else "replaced_share"]
+    else:
+        unread += list(spec.uda.by_name())
+    settings = {name: value for name, value in settings.items() if name not in unread}
+    for name in ("encoder", "translator"):
+        if revision := name in settings and folder_revision(settings[name]):
+            settings[f"{name}_files"] = revision
+    return Run(KIND, dataset, method, 0, settings, whole=text_data.needs_whole_set(dataset, setup.pool_size))
+
+
+def idle(run: Run[TextSpec]) -> set[str]:
+    """The settings that a run has, but that make no difference to it."""
+    spec = run.spec
+    found = set() if spec.encoder.trainable_layers else {"encoder_lr", "encoder_dropout", "student_encoder_share"}
+    found |= set(ALTERING) if "view" in run.functions else set()
+    if "train" in run.functions:  # a reader's loop may read any of the others
+        return found
+    found |= spec.loop.idle() | (set() if spec.setup.validation_per_class else CHECKING)
+    if spec.setup.classifier == "uda":
+        found |= (CHECKING - {"chosen_by"}) | {"step_per_pass"}
+    if "loss" in run.functions:
+        found |= {"robust_loss", "phce_trains", "tau"}
+    if "sampler" in run.functions:
+        found = (found - {"passes"}) | {"sampling", "threshold", "by_class", "replacement"}
+    return found
+
+
+class TextData(NamedTuple):
+    """What a method may see. `altered[rows]` are changed copies of `unlabelled[rows]`, if it has a view."""
+
+    labelled: Labelled
+    unlabelled: Inputs
+    altered: Inputs | None
+    validation: Labelled | None
+
+
+class Problem(NamedTuple):
+    model: TextModel
+    data: TextData
+    unlabelled_rows: Tensor  # in the pool
+    hidden_labels: Tensor  # of those
+    scored: Labelled
+    facts: dict[str, Any]
+
+
+def _model(run: Run[TextSpec], inputs: dict[str, Any], device: torch.device) -> tuple[TextModel, dict[str, Any]]:
+    """The model at its first step, and facts about it. With no trainable layer, `inputs` are centred in place."""
+    setup, encoder, weights = run.spec.setup, text_data.encoder_of(run), None
+    facts: dict[str, Any] = {"model_revision": encoder.revision}
+    if setup.pretrains:
+        weights, losses = text_data.pretrained(run, device)
+        facts |= losses
+    with seeded(run.seed):  # loading a model may draw random numbers
+        body = encoder.top(weights)
+    head = Head(encoder.config.hidden_size, len(text_data.data_of(run).classes), run.spec.loop)
+    model = TextModel(head, body).to(device)
+    if body is None:
+        if setup.centre:  # altering the texts shifts them all one way, so the copies have a centre of their own
+            means = {part: inputs[part if part == "altered" else "pool"].mean(0) for part in inputs}
+            inputs |= {part: Centre(means[part])(vectors) for part, vectors in inputs.items()}
+        return model, facts
+    for module in body.modules():
+        if isinstance(module, nn.Dropout):
+            module.p = setup.encoder_dropout
+    if setup.centre:
+        sample = inputs["pool"][torch.arange(min(len(inputs["pool"]), 500))]
+        model.body = Centred(body, Centre(model.vectors(sample).mean(0))).to(device)
+    return model, facts
+
+
+def set_up(run: Run[TextSpec], device: torch.device) -> Problem:
+    labels, labelled, validation, unlabelled = draw(run)
+    states = {part: states_of(run, part) for part in parts_of(run)}
+    inputs, scored_on = {part: each.inputs for part, each in states.items()}, run.spec.setup.scored_on
+    model, facts = _model(run, inputs, device)
+    pool = inputs["pool"]
+    data = TextData(
+        Labelled(resident(pool[labelled], device), labels[labelled]),
+        resident(pool[unlabelled], device),
+        resident(inputs["altered"][unlabelled], device) if "altered" in inputs else None,
+        Labelled(pool[validation], labels[validation]) if len(validation) else None,
+    )
+    if scored_on == "pool":
+        scored = Labelled(pool[unlabelled], labels[unlabelled])
+    else:
+        scored = Labelled(inputs[scored_on], torch.tensor(text_data.labels_of(run, scored_on)))
+    facts |= {"encoding_cpu_seconds": sum(each.cpu_seconds for each in states.values())}
+    facts |= {"labelled": len(labelled), "validation_labels": len(validation), "unlabelled": len(unlabelled)}
+    facts |= {"pool": len(pool), "scored_texts": len(scored.labels)}
+    return Problem(model, data, unlabelled, labels[unlabelled], scored, facts)
+
+
+def fit(run: Run[TextSpec], problem: Problem, watch: Callable[[Selection | None], None] = lambda _: None) -> Outcome:
+    """Train the problem's model in place. `watch` is called after each iteration."""
+    (model, data, _, hidden_labels, scored, facts), spec = problem, run.spec
+    if spec.setup.classifier == "logistic_regression":
+        return Outcome({"accuracy": _logistic_regression(problem, spec.setup.logistic_c)}, facts=facts)
+    latest: dict[str, Tensor] = {}
+
+    def observe(model: TextModel, chosen: Selection | None = None) -> dict[str, Any]:
+        logits, latest["h"] = model.read(scored.inputs)
+        seen = {f"{spec.setup.scored_on}_accuracy": text_scores.percent(logits.argmax(1) == scored.labels)}
+        seen["largest_guess_share"] = logits.argmax(1).bincount().max().item() / len(logits)
+        watch(chosen)
+        return seen if chosen is None else seen | text_scores.of_selection(chosen, hidden_labels, spec.loop)
+
+    if own_loop := run.functions.get("train"):
+        returned = own_loop(model, data, spec.loop)
+        history = [*(returned if isinstance(returned, list) else []), observe(model)]
+    elif spec.setup.classifier == "uda" and data.altered is not None:
+        history = train_uda(
+            model, data.labelled, data.unlabelled, data.altered, spec.loop, spec.uda, data.validation, observe
+        )
+    else:
+        history = self_train(model, data.labelled, data.unlabelled, spec.loop, data.validation, observe, _steps(run, data))
+    h, truth = latest["h"][:2000].numpy(), scored.labels[:2000].numpy()
+    scores = {"accuracy": history[-1][f"{spec.setup.scored_on}_accuracy"]}
+    scores["separation"] = text_scores.separation(h, truth)
+    return Outcome(scores, history, facts, text_scores.tsne(h, truth) if spec.setup.tsne else {})
+
+
+def _steps(run: Run[TextSpec], data: TextData) -> Steps:
+    steps = Steps(first_teacher=partial(_shared_teacher, run))
+    if sampler := run.functions.get("sampler"):
+        steps = steps._replace(annotate=partial(annotate, sampler=partial(_checked_places, sampler)))
+    if loss := run.functions.get("loss"):
+        steps = steps._replace(loss=partial(_checked_losses, loss))
+    if run.spec.setup.equal_shares:
+        sample = data.unlabelled[torch.arange(min(len(data.unlabelled), EVENED_ON))]
+        steps = steps._replace(new_teacher=partial(even_out, unlabelled=sample))
+    return steps
+
+
+def _checked_places(sampler: Callable[..., Any], guesses: Any, size: int) -> Tensor:
+    given = sampler(guesses, size)
+    places = given if isinstance(given, Tensor) else torch.tensor(copy.copy(given))  # a reversed array is copied
+    is_whole = not (places.is_floating_point() or places.dtype == torch.bool) or not places.numel()
+    if not is_whole or places.ndim != 1:
+        raise FewlabelError(f"A sampler must give a row of places, as integers; got {places.dtype} {tuple(places.shape)}.")
+    if (outside := places[(places < 0) | (places >= len(guesses.rows))]).numel():
+        raise FewlabelError(f"A sampler must give places from 0 to {len(guesses.rows) - 1}; got {int(outside[0])}.")
+    return places.long()
+
+
+def _checked_losses(loss: Callable[..., Any], logits: Tensor, labels: Tensor) -> Tensor:
+    each = loss(logits, labels)
+    if each.shape not in (labels.shape, ()):  # any other shape would be broadcast against the weights
+        raise FewlabelError(f"A loss must give one value for each text; got the shape {tuple(each.shape)}.")
+    return each
+
+
+_teachers: dict[str, tuple[Any, ...]] = {}  # the latest one, under its key
+
+
+def _shared_teacher(
+    run: Run[TextSpec], model: TextModel, labelled: Labelled, settings: Settings, validation: Labelled | None
+) -> dict[str, float]:
+    """All methods of a seed start from one first teacher, so a worker recalls its weights and the random state."""
+    if model.device.type != "cpu":
+        return train_teacher(model, labelled, settings, validation)
+    unread = {*STUDENT_SETTINGS, "iterations", "equal_shares", "tsne", "own_sampler", "own_loss"}
+    key = replace(run, settings={name: run.settings[name] for name in run.settings.keys() - unread}).key
+    if key not in _teachers:
+        _teachers.clear()
+        losses = train_teacher(model, labelled, settings, validation)
+        _teachers[key] = copy.deepcopy(model.state_dict()), torch.get_rng_state(), losses
+    weights, random_state, losses = _teachers[key]
+    model.load_state_dict(weights)
+    torch.set_rng_state(random_state)
+    return losses
+
+
+def _logistic_regression(problem: Problem, c: float) -> float:
+    known, scored = problem.data.labelled, problem.scored
+    x, scored_x = (problem.model.vectors(each.inputs).numpy() for each in (known, scored))
+    length = math.sqrt(x.shape[1])  # C is stated for vectors of length 1
+    fitted = LogisticRegression(C=c, max_iter=1000).fit(x / length, known.labels.numpy())
+    return 100 * fitted.score(scored_x / length, scored.labels.numpy())
+
+
+def train(run: Run[TextSpec], device: torch.device) -> Outcome:
+    return fit(run, set_up(run, device))
+
+
+def prepare(run: Run[TextSpec], jobs: int) -> None:
+    draw(run)  # refuses a budget that the pool cannot meet, before anything is encoded
+    text_data.encode(run, jobs)
+
+
+def work(run: Run[TextSpec]) -> Work:
+    """A loop with a patience is taken to stop after twice that."""
+    setup, encoder, loop, uda = run.spec.setup, run.spec.encoder, run.spec.loop, run.spec.uda
+    labelled = count(run, "pool") if setup.all_labels else setup.labels_per_class * SOURCES[run.dataset].classes
+    read = count(run, setup.scored_on) + (min(count(run, "pool"), EVENED_ON) if setup.equal_shares else 0)
+    if setup.classifier == "logistic_regression":
+        trained = 0.0
+    elif setup.classifier == "uda":
+        trained = uda.rounds * uda.steps_per_round * loop.batch_size * (1 + uda.unlabelled_ratio)
+        read = uda.rounds * read + round(trained)
+    else:
+        patient = 2 * loop.patience if loop.patience and loop.step_per_pass else math.inf
+        a_step = labelled if loop.step_per_pass else min(labelled, loop.batch_size)
+        trained = max(min(loop.teacher_steps, loop.first_check + patient) * a_step, loop.teacher_epochs * labelled)
+        iterations = min(loop.iterations, 2 * loop.iteration_patience or loop.iterations)
+        scored = min(loop.scored, count(run, "pool"))
+        drawn = iterations * min(loop.student_epochs, patient) * scored * loop.selected_share
+        trained += drawn * (2 if loop.labelled_weight else 1)
+        read += iterations * (read + scored * (1 if "passes" in idle(run) else 1 + loop.passes))
+
+    layers = 12 if encoder.trainable_layers == "all" else int(encoder.trainable_layers)
+    tokens = 3 if (layers, encoder.pooling) == (1, "cls") else text_data.tokens_a_text(run)  # see `first_token`
+    a_text = (layers * tokens + 0.02) * text_data.operations_a_token(run)  # the head is a fiftieth of a token's layer
+    steps = (3 * trained + read / 4) / loop.batch_size * (1 + layers / 2)
+    return Work(a_text * (3 * trained + read), steps, text_data.shared_work(run))
+
+
+NEUTRAL = {
+    **{"recipe": "equations", "equal_shares": False, "mlm_epochs": 0, "kept_tokens": "ends"},
+    **{"falling_rate": True, "step_per_pass": False, "student_encoder_share": 1.0},
+    **{"first_check": 0, "chosen_by": "accuracy", "patience": 0, "iteration_patience": 0, "teacher_competes": True},
+    **{"by_class": False, "replacement": False, "texts_return": True, "phce_trains": True, "equal_reliability": False},
+}
+KIND = Kind(
+    "text",
+    text_data.VERSION,
+    train,
+    prepare=prepare,
+    neutral=NEUTRAL,
+    grouped_by="labels_per_class",
+    fills_a_gpu=lambda run: run.spec.encoder.trainable_layers != 0,
+    spec=TextSpec,
+    work=work,
+)

@@ -1,0 +1,282 @@
+"""What the text runs of a set share: its pool and scored texts, their encoded states, and their altered copies."""
+
+import random
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor
+
+from fewlabel.cest.pretraining import BLOCKS, blocks_of, pretrain
+from fewlabel.cest.settings import Settings
+from fewlabel.data import sources
+from fewlabel.data.catalogue import SOURCES, Dataset
+from fewlabel.data.splits import draw_labels, fixed_sample
+from fewlabel.encoders.encoder import Encoder, opened
+from fewlabel.encoders.layers import layer_stack
+from fewlabel.encoders.settings import STATES_VERSION, EncoderSettings
+from fewlabel.errors import FewlabelError, first_line
+from fewlabel.runtime.cache import Arrays, cache_folder, cached
+from fewlabel.runtime.devices import seeded
+from fewlabel.runtime.files import digest, write_text
+from fewlabel.settings import Checked, choice, number, switch
+from fewlabel.sweep.run import Run
+from fewlabel.uda import augment
+from fewlabel.uda.training import UdaSettings
+
+VERSION = 1  # of the text runs, and of what is cached for them
+TRANSLATED_AT_ONCE = 200
+TRANSLATING = 3e9  # operations for a token there and back, with the waste of writing one token at a time
+
+
+@dataclass(frozen=True)
+class TextSettings(Checked):
+    recipe: str = choice("equations", "released")  # which sets others: see `study/recipes.py`
+    pool_size: int = number(2000, 0)  # a fixed sample of the training texts; 0 takes all
+    test_size: int = number(1000, 0)
+    labels_per_class: int = number(30, 1)
+    all_labels: bool = switch(False)  # the whole pool is labelled
+    validation_per_class: int = number(0, 0)  # further labels, which choose checkpoints
+    # A tuning run reads no test text. It is scored on the pool's hidden labels, or on other training texts.
+    scored_on: str = choice("test", "pool", "held_out")
+    equal_shares: bool = switch(False)  # a control: the model's guesses on the pool are moved to equal class shares
+    classifier: str = choice("head", "logistic_regression", "uda")
+    logistic_c: float = number(10.0, 1e-6)
+    centre: bool = switch(True)
+    encoder_dropout: float = number(0.1, 0, 0.95)  # in the trainable layers
+    mlm_steps: int = number(0, 0)  # of further pre-training of the trainable layers, on the pool,
+    mlm_epochs: int = number(0, 0)  # or so many passes over it, if that is longer
+    mlm_block: int = number(512, 8)  # tokens in each row of a batch, which holds texts end to end
+    tsne: bool = switch(False)  # keep a t-SNE map of the scored texts' h
+
+    @property
+    def pretrains(self) -> bool:
+        return bool(self.mlm_steps or self.mlm_epochs)
+
+
+@dataclass(frozen=True)
+class TextSpec(Checked):
+    setup: TextSettings = TextSettings()
+    encoder: EncoderSettings = EncoderSettings()
+    loop: Settings = Settings()
+    uda: UdaSettings = UdaSettings()
+
+
+class States(NamedTuple):
+    """Some texts, as far as the frozen layers take them: pooled vectors, or `Sequences`."""
+
+    inputs: Any
+    cpu_seconds: float  # what they cost when they were first encoded
+
+
+def needs_whole_set(dataset: str, pool_size: int) -> bool:
+    samples = [SOURCES[name].sample for name in SOURCES[dataset].parts or (dataset,)]
+    return any(sample and not 0 < pool_size <= sample for sample in samples)
+
+
+def data_of(run: Run) -> Dataset:
+    return sources.load(run.dataset, run.whole)
+
+
+def rows_of(run: Run[TextSpec], part: str) -> np.ndarray:
+    """A part's rows: of the set's test texts for "test", and otherwise of its training texts."""
+    data, setup = data_of(run), run.spec.setup
+    if part == "test":
+        return fixed_sample(len(data.test), setup.test_size)
+    if part != "held_out":
+        return fixed_sample(len(data.train), setup.pool_size)
+    rest = fixed_sample(len(data.train), 0)[setup.pool_size :]
+    if not setup.pool_size or not 0 < setup.test_size <= len(rest):
+        raise FewlabelError(f"{run.dataset} has too few texts beside its pool. Lower pool_size or test_size.")
+    return rest[-setup.test_size :]
+
+
+def labels_of(run: Run[TextSpec], part: str) -> np.ndarray:
+    return (data_of(run).test_labels if part == "test" else data_of(run).train_labels)[rows_of(run, part)]
+
+
+def texts_of(run: Run[TextSpec], part: str) -> list[str]:
+    every = data_of(run).test if part == "test" else data_of(run).train
+    texts = [str(every[row]) for row in rows_of(run, part)]
+    return _altered(run, texts) if part == "altered" else texts
+
+
+def _altered(run: Run[TextSpec], pool: list[str]) -> list[str]:
+    uda = run.spec.uda
+    if view := run.functions.get("view"):
+        random.seed(0), np.random.seed(0)  # so that the copies are the same in every process
+        with seeded(0):
+            copies = [view(text) for text in pool]
+        if odd := [copy for copy in copies if not isinstance(copy, str)]:
+            raise FewlabelError(f"The view of {run.method} must give a text for a text; got {odd[0]!r}.")
+        return copies
+    if uda.augmentation == "tfidf":
+        return augment.replace_dull_words(pool, uda.replaced_share)
+
+    def translated(texts: list[str]) -> list[str]:
+        key = digest(VERSION, run.settings.get("translator_files", uda.translator), texts)
+        stored = cached("translated", key, lambda: {"texts": np.array(augment.back_translate(texts, uda.translator))})
+        return stored["texts"].tolist()
+
+    starts = range(0, len(pool), TRANSLATED_AT_ONCE)
+    copies = [text for start in starts for text in translated(pool[start : start + TRANSLATED_AT_ONCE])]
+    augment.load_translator.cache_clear()
+    return copies
+
+
+def draw(run: Run[TextSpec]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The pool's labels, and its labelled, validation and unlabelled rows."""
+    setup, labels = run.spec.setup, labels_of(run, "pool")
+    per_class = 1 if setup.all_labels else setup.labels_per_class
+    labelled, validation, unlabelled = draw_labels(
+        labels, data_of(run).classes, per_class, run.seed, setup.validation_per_class
+    )
+    if setup.all_labels:
+        labelled, unlabelled = np.concatenate([labelled, unlabelled]), unlabelled[:0]
+    reads_pool = run.settings.get("iterations") or setup.classifier == "uda" or setup.equal_shares
+    if not len(unlabelled) and (reads_pool or setup.scored_on == "pool"):
+        raise FewlabelError(f"The labels use up the whole pool of {run.dataset}. Raise pool_size, or ask for fewer.")
+    return torch.tensor(labels), torch.tensor(labelled), torch.tensor(validation), torch.tensor(unlabelled)
+
+
+def parts_of(run: Run[TextSpec]) -> list[str]:
+    """The lists of texts that a run reads."""
+    parts = list(dict.fromkeys(["pool", run.spec.setup.scored_on]))
+    return [*parts, "altered"] if run.pick("augmentation", "own_view") else parts
+
+
+def unmixed(run: Run[Any]) -> list[Run[Any]]:
+    """The run itself or, if its set is a mixture, a copy for each set that this is made of."""
+    return [
+        replace(run, dataset=name, fingerprint=run.fingerprint and sources.fingerprint(name, run.whole))
+        for name in SOURCES[run.dataset].parts
+    ] or [run]
+
+
+def _part_key(run: Run[TextSpec], part: str) -> str:
+    read = ["encoder_files", "test_size" if part in ("test", "held_out") else "pool_size"]
+    read += ["augmentation", "replaced_share", "translator", "translator_files", "own_view"] * (part == "altered")
+    return digest(STATES_VERSION, run.dataset, run.fingerprint, part, asdict(run.spec.encoder), run.pick(*read))
+
+
+def _mark(key: str) -> Path:
+    """A file that says that something is in the cache. If it is wrong, a worker makes that again."""
+    return cache_folder("states") / f"{key}.done"
+
+
+_unreachable: dict[str, FewlabelError] = {}
+
+
+def encoder_of(run: Run[TextSpec]) -> Encoder:
+    """A host that cannot be reached is waited for only once."""
+    key = digest(asdict(run.spec.encoder), run.settings.get("encoder_files"))
+    if key not in _unreachable:
+        try:
+            return opened(run.spec.encoder)
+        except FewlabelError as error:
+            _unreachable[key] = error
+    raise _unreachable[key]
+
+
+_recent: dict[tuple[str, bool], tuple[str, States]] = {}
+
+
+def states_of(run: Run[TextSpec], part: str, jobs: int = 0, inner: bool = False) -> States:
+    """Encode one of `parts_of(run)`, or read it from the cache. `jobs` also shows progress."""
+    key = _part_key(run, part), inner
+    if key not in _recent:
+        for other, (dataset, states) in list(_recent.items()):  # token states are large: keep one set's at a time
+            if len(_recent) > 40 or (dataset != run.dataset and not isinstance(states.inputs, Tensor)):
+                del _recent[other]
+        encoder = encoder_of(run)
+        before, title = encoder.cpu_seconds, f"Encoding {run.dataset} ({part})" if jobs else ""
+        inputs = encoder.states(texts_of(run, part), inner=inner, jobs=max(jobs, 1), title=title)
+        encoder.release()
+        _recent[key] = run.dataset, States(inputs, encoder.cpu_seconds - before)
+        write_text(_mark(key[0]), "")
+    return _recent[key][1]
+
+
+def encode(run: Run[TextSpec], jobs: int) -> None:
+    """Fill the cache with the texts that a run reads. Token states are large, so none stays in this process.
+
+    Back-translation is left to the workers, which may have the GPUs that this machine lacks.
+    """
+    layers = run.spec.encoder.trainable_layers
+    for part in parts_of(run):
+        is_translated = part == "altered" and run.spec.uda.augmentation == "back_translation"
+        if not is_translated and (layers == "all" or not _mark(_part_key(run, part)).exists()):
+            states_of(run, part, jobs)
+            if layers not in (0, "all"):
+                _recent.clear()
+
+
+def _pretraining_key(run: Run[TextSpec]) -> str:
+    read = ("mlm_steps", "mlm_epochs", "mlm_block")
+    return digest(VERSION, _part_key(run, "pool"), run.pick(*read))
+
+
+def pretrained(run: Run[TextSpec], device: torch.device) -> tuple[Any, dict[str, list[float]]]:
+    """The encoder after further pre-training, which is done once for all of a set's seeds and methods."""
+    setup, encoder = run.spec.setup, encoder_of(run)
+
+    def fit() -> Arrays:
+        with seeded(0):
+            try:
+                model = encoder.model(transformers.AutoModelForMaskedLM).to(device)
+            except FewlabelError as error:
+                raise FewlabelError(f"{first_line(error)} Further pre-training needs a masked language model.") from error
+            if encoder.cut:  # the layers below stay as they are, and so do their cached states
+                model.requires_grad_(False)
+                layer_stack(model)[encoder.cut :].requires_grad_(True)
+            blocks = blocks_of(encoder.tokens(texts_of(run, "pool")).items, min(setup.mlm_block, encoder.most_tokens))
+            losses = pretrain(model, encoder.tokenizer, blocks, setup.mlm_steps, setup.mlm_epochs)
+        weights = {f"w.{name}": value.cpu().numpy() for name, value in model.base_model.state_dict().items()}
+        return weights | {"losses": np.array(losses)}
+
+    pool = [run.fingerprint, encoder.prefix, run.pick("pool_size", "max_tokens", "kept_tokens")]
+    length = run.pick("mlm_steps", "mlm_epochs", "mlm_block")
+    arrays = cached("pretrained", digest(VERSION, encoder.revision, encoder.cut, pool, length), fit)
+    write_text(_mark(_pretraining_key(run)), "")
+    with seeded(0):
+        model = encoder.model()
+    model.load_state_dict({k[2:]: torch.from_numpy(v) for k, v in arrays.items() if k.startswith("w.")}, strict=False)
+    return model, {"mlm_losses": [float(part.mean()) for part in np.array_split(arrays["losses"], 10) if len(part)]}
+
+
+def count(run: Run[TextSpec], part: str) -> int:
+    """About how many texts a part has, without reading them."""
+    source, setup = SOURCES[run.dataset], run.spec.setup
+    if part in ("test", "held_out"):
+        return setup.test_size or source.size // 8
+    return min(setup.pool_size or source.size, source.size)
+
+
+def tokens_a_text(run: Run[TextSpec]) -> int:
+    encoder = run.spec.encoder
+    return encoder.max_tokens if encoder.pooling == "padded_mean" else min(SOURCES[run.dataset].tokens, encoder.max_tokens)
+
+
+def operations_a_token(run: Run[TextSpec]) -> float:
+    """On its way forward through one of twelve layers: 24 times the square of the width."""
+    is_small = any(word in run.spec.encoder.encoder.lower() for word in ("small", "mini", "tiny"))
+    return 24 * (384 if is_small else 768) ** 2
+
+
+def shared_work(run: Run[TextSpec]) -> dict[str, float]:
+    """The operations of the encoding, back-translation and further pre-training that the cache lacks."""
+    setup, encoder, found = run.spec.setup, run.spec.encoder, {}
+    through_all = 12 * operations_a_token(run)
+    a_token = 0 if encoder.trainable_layers == "all" else through_all / (3 if encoder.backend == "onnx-int8" else 1)
+    for own in unmixed(run):
+        for part in parts_of(own):
+            translating = TRANSLATING * (part == "altered" and run.spec.uda.augmentation == "back_translation")
+            found[_part_key(own, part)] = count(own, part) * tokens_a_text(own) * (a_token + translating)
+    if setup.pretrains:
+        in_pool = count(run, "pool") * min(SOURCES[run.dataset].tokens, encoder.max_tokens)
+        tokens = max(setup.mlm_steps * BLOCKS * setup.mlm_block, setup.mlm_epochs * in_pool)
+        found[_pretraining_key(run)] = 4 * tokens * through_all  # forward and back, and the vocabulary's logits
+    return {key: operations for key, operations in found.items() if not _mark(key).exists()}

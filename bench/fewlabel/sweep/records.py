@@ -1,0 +1,135 @@
+"""Run records on disk: one JSON file a run, its arrays beside it, and a manifest of the data's fingerprints."""
+
+import json
+import shutil
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fewlabel.data import sources
+from fewlabel.errors import FewlabelError
+from fewlabel.runtime.cache import Arrays, lock, read_arrays, write_arrays
+from fewlabel.runtime.cache import cache_dir
+from fewlabel.runtime.files import atomic, digest, write_text
+from fewlabel.sweep.run import Run
+
+FORMAT = 1
+Record = dict[str, Any]
+
+
+def _read(path: Path, quietly: bool = False) -> Record | None:
+    try:
+        record = json.loads(path.read_text(encoding="utf-8"))
+        if record.pop("checksum") != digest(record) or not path.stem.endswith(record["key"]):
+            raise ValueError("wrong checksum")
+        if record["arrays"]:
+            read_arrays(path.with_suffix(".npz"))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        if not quietly:
+            warnings.warn(f"The record {path} is damaged; its run will be trained again.", stacklevel=3)
+        return None
+    if record["format"] > FORMAT:
+        raise FewlabelError(f"{path} was written by a newer fewlabel. Upgrade, or use another results folder.")
+    return record
+
+
+class Store:
+    """The records of one profile. They are written under `folder`, and those that it lacks are read from `also`."""
+
+    def __init__(self, folder: Path, also: Path | None = None) -> None:
+        self.folder, self.also = folder, also
+
+    def path(self, run: Run) -> Path:
+        return self.folder / "runs" / run.dataset / f"{run.kind}-seed{run.seed}-{run.key}.json"
+
+    def _found(self, run: Run) -> Path:
+        own = self.path(run)
+        return own if own.exists() or self.also is None else Store(self.also).path(run)
+
+    def write(self, run: Run, record: Record, arrays: Arrays) -> None:
+        """The arrays go first, so a record that exists is whole."""
+        if arrays:
+            write_arrays(self.path(run).with_suffix(".npz"), arrays, compressed=True)
+        record = {"format": FORMAT, "key": run.key, **record, "arrays": sorted(arrays)}
+        lines = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in {**record, "checksum": digest(record)}.items())
+        write_text(self.path(run), "{\n" + ",\n".join(lines) + "\n}\n")
+
+    def read(self, run: Run) -> Record | None:
+        """The run's record, or None if it has none. A damaged one counts as none, with a warning."""
+        path = self._found(run)
+        return _read(path) if path.exists() else None
+
+    def arrays(self, run: Run) -> Arrays:
+        return read_arrays(self._found(run).with_suffix(".npz"))
+
+    def _stores(self) -> list["Store"]:
+        return [self] if self.also is None else [self, Store(self.also)]
+
+    def everything(self, dataset: str, kind: str) -> list[Record]:
+        """All good records of a kind on a data set."""
+        paths = (path for store in self._stores() for path in store.folder.glob(f"runs/{dataset}/{kind}-seed*.json"))
+        return [record for path in paths if (record := _read(path, quietly=True))]
+
+    def _fingerprints(self, dataset: str) -> list[str]:
+        return [known for store in self._stores() for known in store._manifest().get(dataset, [])]
+
+    def has_for_other_data(self, run: Run) -> bool:
+        """Whether this run has a record from another copy of its data set."""
+        others = set(self._fingerprints(run.dataset)) - {run.fingerprint}
+        return any(self._found(replace(run, fingerprint=known)).exists() for known in others)
+
+    def bind_to_records(self, runs: list[Run]) -> list[Run] | None:
+        """The runs of one data set under the newest fingerprint that has a good record for each, if there is one."""
+        for known in self._fingerprints(runs[0].dataset):
+            bound = [replace(run, fingerprint=known) for run in runs]
+            if all(self.read(run) for run in bound):
+                return bound
+        return None
+
+    def bind_to_data(self, runs: list[Run]) -> list[Run]:
+        """The runs of one data set under the fingerprint of its data, which is noted in the manifest."""
+        fingerprint = sources.fingerprint(runs[0].dataset, runs[0].whole)
+        self._note(runs[0].dataset, fingerprint)
+        return [replace(run, fingerprint=fingerprint) for run in runs]
+
+    def merge(self, folder: Path) -> int:
+        """Copy the good records that this store lacks from a folder like its own. Returns how many."""
+        paths = sorted(folder.glob("runs/*/[!.]*.json"))
+        if not paths:
+            raise FewlabelError(f"There are no run records in {folder / 'runs'}. Give a results folder.")
+        copied = 0
+        for path in paths:
+            target = self.folder / path.relative_to(folder)
+            if not (target.exists() and _read(target, quietly=True)) and (record := _read(path)):
+                self._note(record["dataset"], record["fingerprint"], newest=False)
+                for suffix in (".npz", ".json") if record["arrays"] else (".json",):
+                    with atomic(target.with_suffix(suffix)) as scratch:
+                        shutil.copyfile(path.with_suffix(suffix), scratch)
+                copied += 1
+        return copied
+
+    def _note(self, dataset: str, fingerprint: str, newest: bool = True) -> None:
+        with lock(digest(str(self.folder.resolve()))):
+            manifest = self._manifest()
+            if fingerprint not in (known := manifest.setdefault(dataset, [])):
+                known.insert(0 if newest else len(known), fingerprint)
+                write_text(self.folder / "manifest.json", json.dumps(manifest, indent=1, sort_keys=True) + "\n")
+
+    def _manifest(self) -> dict[str, list[str]]:
+        """Each data set's fingerprints, newest first. A lost or damaged manifest is read off the records."""
+        path = self.folder / "manifest.json"
+        try:
+            return {name: list(known) for name, known in json.loads(path.read_text(encoding="utf-8")).items()}
+        except FileNotFoundError:
+            pass
+        except (ValueError, AttributeError, TypeError):
+            warnings.warn(f"{path} is damaged; making it again from the records.", stacklevel=2)
+        found: dict[str, list[str]] = {}
+        for file in sorted(self.folder.glob("runs/*/[!.]*.json")):
+            record = _read(file, quietly=True)
+            if record and record["fingerprint"] not in found.setdefault(record["dataset"], []):
+                found[record["dataset"]].append(record["fingerprint"])
+        if found:
+            write_text(path, json.dumps(found, indent=1, sort_keys=True) + "\n")
+        return found

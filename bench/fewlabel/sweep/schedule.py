@@ -1,0 +1,200 @@
+"""Train every run that has no record, on all cores or GPUs, or on a Dask cluster."""
+
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import joblib
+import torch
+from tqdm import tqdm
+
+from fewlabel.data.catalogue import is_here
+from fewlabel.errors import FewlabelError, counted, first_line
+from fewlabel.runtime.cpu import cores
+from fewlabel.runtime.devices import pick_device
+from fewlabel.sweep import estimate
+from fewlabel.sweep.records import Store
+from fewlabel.sweep.run import Run
+from fewlabel.sweep.source import OwnFunction
+from fewlabel.sweep.worker import Result, attempt, attempt_on_a_cluster, follow_parent
+
+# Without these, glibc hands each step's large tensors back to the system, and faults them in again.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
+
+
+@dataclass
+class Plan:
+    """The runs that were asked for, under the keys that they had before they were bound to data."""
+
+    bound: dict[str, Run] = field(default_factory=dict)
+    to_train: list[str] = field(default_factory=list)
+    reused: list[str] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)  # to be read before anything is trained
+
+    @property
+    def trained(self) -> list[str]:
+        return [key for key in self.to_train if key not in self.failures]
+
+
+def plan(runs: list[Run], store: Store, fresh: Container[str] = (), download: bool = True) -> Plan:
+    """Find each run's data and record. A data set that cannot be had fails only its own runs.
+
+    Data that is here decides the fingerprint. Without it, stored records serve if none is missing. Only then is
+    the set downloaded. Either way all runs of a set get one fingerprint, so no row of a table mixes two.
+    """
+    by_dataset: dict[tuple[str, bool], dict[str, Run]] = defaultdict(dict)
+    for run in runs:
+        by_dataset[run.dataset, run.whole].setdefault(run.key, run)
+    result = Plan()
+    for (name, _), by_key in by_dataset.items():
+        asked, redo = list(by_key.values()), [key in fresh for key in by_key]
+        try:
+            bound = None if any(redo) or is_here(name) else store.bind_to_records(asked)
+            missing = [False] * len(asked)
+            if bound is None:
+                if not (download or is_here(name)):
+                    raise FewlabelError(f"The data set {name} is not here, and would be needed.")
+                bound = store.bind_to_data(asked)
+                missing = [again or store.read(run) is None for again, run in zip(redo, bound, strict=True)]
+        except FewlabelError as error:
+            result.failures |= dict.fromkeys(by_key, str(error))
+            continue
+        for key, run, is_missing in zip(by_key, bound, missing, strict=True):
+            result.bound[key] = run
+            (result.to_train if is_missing else result.reused).append(key)
+        lacking = [run for run, is_missing, again in zip(bound, missing, redo, strict=True) if is_missing and not again]
+        if lost := sum(store.has_for_other_data(run) for run in lacking):
+            result.notices.append(
+                f"Your copy of {name} is not the one behind the stored runs, so {counted(lost, 'run')} cannot be "
+                "reused, and will be trained on it. docs/data.md says how to get ours."
+            )
+    return result
+
+
+def default_jobs(small: bool = False) -> int:
+    """One process for each core. On GPUs, one for each, or a group of them if the runs are `small`."""
+    device = pick_device()
+    if device.type != "cuda":
+        return cores() if device.type == "cpu" else 1
+    gpus = torch.cuda.device_count() if device.index is None else 1
+    if not small:
+        return gpus
+    return gpus * max(min(estimate.SHARING, cores() // gpus), 1)
+
+
+def sweep(
+    runs: list[Run], store: Store, jobs: int | None = None, fresh: Container[str] = (), client: Any = None
+) -> Plan:
+    """Train what `plan` finds missing. Each record is written as its run ends, so a rerun goes on from there.
+
+    The runs whose keys are in `fresh` are trained even if they have a record. `client` is a Dask client.
+    """
+    result = plan(runs, store, fresh)
+    if not result.to_train:
+        return result
+    times, missing = estimate.Times(store), [result.bound[key] for key in result.to_train]
+    for notice in [*result.notices, *_long_wait(missing, times, jobs or cores())]:
+        print(notice, flush=True)
+    for key, run in zip(result.to_train, missing, strict=True):
+        try:
+            if any(isinstance(each, OwnFunction) and each.has_changed() for each in run.functions.values()):
+                raise FewlabelError(f"The code of {run.method} has changed since its runs were asked for. Ask again.")
+            run.code.prepare(run, jobs or cores())
+        except FewlabelError as error:
+            result.failures[key] = str(error)
+    if costs := {key: times(result.bound[key]) for key in result.trained}:
+        _carry_out(result, costs, store, jobs, client)
+    return result
+
+
+def _long_wait(missing: list[Run], times: estimate.Times, jobs: int) -> list[str]:
+    """What is said before training for more than a minute: what, why and how long."""
+    seconds = estimate.cpu_seconds(missing, times, jobs) + estimate.shared_operations(missing) / estimate.CORE / jobs
+    if (seconds := estimate.slowness() * seconds) < 60:
+        return []
+    methods, sets = (list(dict.fromkeys(getattr(run, name) for run in missing)) for name in ("method", "dataset"))
+    what = ", ".join(methods) if len(methods) <= 10 else counted(len(methods), "method")
+    return [
+        f"Training {counted(len(missing), 'run')} ({what}; on {', '.join(sets)}), since no record has their settings, "
+        f"seeds and data. That takes about {estimate.duration(seconds)} on this CPU. If you interrupt it, the finished "
+        "runs are kept."
+    ]
+
+
+def _carry_out(result: Plan, costs: dict[str, float], store: Store, jobs: int | None, client: Any) -> None:
+    """Train the runs that have a cost, store their records, and note in the plan which failed."""
+
+    def turn(key: str) -> tuple[int, str, int, float]:
+        """Seed by seed, so that a sweep that is stopped leaves whole seeds."""
+        run = result.bound[key]
+        return run.seed, run.dataset, run.settings.get(run.code.grouped_by, 0), -costs[key]
+
+    queue = {key: result.bound[key] for key in sorted(costs, key=turn)}
+    layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
+    with tqdm(
+        desc=f"Run 0/{len(queue)}", total=sum(costs.values()), bar_format=layout, smoothing=0, mininterval=1
+    ) as bar:
+        try:
+            for key, outcome in _train(queue, jobs, client):
+                if isinstance(outcome, str):
+                    result.failures[key] = outcome
+                else:
+                    store.write(queue[key], *outcome)
+                cost = costs.pop(key)
+                bar.set_description_str(f"Run {len(queue) - len(costs)}/{len(queue)}", refresh=False)
+                bar.update(min(cost, bar.total - bar.n))
+        except BrokenExecutor:
+            message = "A worker was killed, perhaps for lack of memory. Run again, with fewer --jobs if it recurs."
+            result.failures |= dict.fromkeys(costs, message)
+
+
+def _train(queue: dict[str, Run], jobs: int | None, client: Any) -> Iterator[tuple[str, Result]]:
+    """Timed runs come last and one at a time, so that they have this machine to themselves."""
+    for name, value in KEEP_FREED_MEMORY.items():
+        os.environ.setdefault(name, value)
+    timed = {key: run for key, run in queue.items() if run.code.timed}
+    others = {key: run for key, run in queue.items() if key not in timed}
+    if client is not None:
+        yield from _on_a_cluster(others, client)
+    else:
+        groups: dict[int, dict[str, Run]] = defaultdict(dict)
+        for key, run in others.items():
+            groups[jobs or default_jobs(small=not run.code.fills_a_gpu(run))][key] = run
+        for processes, group in groups.items():
+            yield from _on_this_machine(group, processes)
+    yield from _on_this_machine(timed, 1)
+
+
+def _task(key: str, run: Run, slots: Path) -> tuple[str, Result]:
+    return key, attempt(run, slots)
+
+
+def _on_this_machine(queue: dict[str, Run], jobs: int) -> Iterator[tuple[str, Result]]:
+    with (
+        tempfile.TemporaryDirectory() as slots,
+        joblib.parallel_config("loky", inner_max_num_threads=1, initializer=follow_parent, initargs=(os.getpid(),)),
+    ):
+        parallel = joblib.Parallel(min(jobs, len(queue)) or 1, return_as="generator_unordered", batch_size=1)
+        yield from parallel(joblib.delayed(_task)(key, run, Path(slots)) for key, run in queue.items())
+
+
+def _on_a_cluster(queue: dict[str, Run], client: Any) -> Iterator[tuple[str, Result]]:
+    """Dask hands a dead worker's runs to the others."""
+    from distributed import as_completed  # an extra
+
+    keys = {
+        client.submit(attempt_on_a_cluster, run, run.key, pure=False, priority=-place): key
+        for place, (key, run) in enumerate(queue.items())
+    }
+    for future in as_completed(list(keys), loop=client.loop):
+        try:
+            outcome = future.result()
+        except (CancelledError, Exception) as error:  # whatever the scheduler or a worker met
+            outcome = f"Dask could not train a run ({first_line(error)}). The finished runs are kept."
+        yield keys.pop(future), outcome

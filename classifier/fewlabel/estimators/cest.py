@@ -1,0 +1,316 @@
+"""`CESTClassifier`: a text classifier from a few labels and a pool of unlabelled texts."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+from torch import Tensor
+
+from fewlabel.cest.settings import Settings
+from fewlabel.encoders.settings import EncoderSettings
+from fewlabel.errors import FewlabelError, check_choice, check_number
+from fewlabel.estimators import storage
+from fewlabel.estimators.assessment import Assessment
+from fewlabel.estimators.base import given_labels, training
+from fewlabel.estimators.inputs import Encoded, as_texts, text_mark
+from fewlabel.estimators.on_texts import OnTexts
+from fewlabel.refine.calibration import Precisions, Routing
+from fewlabel.refine.held_out import HeldOut, doubt
+from fewlabel.refine.picking import STRATEGIES, pick
+from fewlabel.refine.recipe import FOREIGN, HARMFUL, Fitted, Labels, fit_vectors
+from fewlabel.refine.vector_model import VectorModel
+from fewlabel.runtime.devices import seeded
+from fewlabel.runtime.cpu import threads
+
+UNEQUAL = 10  # a class that is this many times rarer than another is worth a word; among few, twice their number
+LEAST_TESTED = 15  # labels, for any promise of a precision
+FALLBACKS = {
+    FOREIGN: "The pool looks foreign: few of its texts are like the labelled ones.",
+    HARMFUL: "The pool seems to do harm: held-out labels give no reason to trust what is learnt from it.",
+}
+
+
+class CESTClassifier(OnTexts):
+    """Contrast-enhanced self-training on an encoder's vectors, made safe for real pools, with calibrated probabilities.
+
+    X holds texts (a list, or one pandas column) or ready-made embeddings (n, width). In y, -1, None and NaN mark an
+    unlabelled row.
+
+    Parameters
+    ----------
+    encoder : a Hugging Face name or folder. It is not used for embeddings.
+    backend : "onnx-int8", "torch", or "auto", which takes the first on a CPU if it works for the encoder.
+    max_tokens : a longer text is cut.
+    prefix : put before each text. "auto" takes the encoder's default prompt, or "query: " for e5.
+    encoder_steps : also train the encoder itself, on the model's surer guesses; try 60. With 0 it stays frozen.
+    iterations : rounds of self-training; 0 trains on the labels alone.
+    novel_safe : weight down the unlabelled texts that look like none of the labelled classes.
+    class_weight : None expects classes as common as in the pool; "balanced" gives a rare class as much say as any;
+        a dict multiplies each class's probability.
+    tau, lam, k : PHCE's clip (eq. 16), the weight of the contrastive term, and the edges that a node keeps (eq. 13).
+    verbose : show progress while texts are encoded.
+    random_state : a seed, for the same model every time.
+
+    Attributes
+    ----------
+    classes_ : the labels, sorted.
+    class_shares_ : the estimated share of each class in the pool; with a fallback, among the labels.
+    fallback_ : "", or why the model rests on the labels alone: "foreign", "harmful" or "no pool".
+    """
+
+    class_weight: Any = None  # the values here serve pickles from before there were such attributes
+    fallback_ = ""
+    _evidence: tuple[Tensor, HeldOut, Precisions] | None = None  # the first holds the labelled rows' places in X
+    _holds_encoder = False
+
+    def __init__(
+        self,
+        encoder: str = EncoderSettings.encoder,
+        *,
+        backend: str = "auto",
+        max_tokens: int = 192,
+        prefix: str = "auto",
+        encoder_steps: int = 0,
+        iterations: int = 5,
+        novel_safe: bool = True,
+        class_weight: str | Mapping[Any, float] | None = None,
+        tau: float = 10.0,
+        lam: float = 0.75,
+        k: int = 2,
+        verbose: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.encoder = encoder
+        self.backend = backend
+        self.max_tokens = max_tokens
+        self.prefix = prefix
+        self.encoder_steps = encoder_steps
+        self.iterations = iterations
+        self.novel_safe = novel_safe
+        self.class_weight = class_weight
+        self.tau = tau
+        self.lam = lam
+        self.k = k
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @training()
+    def fit(self, X: Any, y: Any, *, picked: Any = None, descriptions: Mapping[Any, str] | None = None) -> Self:
+        """Learn from the labelled and the unlabelled rows. Encoded texts are cached on disk, so a refit is quick.
+
+        `picked` is true for the rows that were labelled because a model suggested them. They teach, but being no random
+        sample they do not test. `descriptions` maps classes to words that describe them; with it, no label is needed.
+        """
+        settings = Settings(iterations=self.iterations, tau=self.tau, lam=self.lam, k=self.k, passes=4)
+        check_choice("novel_safe", self.novel_safe, (True, False))
+        check_choice("backend", self.backend, ("auto", "onnx-int8", "torch"))
+        if not isinstance(self.class_weight, Mapping):
+            check_choice("class_weight", self.class_weight, (None, "balanced"))
+        check_number("encoder_steps", self.encoder_steps, 0, whole=True)
+        for learnt in ("model_", "n_features_in_", "feature_names_in_", "_probes", "_holds_encoder"):
+            self.__dict__.pop(learnt, None)
+        texts, descriptions = as_texts(X), descriptions or {}
+        if texts is None and (self.encoder_steps or descriptions):
+            asked = "encoder_steps" if self.encoder_steps else "descriptions"
+            raise FewlabelError(f"{asked} needs texts, and X holds embeddings. Pass texts, or leave it out.")
+        rows = self._numbers(X, fitting=True) if texts is None else texts
+        known, classes = self._read_labels(rows, y, list(descriptions))
+        check_consistent_length(rows, picked)
+        weights = self._class_weights()
+        count, self._reader, self._notes, self._tuning = int(known.sum()), None, {}, None
+        is_text = torch.arange(len(classes)) < count
+        is_sample = is_text.clone()
+        if picked is not None:
+            is_sample[:count] &= ~torch.tensor(np.asarray(picked, dtype=bool))[known]
+
+        def fit_to(vectors: Tensor, iterations: int) -> Fitted:
+            labelled = vectors[known]
+            if descriptions:  # names lie apart from texts, so their centre is moved onto the texts'
+                described = self.encode([str(words) for words in descriptions.values()])
+                labelled = torch.cat([labelled, described - described.mean(0) + vectors.mean(0)])
+            labels, balanced = Labels(labelled, classes, is_text, is_sample), self.class_weight == "balanced"
+            loop = replace(settings, iterations=iterations)
+            with seeded(self._seed()), threads(1):
+                return fit_vectors(labels, vectors[~known], loop, self.novel_safe, balanced, weights)
+
+        if isinstance(rows, Tensor):
+            self._labelled, fitted = frozenset(), fit_to(rows, self.iterations)
+        else:
+            fitted = self._fit_texts(rows, known, classes[:count], fit_to)
+        self.model_, self.fallback_ = fitted.model.double(), fitted.fallback
+        self._evidence = known.nonzero()[:, 0], HeldOut(*(each[:count] for each in fitted.held_out)), fitted.precisions
+        self._warn_of_the_pool()
+        return self
+
+    def _class_weights(self) -> Tensor:
+        given = self.class_weight if isinstance(self.class_weight, Mapping) else {}
+        for name, weight in given.items():
+            check_choice("class in class_weight", name, self.classes_.tolist())
+            check_number("A class's weight", weight, 1e-9, 1e9)
+        return torch.tensor([float(given.get(name, 1)) for name in self.classes_.tolist()])
+
+    def _warn_of_the_pool(self) -> None:
+        shares, names = self.class_shares_, self.classes_.tolist()
+        if self.fallback_ in FALLBACKS:
+            warnings.warn(f"{FALLBACKS[self.fallback_]} The model rests on the labels alone.", stacklevel=4)
+        if self.class_weight is None and shares.max() >= min(UNEQUAL, 2 * len(names)) * shares.min():
+            warnings.warn(
+                f"The classes seem very unequal: {shares.max():.0%} are {names[shares.argmax()]!r}, and "
+                f"{shares.min():.1%} are {names[shares.argmin()]!r}. To find more of a rare class, at the price of "
+                "false alarms, set class_weight='balanced' (--class-weight balanced).",
+                stacklevel=4,
+            )
+
+    @property
+    def class_shares_(self) -> np.ndarray:
+        return self.model_.shares.numpy()
+
+    @property
+    def knows_novelty_(self) -> bool:
+        """Whether there were labels enough to say how far a text of a known class may stray."""
+        return self.model_.novelty.can_tell
+
+    def novelty(self, X: Any) -> np.ndarray:
+        """From 0 to 1: how unlike every labelled class each row is. A new text of a known class has about 0.5."""
+        if not self.knows_novelty_:
+            warnings.warn("With so few labels the model cannot tell what is novel: every row gets 0.5.", stacklevel=2)
+        return self.predict_proba_and_novelty(X)[1]
+
+    def predict_proba_and_novelty(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """`predict_proba` and `novelty`, from one pass through the encoder."""
+        check_is_fitted(self, "model_")
+        vectors = self._vectors(X)
+        return self.model_(vectors).softmax(1).numpy(), self.model_.strangeness(vectors).sigmoid().numpy()
+
+    def assessment(self) -> Assessment:
+        """How each label of the fit was predicted while it was held out, and before any `encoder_steps`."""
+        rows, held_out, _ = self._what_the_fit_found()
+        named = {"label": held_out.labels, "guess": held_out.guesses, "plain_guess": held_out.plain_guesses}
+        columns = {name: self.classes_[numbers.numpy()] for name, numbers in named.items()}
+        columns |= {name: getattr(held_out, name).numpy() for name in ("confidence", "doubt", "tested")}
+        return Assessment(pd.DataFrame(columns, rows.numpy()))
+
+    def evaluate(self, X: Any, y: Any) -> Assessment:
+        """How the labelled rows of X are predicted. They should be ones that the fit has not seen."""
+        known, labels = given_labels(y)
+        if not known.any():
+            raise FewlabelError("No row to be evaluated has a label.")
+        chances = self.predict_proba(X)
+        check_consistent_length(chances, known)
+        chances = chances[known]
+        own = (chances * (labels.astype(object)[:, None] == self.classes_.astype(object))).sum(1)
+        columns = {"label": labels, "guess": self.classes_[chances.argmax(1)], "confidence": chances.max(1)}
+        columns |= {"doubt": doubt(torch.tensor(own), len(self.classes_)).numpy(), "tested": np.ones(len(own), bool)}
+        return Assessment(pd.DataFrame(columns, np.flatnonzero(known)))
+
+    def routing(self, precision: float = 0.95) -> Routing:
+        """The least confidence at which predictions on texts like the pool's are expected to reach `precision`."""
+        check_number("precision", precision, 0, 1)
+        _, held_out, precisions = self._what_the_fit_found()
+        if self.encoder_steps or self._tuning:
+            warnings.warn(
+                "No label can test a tuned encoder, so no precision is promised, and nothing is accepted. "
+                "Fit again without encoder_steps (--encoder-steps).",
+                stacklevel=2,
+            )
+            return Routing()
+        if (tested := int(held_out.tested.sum())) < LEAST_TESTED:
+            warnings.warn(
+                f"Only {tested} labels could test this model, too few to promise a precision, so nothing is accepted. "
+                f"Label at least {LEAST_TESTED - tested} more texts, drawn at random, and fit again.",
+                stacklevel=2,
+            )
+            return Routing()
+        return precisions.routing(precision)
+
+    def suggest(self, X: Any, count: int = 20, strategy: str = STRATEGIES[0]) -> list[int]:
+        """The positions of the rows of X that are most worth labelling next. Tell the next `fit`, with `picked`."""
+        check_is_fitted(self, "model_")
+        check_number("count", count, 1, whole=True)
+        check_choice("strategy", strategy, STRATEGIES)
+        vectors, texts = self._vectors(X, cache=True), as_texts(X)
+        rows = [row for row in range(len(vectors)) if texts is None or not self.was_labelled(texts[row])]
+        if len(rows) < len(vectors):  # a large pool is not copied without need
+            vectors = vectors[rows]
+        with seeded(self._seed()):
+            return [rows[place] for place in pick(self.model_, vectors, count, strategy)] if rows else []
+
+    def was_labelled(self, text: str) -> bool:
+        """Whether the fit had a label for this text."""
+        return text_mark(text) in self._labelled
+
+    @property
+    def columns_(self) -> tuple[str | None, str | None]:
+        """The columns of texts and of labels in the file that it was fitted on, if it was. They are saved with it."""
+        text, label = self._notes.get("columns", (None, None))
+        return text, label
+
+    @columns_.setter
+    def columns_(self, names: tuple[str, str | None]) -> None:
+        self._notes["columns"] = names
+
+    def save(self, folder: str | PathLike, with_encoder: bool = False) -> None:
+        """Write the fitted model. `with_encoder` copies the encoder in, so that the folder runs offline."""
+        check_is_fitted(self, "model_")
+        is_inside = self._reader is not None and Path(self._reader.encoder).is_relative_to(Path(folder).resolve())
+        encoder = self._encoder_folder() if with_encoder or self._holds_encoder or is_inside else None
+        storage.write(Path(folder), *self._description(), encoder)
+
+    @classmethod
+    def load(cls, folder: str | PathLike, **parameters: Any) -> Self:
+        """Read what `save` wrote; no code is run from it. Give `encoder` if that has moved."""
+        loaded, own = super().load(folder, **parameters), storage.encoder_in(Path(folder))
+        if place := parameters.get("encoder", own):
+            loaded._move_encoder(place)
+            loaded._holds_encoder = own is not None
+        return loaded
+
+    def _what_the_fit_found(self) -> tuple[Tensor, HeldOut, Precisions]:
+        check_is_fitted(self, "model_")
+        if self._evidence is None:
+            raise FewlabelError("This model is from an earlier fewlabel, which kept no test of it. Fit it again.")
+        return self._evidence
+
+    def _numbers(self, X: Any, fitting: bool) -> Tensor:
+        """(n, layers, width). Ready-made embeddings are one layer."""
+        if isinstance(X, Encoded):
+            return X.vectors
+        checked = validate_data(self, X, dtype=np.float32 if fitting else np.float64, reset=fitting)
+        return torch.tensor(np.ascontiguousarray(checked))[:, None]
+
+    def _vectors(self, X: Any, cache: bool = False) -> Tensor:
+        if (texts := as_texts(X)) is not None:
+            return self.encode(texts, cache=cache)
+        if self._reader is not None and not isinstance(X, Encoded):
+            raise FewlabelError("This model was fitted on texts. Pass a list of one or more texts.")
+        return self._numbers(X, fitting=False)
+
+    def _logits(self, X: Any) -> Tensor:
+        return self.model_(self._vectors(X))
+
+    def _state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        facts, tensors = self._encoder_state()
+        if self._evidence:
+            rows, held_out, precisions = self._evidence
+            parts = {"rows": rows} | held_out._asdict() | precisions._asdict()
+            tensors |= {f"evidence.{name}": part for name, part in parts.items()}
+        return facts | {
+            "fallback": self.fallback_,
+            "labelled": sorted(self._labelled),
+        }, self.model_.state_dict() | tensors
+
+    def _restore(self, facts: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+        self._restore_encoder(facts, tensors)
+        self._labelled = frozenset(facts.get("labelled", ()))
+        if "evidence.rows" in tensors:
+            held_out = HeldOut(*(tensors.pop(f"evidence.{name}") for name in HeldOut._fields))
+            precisions = Precisions(*(tensors.pop(f"evidence.{name}") for name in Precisions._fields))
+            self._evidence = tensors.pop("evidence.rows"), held_out, precisions
+        self.model_, self.fallback_ = VectorModel.restore(tensors).double(), facts.get("fallback", "")

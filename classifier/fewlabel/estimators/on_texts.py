@@ -1,0 +1,178 @@
+"""The part of `CESTClassifier` that reads texts: settling and tuning its encoder, checking it later, and saving it."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+
+from fewlabel.encoders.encoder import Encoder, opened
+from fewlabel.encoders.settings import EncoderSettings
+from fewlabel.encoders.stated import file_of, first_format
+from fewlabel.refine.tuning import MOST_TOKENS, TEXTS, tune, tune_on_guesses
+from fewlabel.encoders.encoder import Tuning
+from fewlabel.errors import BackendError, FewlabelError
+from fewlabel.estimators.base import FewLabelClassifier
+from fewlabel.estimators.inputs import text_mark, tidied
+from fewlabel.refine.calibration import matching_factor
+from fewlabel.refine.lesson import Lesson, lesson
+from fewlabel.refine.recipe import Fitted
+from fewlabel.runtime.cpu import cores
+from fewlabel.runtime.devices import pick_device, seeded
+
+TUNED = "encoder."  # starts the saved names of a `Tuning`'s changes
+PROBES = ["The film was good.", "A dull story, and bad: my card payment was declined twice in 2020!"]
+CONFIDENCE_SAMPLE = 2000  # texts
+MOST_DRIFT = 0.25  # of the probes' vectors, over their distance. Other hardware moves them less, another encoder more
+
+
+def _place(encoder: Any) -> str:
+    return str(Path(encoder).resolve() if Path(encoder).is_dir() else encoder)
+
+
+class OnTexts(FewLabelClassifier):
+    encoder: str
+    backend: str
+    max_tokens: int
+    encoder_steps: int
+    iterations: int
+    verbose: bool
+    prefix: str = "auto"  # the values here serve pickles from before there was such a parameter
+    _reader: EncoderSettings | None
+    _notes: dict[str, Any]
+    _tuning: Tuning | None
+    _labelled: frozenset[str] = frozenset()  # a hash of each labelled text
+    _probes: Tensor | None = None
+    _checked: str | None = None  # the revision of the encoder whose probes were last found right
+
+    def set_params(self, **parameters: Any) -> Any:
+        """A new `encoder` also tells a fitted model where its encoder has moved to."""
+        reader = getattr(self, "_reader", None)
+        if reader and parameters.get("encoder", self.encoder) != self.encoder:
+            self._move_encoder(parameters["encoder"])
+        return super().set_params(**parameters)
+
+    def _move_encoder(self, place: Any) -> None:
+        if self._reader is None:
+            return
+        if self._reader.prefix == "auto":  # format 1, in which the old name decided
+            self._reader = replace(self._reader, prefix=first_format(self._reader.encoder, pooling=False).prefix)
+        self._reader = replace(self._reader, encoder=_place(place))
+
+    def encode(self, texts: list[str], *, cache: bool = True, tuned: bool = True) -> Tensor:
+        """The vectors (n, layers, width) that the model reads. Without `tuned`, those from before `encoder_steps`."""
+        encoder, title = self._opened(tuned), "Encoding" if self.verbose and texts is not PROBES else ""
+        if tuned:
+            self._check(encoder)
+        texts = [tidied(text, encoder.settings.max_tokens) for text in texts]
+        return cast(Tensor, encoder.states(texts, inner=True, jobs=cores(), cache=cache, title=title))
+
+    def _fit_texts(
+        self, texts: list[str], known: Tensor, labels: Tensor, fit_to: Callable[[Tensor, int], Fitted]
+    ) -> Fitted:
+        """Fit on the frozen encoder. With `encoder_steps`, then tune the encoder and fit again.
+
+        `fit_to` takes all texts' vectors, and the number of iterations of self-training.
+        """
+        labelled = [texts[row] for row in known.nonzero()[:, 0].tolist()]
+        self._labelled = frozenset(map(text_mark, labelled))
+        self._settle_encoder()
+        frozen = fit_to(vectors := self.encode(texts), self.iterations)
+        if not self.encoder_steps:
+            return frozen
+
+        iterations = 0 if frozen.fallback else self.iterations
+        with seeded(self._seed()):
+            if iterations:
+                self._tune_on_guesses(texts, lesson(frozen.model, vectors, self.encoder_steps * TEXTS))
+            elif labelled:
+                self._tune_on_labels(labelled, labels)
+
+        # Every label has shaped the tuned encoder. So the frozen fit's test stands, and its mean confidence is kept.
+        some = slice(None, None, len(texts) // CONFIDENCE_SAMPLE + 1)
+        confidence = float(frozen.model(vectors[some]).softmax(1).amax(1).mean())
+        tuned = fit_to(vectors := self.encode(texts), iterations)
+        tuned.model.scale(matching_factor(tuned.model(vectors[some]), confidence))
+        return tuned._replace(held_out=frozen.held_out, fallback=frozen.fallback or tuned.fallback)
+
+    def _settle_encoder(self) -> None:
+        """Fix the encoder and its pooling, which every later prediction must share."""
+        quickest = "onnx-int8" if pick_device().type == "cpu" else "torch"
+        backend = quickest if self.backend == "auto" else self.backend
+        encoder = opened(EncoderSettings(_place(self.encoder), backend, 0, self.max_tokens, prefix=self.prefix))
+        self._reader = encoder.resolved()
+        if self.encoder_steps:
+            self._reader = replace(self._reader, pooling=encoder.trainable_pooling())
+        self._take_up(None)
+
+    def _take_up(self, tuning: Tuning | None) -> None:
+        """Read texts with these weights from now on, through a backend that works for them."""
+        self._tuning, self._notes = tuning, {}
+        try:
+            self._probes = self.encode(PROBES)
+        except BackendError:
+            if self.backend != "auto":
+                raise
+            self._reader = replace(cast(EncoderSettings, self._reader), backend="torch")
+            self._probes = self.encode(PROBES)
+
+    def _tune_on_guesses(self, texts: list[str], taught: Lesson) -> None:
+        encoder, title = self._opened(tuned=False), "Tuning the encoder" if self.verbose else ""
+        tokens = encoder.tokens([tidied(texts[row], self.max_tokens) for row in taught.rows.tolist()], MOST_TOKENS)
+        targets = taught.guesses, taught.centre, taught.directions
+        self._take_up(tune_on_guesses(encoder.model(), encoder.pooling, tokens, *targets, title))
+
+    def _tune_on_labels(self, texts: list[str], labels: Tensor) -> None:
+        encoder, title = self._opened(tuned=False), "Tuning the encoder" if self.verbose else ""
+        tokens = encoder.tokens([tidied(text, self.max_tokens) for text in texts])
+        numbers = labels.unique(return_inverse=True)[1]
+        self._take_up(tune(encoder.model(), encoder.pooling, tokens, numbers, self.encoder_steps, title))
+
+    def _opened(self, tuned: bool) -> Encoder:
+        if self._reader is None:
+            raise FewlabelError("This model was fitted on embeddings, so it cannot read texts. Pass embeddings.")
+        if self._reader.pooling == "auto":  # saved in format 1
+            meant = first_format(self._reader.encoder)
+            prefix = meant.prefix if self._reader.prefix == "auto" else self._reader.prefix
+            self._reader = replace(self._reader, pooling=meant.pooling, prefix=prefix)
+        return opened(self._reader, self._tuning if tuned else None)
+
+    def _check(self, encoder: Encoder) -> None:
+        """Refuse an encoder that is not the one of the fit. A copy of that one, under any name, passes."""
+        name = encoder.settings.encoder
+        if self._notes.setdefault("revision", encoder.weights) == encoder.weights or self._checked == encoder.weights:
+            return
+        if self._probes is None:  # format 1 has only the revision to go by
+            if self._notes["revision"] != encoder.revision:
+                warnings.warn(f"The encoder {name} has changed since this model was fitted.", stacklevel=3)
+            return
+        now, then = cast(Tensor, encoder.states(PROBES, inner=True, cache=False)), self._probes
+        if (
+            now.shape != then.shape
+            or (now - then).norm(dim=2).mean() > MOST_DRIFT * (then[0] - then[1]).norm(dim=1).mean()
+        ):
+            raise FewlabelError(
+                f"The encoder {name} is not the one that this model was fitted with. Give that one, or fit again."
+            )
+        self._checked = encoder.weights
+
+    def _encoder_folder(self) -> Path:
+        """Where the encoder's files lie, once all that it needs have been fetched."""
+        encoder = self._opened(tuned=False)
+        encoder.fetch()
+        return file_of(encoder.settings.encoder, "config.json").parent
+
+    def _encoder_state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        tensors = {TUNED + name: change for name, change in self._tuning.changes.items()} if self._tuning else {}
+        if self._probes is not None:
+            tensors["probes"] = self._probes
+        return {"encoder": self._reader and asdict(self._reader), "notes": self._notes}, tensors
+
+    def _restore_encoder(self, facts: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
+        """Takes its own tensors out of `tensors`."""
+        self._reader, self._notes = facts["encoder"] and EncoderSettings(**facts["encoder"]), facts["notes"]
+        changes = {name.removeprefix(TUNED): tensors.pop(name) for name in list(tensors) if name.startswith(TUNED)}
+        self._tuning, self._probes = Tuning.of(changes) if changes else None, tensors.pop("probes", None)

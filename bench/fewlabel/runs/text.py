@@ -19,7 +19,7 @@ from fewlabel.cest.settings import METHODS, STUDENT_SETTINGS, Settings
 from fewlabel.cest.training import Labelled
 from fewlabel.data.catalogue import SOURCES
 from fewlabel.encoders.settings import folder_revision
-from fewlabel.errors import FewlabelError, check_choice
+from fewlabel.errors import FewlabelError, check_choice, check_number
 from fewlabel.runs import text_data, text_scores
 from fewlabel.runs.text_data import TextSpec, count, draw, parts_of, states_of
 from fewlabel.runtime.devices import seeded
@@ -46,6 +46,7 @@ def specify(dataset: str, method: str, changes: dict[str, Any], last: dict[str, 
     check_choice("method", method, ALL_METHODS)
     spec = TextSpec.of(changes | ALL_METHODS[method] | (last or {}))
     setup, loop, settings = spec.setup, spec.loop, spec.by_name()
+    check_number("labels_per_class", setup.labels_per_class, 1)
     if setup.pretrains and not spec.encoder.trainable_layers:
         raise FewlabelError("Further pre-training needs layers to train: raise trainable_layers, or leave it out.")
     unread = ["labels_per_class"] * setup.all_labels + ["threshold"] * (loop.sampling != "threshold")
@@ -83,6 +84,21 @@ def idle(run: Run[TextSpec]) -> set[str]:
     if "sampler" in run.functions:
         found = (found - {"passes"}) | {"sampling", "threshold", "by_class", "replacement"}
     return found
+
+
+def check_functions(run: Run[TextSpec]) -> None:
+    """Refuse a reader's function that this run would never call."""
+    setup, has_own_loop = run.spec.setup, "train" in run.functions
+    has_students = setup.classifier == "head" and run.spec.loop.iterations and not has_own_loop
+    needs = {
+        "sampler": (has_students, "our self-training loop"),
+        "loss": (has_students, "our self-training loop"),
+        "view": (setup.classifier == "uda" or has_own_loop, "UDA or a `train` of your own"),
+        "train": (setup.classifier != "logistic_regression", "a network"),
+    }
+    for role in run.functions:
+        if not needs[role][0]:
+            raise FewlabelError(f"{run.method} would ignore its {role}, which needs {needs[role][1]}. Change `like`.")
 
 
 class TextData(NamedTuple):

@@ -37,7 +37,7 @@ class TextSettings(Checked):
     recipe: str = choice("equations", "released")  # which sets others: see `study/recipes.py`
     pool_size: int = number(2000, 0)  # a fixed sample of the training texts; 0 takes all
     test_size: int = number(1000, 0)
-    labels_per_class: int = number(30, 1)
+    labels_per_class: int = number(30, 0)
     all_labels: bool = switch(False)  # the whole pool is labelled
     validation_per_class: int = number(0, 0)  # further labels, which choose checkpoints
     # A tuning run reads no test text. It is scored on the pool's hidden labels, or on other training texts.

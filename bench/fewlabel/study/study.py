@@ -1,52 +1,37 @@
 """What a notebook uses to say which runs it needs, and to get their records as a table."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import fields, replace
+import math
+import re
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from torch import nn
 
-from fewlabel.benchmarks.run import KIND as BENCHMARK
-from fewlabel.cest.settings import Settings as LoopSettings
-from fewlabel.data import sources
-from fewlabel.data.catalogue import SOURCES
-from fewlabel.data.scenarios import OTHER_WEIGHTS, RETUNED, SCENARIOS
-from fewlabel.encoders.settings import EncoderSettings
+from fewlabel.data.catalogue import GENERATED, MIXTURES, SOURCES, TEXT
 from fewlabel.errors import FewlabelError, check_choice, check_number
-from fewlabel.novel.settings import Settings as NovelSettings
-from fewlabel.runs import grid as grid_runs
-from fewlabel.runs import image as image_runs
-from fewlabel.runs import plane as plane_runs
-from fewlabel.runs import pool as pool_runs
-from fewlabel.runs import setfit as setfit_runs
-from fewlabel.runs import text as text_runs
-from fewlabel.runs import tuned as tuned_runs
-from fewlabel.runs.image_data import ImageSettings
-from fewlabel.runs.text_data import TextSettings
-from fewlabel.study.estimate import notice
-from fewlabel.study.own import ImageMethod, TextMethod, Weighting, with_functions
-from fewlabel.study.places import committed, safe_to_write
-from fewlabel.study.profiles import PROFILES
+from fewlabel.runs import classifier, image, plane, text
+from fewlabel.runs.classifier_data import ClassifierSpec
+from fewlabel.runs.image_data import OTHER_WEIGHTS, SCENARIOS, ImageSpec
+from fewlabel.runs.inside import Inspection, frames, inside, latest_model
+from fewlabel.runs.text_data import TextSpec
+from fewlabel.study.own import ImageMethod, TextMethod, Weighting
+from fewlabel.study.places import COMMITTED, safe_to_write
+from fewlabel.study.profile import Changes, known_settings, read_profile
+from fewlabel.study.recipes import RECIPES
+from fewlabel.study.variants import check_names, unread, variants
 from fewlabel.sweep.records import Store
 from fewlabel.sweep.run import Run
-from fewlabel.sweep.schedule import carry_out, plan
-from fewlabel.uda.training import UdaSettings
+from fewlabel.sweep.schedule import sweep
 
-_KINDS = (TextSettings, EncoderSettings, LoopSettings, UdaSettings, ImageSettings, NovelSettings)
-LARGE_CELL_SEEDS = 3  # cells of the grid with 100 classes or more are slow, and vary little
-SLOW_FIT = 900  # CPU seconds, of SetFit
-_POOL_KINDS = (pool_runs.PoolSettings, pool_runs.PeerSettings)
-_STRUCTURAL = {"algorithm", "scenario", "all_labels", "classifier", "scored_on", "tsne"}  # these say what a row is
-SETTING_NAMES = sorted({each.name for kind in _KINDS for each in fields(kind)} - _STRUCTURAL)
+_STRUCTURAL = {"algorithm", "scenario", "all_labels", "equal_shares", "classifier", "scored_on", "tsne"}  # name a row
+SETTING_NAMES = sorted((TextSpec().by_name() | ImageSpec().by_name()).keys() - _STRUCTURAL)
+WEIGHTED_ROWS = [name + end for name in SCENARIOS[-2:] for end in ("_tuned", "_mean", "_tuned_mean")]
 FIRST_TUNING_SEED = 100  # reported seeds count up from 0
-
-
-def _checked(changes: dict[str, Any], *kinds: Any) -> dict[str, Any]:
-    """`changes`, if each names a field of one of these classes of settings."""
-    for name in changes:
-        check_choice("setting", name, sorted({each.name for kind in kinds for each in fields(kind)}))
-    return changes
 
 
 def as_list(what: str, names: Any) -> list[Any]:
@@ -55,52 +40,54 @@ def as_list(what: str, names: Any) -> list[Any]:
         names = names.split(",")
     elif isinstance(names, TextMethod | Weighting):
         names = [names]
-    found: list[Any] = []
+    found: dict[str, Any] = {}
     for name in names if isinstance(names, Iterable) else ():
         entry = name if isinstance(name, TextMethod | Weighting) else str(name).strip()
-        if entry not in found:
-            found.append(entry)
+        if found.setdefault(called := entry if isinstance(entry, str) else entry.name, entry) != entry:
+            raise FewlabelError(f"Two different methods are called {called!r}. Give each a name of its own.")
     if not found:
         raise FewlabelError(f"{what} must be one or more names, separated by commas; got {names!r}.")
-    return found
+    return list(found.values())
 
 
-def unread(overrides: Mapping[str, Any], runs: list[Run]) -> list[str]:
-    """The overrides that none of these runs has among its settings."""
-    return [name for name, value in overrides.items() if all(run.settings.get(name) != value for run in runs)]
+def as_seeds(seeds: int | str | Sequence[int]) -> list[int]:
+    """The first so many, or those of a list, of a range, or of "10-19" as a command line gives it."""
+    if isinstance(seeds, str) and (ends := re.fullmatch(r"(\d{1,3})-(\d{1,3})", seeds)):
+        seeds = range(int(ends[1]), int(ends[2]) + 1)
+    if isinstance(seeds, str) or not isinstance(seeds, Sequence) or not seeds:
+        check_number("seeds", seeds, 1, FIRST_TUNING_SEED, whole=True)
+        return list(range(seeds))  # type: ignore[arg-type]
+    for seed in seeds:
+        check_number("A seed", seed, 0, FIRST_TUNING_SEED - 1, whole=True)
+    return sorted(set(map(int, seeds)))
 
 
 class Study:
     """A profile, with a notebook's parameters laid over it, and the folder of its records.
 
-    A run's settings are the defaults, then the profile, then `overrides`, then what the notebook itself varies.
+    A run's settings are the defaults, then the profile, its recipe, `overrides`, what the notebook itself changes, and
+    the method's own. A list of values for a setting gives a run for each.
     """
 
     def __init__(
         self,
-        profile: str = "laptop",
+        profile: str | Path = "laptop",
         results: str | Path = "results",
-        seeds: int | None = None,
+        seeds: int | str | Sequence[int] | None = None,
         datasets: str | list[str] | None = None,
         overrides: Mapping[str, Any] | None = None,
     ) -> None:
-        check_choice("profile", profile, PROFILES)
-        if seeds is not None:
-            check_number("seeds", seeds, 1, FIRST_TUNING_SEED, whole=True)
+        self.profile = read_profile(profile)
+        self.name, self.seeds = self.profile.name, None if seeds is None else as_seeds(seeds)
+        self.datasets = None if datasets is None else as_list("datasets", datasets)
         if not isinstance(overrides, Mapping | None):
             raise FewlabelError(f"overrides must be a dict such as {{'tau': 5}}; got {overrides!r}.")
-        self.name, self.profile, self.seeds = profile, PROFILES[profile], seeds
-        self.datasets = None if datasets is None else as_list("datasets", datasets)
-        self.overrides = dict(overrides or {})
+        self.overrides = {name: value for name, value in (overrides or {}).items() if value is not None}
         for setting in self.overrides:
             check_choice("setting", setting, SETTING_NAMES)
-        self.store = Store(safe_to_write(Path(results), profile) / profile, also=committed(profile))
-        self.is_scratch = self.store.folder != Path(results) / profile
+        self.store = Store(safe_to_write(Path(results), self.name), also=None if self.name == "smoke" else COMMITTED)
+        self.is_scratch = self.store.folder != Path(results) / self.name
         self._specified: list[Run] = []
-
-    def _noted(self, runs: list[Run]) -> list[Run]:
-        self._specified += runs
-        return runs
 
     def check_overrides(self) -> None:
         """Refuse an override that none of the runs so far reads: it would be shown as a change, and change nothing."""
@@ -114,9 +101,11 @@ class Study:
             check_choice("data set", name, [*known, *(each for each in SOURCES if SOURCES[each].own == own)])
         return chosen
 
-    def _seeds(self, count: int, tuning: bool) -> range:
-        first = FIRST_TUNING_SEED if tuning else 0
-        return range(first, first + (self.seeds or count))
+    def _on_seeds(self, runs: list[Run], usual: int | Sequence[int], tuning: bool = False, most: int = 100) -> list[Run]:
+        """The study's own seeds replace the `usual` ones."""
+        self._specified += runs
+        first, seeds = FIRST_TUNING_SEED if tuning else 0, as_seeds(self.seeds or usual)[:most]
+        return [replace(run, seed=first + seed) for run in runs for seed in seeds]
 
     def text_runs(
         self,
@@ -124,7 +113,7 @@ class Study:
         *,
         name: str = "{}",
         sets: Iterable[str] = (),
-        seeds: int = 0,
+        seeds: int | Sequence[int] = 0,
         tuning: bool = False,
         frozen: bool = False,
         **changes: Any,
@@ -134,82 +123,26 @@ class Study:
         `sets` and `seeds` replace the profile's. `tuning` takes other seeds, and scores on the pool's hidden labels.
         `frozen` takes the profile's frozen sentence encoder in place of the paper's model.
         """
-        profile = self.profile
-        settings = profile.text_settings(frozen) | self.overrides
-        settings |= _checked(changes, TextSettings, EncoderSettings, LoopSettings, UdaSettings)
-        if tuning:
-            settings.setdefault("scored_on", "pool")
-        usual_seeds = profile.frozen_seeds if frozen else profile.text_seeds
+        counts, given = self.profile.seeds, self.overrides | known_settings(changes, TextSpec)
+        base = (self.profile.frozen if frozen else self.profile.model) | ({"scored_on": "pool"} if tuning else {})
+        usual = seeds or (counts.tuning if tuning else counts.frozen if frozen else counts.tables)
+
+        def specify(dataset: str, like: str, row: str, given: Changes, own: Changes) -> Run:
+            check_choice("recipe", recipe := (base | given | own).get("recipe", "equations"), RECIPES)
+            return replace(text.specify(dataset, like, base | RECIPES[recipe] | given, own), method=name.format(row))
+
         runs = []
-        for dataset in self._sets(sets or profile.text_sets, sources.TEXT, "text"):
+        for dataset in self._sets(sets or self.profile.text_sets, TEXT, "text"):
             for each in as_list("methods", methods):
-                method = each if isinstance(each, TextMethod) else TextMethod(each, like=each)
-                own = _checked(method.settings, TextSettings, EncoderSettings, LoopSettings, UdaSettings)
-                first = text_runs.specify(dataset, method.like, 0, settings, own)
-                first = with_functions(first, sampler=method.sampler, loss=method.loss)
-                chosen = self._seeds(seeds or (profile.tuning_seeds if tuning else usual_seeds), tuning)
-                if method.like == "full" and not frozen:
-                    chosen = chosen[: profile.all_label_seeds]
-                runs += [replace(first, method=name.format(method.name), seed=seed) for seed in chosen]
-        return self._noted(runs)
-
-    def _for_the_classifier(self) -> dict[str, Any]:
-        """The classifier has a loop of its own length, so a profile sets only its encoder and its texts."""
-        loop = {each.name for each in fields(LoopSettings)}
-        settings = self.profile.text_settings(frozen=True)
-        return {name: value for name, value in settings.items() if name not in loop} | self.overrides
-
-    def pool_runs(
-        self, methods: Iterable[str], *, name: str = "{}", sets: Iterable[str] = (), seeds: int = 0, **changes: Any
-    ) -> list[Run]:
-        """Runs of `CESTClassifier` and its peers, on the profile's frozen encoder."""
-        settings = self._for_the_classifier() | _checked(
-            changes, TextSettings, EncoderSettings, LoopSettings, *_POOL_KINDS
-        )
-        runs = [
-            replace(pool_runs.specify(dataset, method, seed, settings), method=name.format(method))
-            for dataset in self._sets(sets or self.profile.text_sets, sources.TEXT | sources.MIXTURES, "text")
-            for method in methods
-            for seed in self._seeds(seeds or self.profile.pool_seeds, tuning=False)
-        ]
-        return self._noted(runs)
-
-    def grid_runs(self, **cell: Any) -> list[Run]:
-        """`CESTClassifier` and logistic regression on synthetic vectors, with the settings of `runs.grid.Cell`."""
-        is_large = _checked(cell, grid_runs.Cell).get("classes", 0) >= 100
-        seeds = self._seeds(LARGE_CELL_SEEDS if is_large else self.profile.pool_seeds, tuning=False)
-        methods = ("logistic_regression", "safe")
-        return self._noted([grid_runs.specify(method, seed, cell) for method in methods for seed in seeds])
-
-    def setfit_runs(self, tuned: bool = True, seeds: int = 1) -> list[Run]:
-        """SetFit and `CESTClassifier`, frozen and perhaps `tuned`, where the profile can afford it.
-
-        A case whose fit is slow gets one seed. SetFit is an optional extra: without it, only the runs that have a
-        record are asked for.
-        """
-        runs = []
-        for dataset, count in self.profile.setfit_cases:
-            if dataset in (self.datasets or [dataset]):
-                small = self._for_the_classifier() | {"encoder": self.profile.small_encoder}
-                if dataset in self.profile.many_classes:  # a sample would leave some class with too few texts
-                    small |= {"pool_size": 0, "test_size": 0}
-                first = pool_runs.specify(dataset, "safe", 0, small | {"labels_per_class": count})
-                is_slow = setfit_runs.cost(setfit_runs.specify(first)) > SLOW_FIT
-                for seed in range(1 if is_slow else min(seeds, self.seeds or seeds)):
-                    ours = replace(first, seed=seed)
-                    theirs = setfit_runs.specify(ours)
-                    if setfit_runs.installed() or plan([theirs], self.store, download=False).reused:
-                        runs += [theirs, ours, tuned_runs.specify(ours)] if tuned else [theirs, ours]
-        return self._noted(runs)
-
-    def benchmark_runs(self) -> list[Run]:
-        """One run for each piece of work. `overrides` reach the settings that it has, such as its encoder."""
-        runs = []
-        for work, (dataset, own) in self.profile.benchmarks.items():
-            settings = {"work": work, "repeats": 3, "own_processes": True} | own
-            changed = {name: self.overrides.get(name, value) for name, value in settings.items()}
-            runs.append(Run(BENCHMARK, dataset, work, 0, changed))
-        return self._noted(runs)
+                if isinstance(each, TextMethod):
+                    functions = {role: getattr(each, role) for role in ("sampler", "loss", "train", "view")}
+                    found = variants(partial(specify, dataset, each.like, each.name), given, each.settings, functions)
+                    text.check_functions(found[0])
+                else:
+                    found = variants(partial(specify, dataset, each, each), given, {}, {})
+                is_long = found[0].settings["all_labels"] and not frozen
+                runs += self._on_seeds(found, usual, tuning, counts.all_labels if is_long else FIRST_TUNING_SEED)
+        return runs
 
     def image_sets(self, sets: Iterable[str] = ()) -> list[str]:
         """The image sets to run: the notebook's `datasets`, or else `sets`, or else all of the profile's."""
@@ -218,63 +151,112 @@ class Study:
     def image_runs(
         self,
         algorithm: str | ImageMethod,
-        scenarios: str | Weighting | Iterable[str | Weighting] = SCENARIOS,
+        scenarios: str | Weighting | Iterable[str | Weighting] | None = SCENARIOS,
         *,
         name: str = "{}",
         on: Iterable[str] = (),
-        seeds: int = 0,
+        seeds: int | Sequence[int] = 0,
         tuning: bool = False,
         **changes: Any,
     ) -> list[Run]:
         """Paper 2's runs of one method in `scenarios`, on the sets `on` (default: `image_sets()`).
 
-        `tuning` takes other seeds, and scores on the validation split. All scenarios have the same a, but for
-        "include_dirty_retuned".
+        `scenarios=None` takes the paper's five and the profile's controls. `tuning` takes other seeds, and scores on
+        the validation split.
         """
-        _checked(changes, ImageSettings, NovelSettings)
-        like, train = (algorithm.like, algorithm.train) if isinstance(algorithm, ImageMethod) else (algorithm, None)
-        check_choice("method", like, image_runs.METHODS)
+        given = self.overrides | known_settings(changes, ImageSpec) | {"scored_on": "validation" if tuning else "test"}
+        own_method = algorithm if isinstance(algorithm, ImageMethod) else None
+        like = own_method.like if own_method else str(algorithm)
+        check_choice("method", like, image.METHODS)
+
+        def specify(dataset: str, scenario: str, row: str, given: Changes, own: Changes) -> Run:
+            check_choice("scenario", scenario, (*SCENARIOS, *WEIGHTED_ROWS, OTHER_WEIGHTS))
+            settings = self.profile.image_plan(dataset).settings_of(like, scenario) | given | own
+            run = image.specify(dataset, name.format(f"{own_method.name}, {row}" if own_method else row), settings)
+            return replace(run, varied={"algorithm": like})
+
         runs = []
         for dataset in on or self.image_sets():
-            own = self.profile.image_plan(dataset)
-            for each in as_list("scenarios", scenarios):
-                scenario, row, weigh = each, each, None
+            plan = self.profile.image_plan(dataset)
+            rows = [*SCENARIOS, *plan.methods[like].scenarios] if scenarios is None else scenarios
+            for each in as_list("scenarios", rows):
+                own, functions = {}, {}
+                if own_method:
+                    own, functions = own_method.settings, {"method": own_method.train}
                 if isinstance(each, Weighting):
-                    scenario, row, weigh = "include_dirty", each.name, each.weigh
-                check_choice("scenario", scenario, (*SCENARIOS, RETUNED, OTHER_WEIGHTS))
-                settings = own.settings(like, scenario) | self.overrides | changes
-                settings["scored_on"] = "validation" if tuning else "test"
-                if isinstance(algorithm, ImageMethod):
-                    row = f"{algorithm.name}, {row}"
-                first = image_runs.specify(dataset, name.format(row), 0, settings)
-                first = with_functions(first, method=train, weighting=weigh)
-                for seed in self._seeds(seeds or (own.tuning_seeds if tuning else own.seeds), tuning):
-                    runs.append(replace(first, seed=seed))
-        return self._noted(runs)
+                    own, functions = own | each.settings, functions | {"weighting": each.weigh}
+                scenario, row = ("include_dirty", each.name) if isinstance(each, Weighting) else (each, each)
+                found = variants(partial(specify, dataset, scenario, row), given, own, functions)
+                runs += self._on_seeds(found, seeds or (plan.tuning_seeds if tuning else plan.methods[like].seeds), tuning)
+        return runs
+
+    def pool_runs(
+        self, methods: Iterable[str], *, name: str = "{}", sets: Iterable[str] = (), seeds: int = 0, **changes: Any
+    ) -> list[Run]:
+        """Runs of `CESTClassifier` and its peers, on the profile's frozen encoder, or on the set "synthetic"."""
+        loop, given = TextSpec().loop.by_name(), self.overrides | known_settings(changes, ClassifierSpec)
+        base = {name: value for name, value in self.profile.frozen.items() if name not in loop}  # it has its own
+
+        def specify(dataset: str, method: str, given: Changes, _own: Changes) -> Run:
+            return replace(classifier.specify(dataset, method, base | given), method=name.format(method))
+
+        chosen = [GENERATED] if GENERATED in sets else self._sets(sets or self.profile.text_sets, TEXT | MIXTURES, "text")
+        firsts = [
+            run
+            for dataset in chosen
+            for method in as_list("methods", methods)
+            for run in variants(partial(specify, dataset, method), given, {}, {})
+        ]
+        return self._on_seeds(firsts, seeds or self.profile.seeds.classifier)
 
     def plane_runs(self) -> list[Run]:
         """The harm map of both of paper 2's methods, on synthetic points."""
-        profile = self.profile
-        runs = [
-            plane_runs.specify(algorithm, seed, profile.map_cells, profile.map_shares)
-            for algorithm in ("pseudo_label", "mean_teacher")
-            for seed in self._seeds(profile.map_seeds, tuning=False)
-        ]
-        return self._noted(runs)
+        size = self.profile.notebooks["open_harm_map"]
+        firsts = [plane.specify(name, 0, size["cells"], size["shares"]) for name in ("pseudo_label", "mean_teacher")]
+        return self._on_seeds(firsts, size["seeds"])
 
-    def collect(self, runs: list[Run]) -> pd.DataFrame:
+    def collect(self, runs: list[Run], again: bool = False) -> pd.DataFrame:
         """One row a run, with its settings, facts, scores and history. Runs that have no record are trained first."""
-        found = plan(runs, self.store)
-        if message := notice([found.bound[key] for key in found.to_train], self.store):
-            print(message, flush=True)
-        done = carry_out(found, self.store)
+        check_names(runs)
+        done = sweep(runs, self.store, fresh={run.key for run in runs if again})
         if done.failures:
             raise FewlabelError("\n".join(dict.fromkeys(done.failures.values())))
         rows = []
         for asked in runs:
-            run = done.bound[asked.key]
+            run = replace(asked, fingerprint=done.bound[asked.key].fingerprint)
             record = self.store.read(run) or {}
-            row = {**run.settings, **record["facts"], "accuracy": float("nan"), **record["scores"]}
+            row = {**run.settings, **run.varied, **record["facts"], "accuracy": math.nan, **record["scores"]}
             row |= {name: record[name] for name in ("dataset", "seed", "status", "cpu_seconds", "device", "history")}
-            rows.append(row | {"kind": run.kind, "method": asked.method, "run": run})
+            rows.append(row | {"kind": run.kind, "method": run.method, "run": run})
         return pd.DataFrame(rows)
+
+    def inspect(self, run: Run) -> Inspection:
+        """A text or image run's model, its predictions, and what it made of its pool, as data frames.
+
+        The run is trained once more, unless that has been done and stored. A warning says if its score then differs.
+        """
+
+        def look(again: bool) -> tuple[Run, float, float | None]:
+            found = self.collect([inside(run)], again).iloc[0]
+            if found["status"] != "finished":
+                raise FewlabelError(f"{run.method} diverged, so there is nothing to inspect. {found['error']}")
+            record = self.store.read(replace(run, fingerprint=found["run"].fingerprint))
+            recorded = record["scores"].get("accuracy") if record else None
+            if record and recorded is not None and abs(recorded - found["accuracy"]) > 1e-3:
+                warnings.warn(
+                    f"Trained again on {found['device']}, {run.method} scores {found['accuracy']:.2f}. Its record, from "
+                    f"{record['device']}, has {recorded:.2f}. Processors round differently, and training magnifies that.",
+                    stacklevel=3,
+                )
+            return found["run"], found["accuracy"], recorded
+
+        def train_again() -> nn.Module:
+            return latest_model[look(again=True)[0].key]
+
+        looked, accuracy, recorded = look(again=False)
+        return Inspection(looked, accuracy, recorded, *frames(looked, self.store.arrays(looked)), train_again)
+
+    def merge(self, *folders: str | Path) -> int:
+        """Add the records in other machines' results folders to this study's. Returns how many were new."""
+        own = (Path(folder, self.name) if Path(folder, self.name).is_dir() else Path(folder) for folder in folders)
+        return sum(self.store.merge(folder) for folder in own)

@@ -61,7 +61,7 @@ class Run(Generic[Spec]):
     fingerprint: str = ""  # of the data; `schedule.plan` fills it in
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # a reader's own, by their role
     whole: bool = False  # it needs more of its data set than our sample has
-    varied: Mapping[str, Any] = field(default_factory=dict)  # what tells it from others of its name; not keyed
+    varied: dict[str, Any] = field(default_factory=dict)  # what tells it from others of its name; not keyed
 
     @property
     def kind(self) -> str:

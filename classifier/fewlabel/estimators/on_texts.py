@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fewlabel.encoders.encoder import Encoder, opened
 from fewlabel.encoders.settings import EncoderSettings
-from fewlabel.encoders.stated import file_of, first_format
+from fewlabel.encoders.stated import file_of
 from fewlabel.refine.tuning import MOST_TOKENS, TEXTS, tune, tune_on_guesses
 from fewlabel.encoders.encoder import Tuning
 from fewlabel.errors import BackendError, FewlabelError

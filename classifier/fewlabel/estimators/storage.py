@@ -66,7 +66,7 @@ def write(folder: Path, description: dict[str, Any], tensors: dict[str, Tensor],
                 shutil.copymode(target / "model.json", scratch)
         write_text(target / "model.json", json.dumps(description | {"checksum": digest(description)}, indent=1) + "\n")
 
-    with lock(cache_dir() / "locks" / digest(str(folder.resolve()))):  # or two saves would delete each other's weights
+    with lock(digest(str(folder.resolve()))):  # or two saves would delete each other's weights
         check_target(folder)
         if folder.exists():
             earlier = encoder_in(folder)

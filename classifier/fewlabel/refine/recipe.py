@@ -1,7 +1,7 @@
 """A whole fit: CEST's head and a discriminant, tested on held-out labels against the labels alone, then calibrated."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -25,7 +25,7 @@ DISCRIMINANT_WEIGHT = 2 / 3  # that most
 MANY_CLASSES = 100  # with more, the head is too weak to judge the discriminant, and one fold has labels enough
 LEAST_REGRESSION_WEIGHT = 0.15
 OVERCONFIDENCE = 2  # head and discriminant learnt from their own guesses; logits shrink by this and the cube root of C
-FOLD = {"teacher_steps": 10, "teacher_epochs": 1, "scored": 1000}  # a fold's head trains more briefly,
+FOLD: dict[str, Any] = {"teacher_steps": 10, "teacher_epochs": 1, "scored": 1000}  # a fold's head trains more briefly,
 FOLD_ITERATIONS = 2  # and for at most so many iterations
 LEAST_POOL = 10  # texts, and two for each class
 FOREIGN, HARMFUL, NO_POOL = "foreign", "harmful", "no pool"  # why a fit falls back on the labels alone
@@ -101,7 +101,7 @@ def _self_trained(
     model.bias += weights.regression * bias + prior - model.shares.log()  # the model adds the last term back
 
     held_out = torch.full(known.shape, torch.nan)
-    brief = replace(settings, iterations=min(settings.iterations, FOLD_ITERATIONS)).updated(FOLD)
+    brief = replace(settings, iterations=min(settings.iterations, FOLD_ITERATIONS), **FOLD)
     for rows in held:
         head = train_head(problem, ~rows, brief)
         held_out[rows] = prior + weights.head * (head(labelled[rows]) - blank.shares.log())

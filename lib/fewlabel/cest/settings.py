@@ -91,7 +91,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "threshold": {**_PLAIN, "sampling": "threshold"},
     "ust": {**_PLAIN, "sampling": "bald_by_class", "by_class": False, "variance_weights": True},
     "cest": {},
-    "cest_by_class": {"by_class": True},  # as in the authors' code
+    "cest_by_class": {"sampling": "bald_by_class", "by_class": False},  # as in the authors' code
     "cest_whole_pool": {"by_class": False},  # as in eq. 7
     # Table 3 takes one more part away in each row, and so ends at standard self-training.
     "no_robust_loss": {"robust_loss": False},

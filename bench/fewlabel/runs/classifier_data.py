@@ -1,0 +1,166 @@
+"""The cases that `CESTClassifier` is tried on: pools of real texts, made awkward on purpose, and synthetic vectors."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fewlabel.data.catalogue import GENERATED
+from fewlabel.data.splits import draw_labels, shuffled
+from fewlabel.errors import FewlabelError
+from fewlabel.refine.picking import STRATEGIES
+from fewlabel.runs import text_data
+from fewlabel.runs.peers import PEERS, PeerSettings
+from fewlabel.runs.text_data import TextSpec
+from fewlabel.settings import Checked, choice, number, switch
+from fewlabel.sweep.run import Run
+
+WIDTH, TEST_ROWS = 384, 2000  # of the synthetic vectors
+
+
+@dataclass(frozen=True)
+class Case(Checked):
+    estimator: str = choice("safe", "plain", "alone", *PEERS)
+    imbalance: float = number(1.0, 1)  # every other class is this many times rarer, in the pool and the test texts
+    labels_follow_pool: bool = switch(False)  # and among the labels too
+    known_pool: int = number(0, 0)  # above 0: this many unlabelled texts of known classes, and novel ones beside them
+    novel_share: float = number(0.0, 0, 0.999)
+    kept_classes: int = number(0, 0)  # above 0: only so many of the set's classes, which the seed picks
+    wrong_labels: float = number(0.0, 0, 0.9)  # the share of labels that are moved to another class
+    precision: float = number(0.0, 0, 1)  # above 0, the model is asked which test texts it accepts at this precision,
+    novel_tests: float = number(0.0, 0, 0.9)  # and this share of them is of classes that it does not know
+    names: bool = switch(False)  # the model is given the names of the classes
+    encoder_steps: int = number(0, 0)
+    rounds: int = number(0, 0)  # in each, the model picks `each_round` texts, gets their labels, and is fitted again
+    each_round: int = number(20, 1)
+    strategy: str = choice(*STRATEGIES)
+
+
+@dataclass(frozen=True)
+class Cell(Checked):
+    """Synthetic vectors. Class centres come from a standard normal times `apart`, and each row adds noise."""
+
+    classes: int = number(5, 2, 1000)
+    labels: int = number(5, 1)  # of each class,
+    first_labels: int = number(0, 0)  # or of the first class, if this is above 0
+    pool: int = number(1000, 0)
+    apart: float = number(0.2, 0)
+    skew: float = number(1.0, 1)  # the first class is this many times commoner than the last, and the others between
+    foreign: float = number(0.0, 0, 1)  # the share of the pool that comes from ten other classes, around another centre
+    copies: float = number(0.0, 0, 0.95)  # the share of the pool that repeats five of its rows
+    wrong: float = number(0.0, 0, 0.9)  # the share of labels that have changed places
+
+
+@dataclass(frozen=True)
+class ClassifierSpec(TextSpec):
+    case: Case = Case()
+    cell: Cell = Cell()
+    peer: PeerSettings = PeerSettings()
+
+
+class Part(NamedTuple):
+    x: np.ndarray  # texts, their vectors (n, 2, width) from two layers, or synthetic vectors (n, width)
+    labels: np.ndarray  # -1 for a novel class
+
+    def take(self, rows: Any) -> "Part":
+        return Part(self.x[rows], self.labels[rows])
+
+
+def joined(*parts: Part) -> Part:
+    return Part(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Problem(NamedTuple):
+    train: Part
+    is_labelled: np.ndarray  # for each row of that
+    test: Part
+    classes: list[str]
+    facts: dict[str, Any]
+
+
+def synthetic(cell: Cell, seed: int) -> Problem:
+    random = np.random.RandomState(seed)
+    centres = cell.apart * random.normal(size=(cell.classes, WIDTH))
+    others = cell.apart * (random.normal(size=(10, WIDTH)) + random.normal(size=WIDTH))
+    shares = np.geomspace(cell.skew, 1, cell.classes)
+    labels = np.repeat(range(cell.classes), [cell.first_labels or cell.labels] + [cell.labels] * (cell.classes - 1))
+    in_pool, in_test = (random.choice(cell.classes, size, p=shares / shares.sum()) for size in (cell.pool, TEST_ROWS))
+    labelled, pool, test = (centres[y] + random.normal(size=(len(y), WIDTH)) for y in (labels, in_pool, in_test))
+
+    foreign, copies = round(cell.foreign * cell.pool), round(cell.copies * cell.pool)
+    pool[:foreign] = others[random.randint(10, size=foreign)] + random.normal(size=(foreign, WIDTH))
+    pool[cell.pool - copies :] = pool[random.randint(5, size=copies)]
+    moved = random.permutation(len(labels))[: round(cell.wrong * len(labels))]
+    labels[moved] = np.roll(labels[moved], 1)
+    train = joined(Part(labelled, labels), Part(pool, in_pool))
+    return Problem(train, np.arange(len(train.x)) < len(labels), Part(test, in_test), [], {})
+
+
+def reads_texts(run: Run) -> bool:
+    """Whether the estimator runs an encoder itself. The others share the set's encoded texts."""
+    return run.kind in ("names", "tuned", "setfit")
+
+
+def _pool_and_test(run: Run, jobs: int) -> tuple[Part, Part, dict[str, float]]:
+    """Also what it cost to encode both, and the pool alone. In a mixture, the second set's texts are novel."""
+    parts: dict[str, list[Part]] = {"pool": [], "test": []}
+    seconds = dict.fromkeys(parts, 0.0)
+    for place, own in enumerate(text_data.unmixed(run)):
+        for part, found in parts.items():
+            if reads_texts(run):
+                x = np.array(text_data.texts_of(own, part), dtype=object)
+            else:
+                states = text_data.states_of(own, part, jobs, inner=True)
+                x, seconds[part] = states.inputs.numpy(), seconds[part] + states.cpu_seconds
+            found.append(Part(x, np.full(len(x), -1) if place else text_data.labels_of(own, part)))
+    facts = {"encoding_cpu_seconds": sum(seconds.values()), "pool_encoding_cpu_seconds": seconds["pool"]}
+    return joined(*parts["pool"]), joined(*parts["test"]), facts
+
+
+def _thinned(part: Part, rare: np.ndarray, factor: float) -> Part:
+    keep = np.ones(len(part.labels), dtype=bool)
+    for label in rare:
+        rows = np.flatnonzero(part.labels == label)
+        keep[rows[max(round(len(rows) / factor), 2) :]] = False
+    return part.take(keep)
+
+
+def _with_novel(known: Part, novel: Part, share: float, run: Run) -> Part:
+    count = round(len(known.x) * share / (1 - share))
+    if len(novel.x) < count:
+        raise FewlabelError(f"{run.dataset} has too few novel texts. Lower their share, or raise pool_size.")
+    return joined(known, novel.take(shuffled(len(novel.x), run.seed)[:count]))
+
+
+def problem(run: Run[ClassifierSpec], jobs: int = 0) -> Problem:
+    if run.dataset == GENERATED:
+        return synthetic(run.spec.cell, run.seed)
+    case, (first, *others) = run.spec.case, text_data.unmixed(run)
+    classes, (pool, test, facts) = text_data.data_of(first).classes, _pool_and_test(run, jobs)
+    count = case.kept_classes
+    if case.known_pool and not (others or count):  # half of the classes are novel
+        if len(classes) < 4:
+            raise FewlabelError(f"{run.dataset} has too few classes to hold half out. Choose a set with four or more.")
+        count = len(classes) // 2
+    if count:
+        kept, number_of = np.sort(shuffled(len(classes), run.seed)[:count]), np.full(len(classes) + 1, -1)
+        number_of[kept] = range(len(kept))
+        pool, test = (Part(part.x, number_of[part.labels]) for part in (pool, test))
+        classes = [classes[each] for each in kept]
+
+    known, novel = pool.take(pool.labels >= 0), pool.take(pool.labels < 0)
+    labelled_rows, _, other_rows = draw_labels(known.labels, classes, run.spec.setup.labels_per_class, run.seed)
+    if run.kind in ("names", "tuned"):  # as in a user's file, the labelled rows lie among the others
+        return Problem(known, np.isin(np.arange(len(known.x)), labelled_rows), test, classes, facts)
+    labelled, rare = known.take(labelled_rows), np.arange(run.seed % 2, len(classes), 2)
+    unlabelled, test = (_thinned(part, rare, case.imbalance) for part in (known.take(other_rows), test))
+    if case.labels_follow_pool:
+        labelled = _thinned(labelled, rare, case.imbalance)
+    if case.kept_classes or case.novel_tests:
+        test = _with_novel(test.take(test.labels >= 0), test.take(test.labels < 0), case.novel_tests, run)
+    if case.known_pool:
+        if len(unlabelled.x) < case.known_pool:
+            raise FewlabelError(f"The pool of {run.dataset} is too small. Lower known_pool, or raise pool_size.")
+        unlabelled = _with_novel(unlabelled.take(slice(case.known_pool)), novel, case.novel_share, run)
+    train = joined(labelled, unlabelled)
+    return Problem(train, np.arange(len(train.x)) < len(labelled.x), test, classes, facts)

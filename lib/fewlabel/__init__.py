@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from fewlabel.errors import FewlabelError
 
 if TYPE_CHECKING:
-    from fewlabel.estimators.base import LabelledKFold
     from fewlabel.estimators.cest import CESTClassifier
+    from fewlabel.estimators.labels import LabelledKFold
     from fewlabel.estimators.novel import MeanTeacherClassifier, PseudoLabelClassifier
 
 __all__ = ["CESTClassifier", "FewlabelError", "LabelledKFold", "MeanTeacherClassifier", "PseudoLabelClassifier"]
@@ -19,5 +19,5 @@ def __getattr__(name: str) -> Any:
     """The estimators are imported when they are asked for, so that `--help` need not wait for torch."""
     if name not in __all__:
         raise AttributeError(f"module 'fewlabel' has no attribute {name!r}")
-    module = {"CESTClassifier": "cest", "LabelledKFold": "base"}.get(name, "novel")
+    module = {"CESTClassifier": "cest", "LabelledKFold": "labels"}.get(name, "novel")
     return getattr(import_module(f"fewlabel.estimators.{module}"), name)

@@ -52,8 +52,15 @@ def first_line(error: BaseException) -> str:
 
 
 @contextmanager
-def short_warnings() -> Iterator[None]:
-    """On a command line, show a warning as its message alone."""
+def short_warnings() -> Iterator[list[str]]:
+    """On a command line, show a warning once, as its message alone. The list gathers those that were shown."""
+    shown: list[str] = []
+
+    def show(message: object, *_: object, **__: object) -> None:
+        if str(message) not in shown:
+            shown.append(str(message))
+            print(f"Warning: {message}", file=sys.stderr)
+
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
-        yield
+        warnings.showwarning = show
+        yield shown

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from fewlabel.data.scenarios import KNOWN
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
@@ -13,7 +14,6 @@ from torch.utils.data import DataLoader, Dataset
 
 from fewlabel.benchmarks.measure import Task, Timed, Work, torch_profile
 from fewlabel.data import sources
-from fewlabel.data.scenarios import KNOWN
 from fewlabel.novel.networks import network_a
 from fewlabel.novel.pseudo_label import linear_ramp
 from fewlabel.novel.settings import Settings

@@ -9,8 +9,8 @@ from fewlabel.cest.loop import self_train
 from fewlabel.cest.model import Head, TextModel
 from fewlabel.cest.settings import Settings
 from fewlabel.cest.training import Labelled
-from fewlabel.runtime.devices import seeded
 from fewlabel.runtime.cpu import threads
+from fewlabel.runtime.devices import seeded
 
 CLASSES, WIDTH, LABELLED = 4, 768, 120
 

@@ -8,6 +8,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from fewlabel.study.estimate import dry_run
+from fewlabel.sweep.cluster import connect
+
 from fewlabel.errors import FewlabelError, check_choice, check_number
 from fewlabel.gallery.kernels import Kernels
 from fewlabel.gallery.notebooks import Notebook, find
@@ -15,11 +18,9 @@ from fewlabel.gallery.pages import write_index, write_page
 from fewlabel.gallery.pictures import kept_if_current, note_as_current
 from fewlabel.runtime.cpu import cores
 from fewlabel.runtime.devices import device_and_why
-from fewlabel.study.estimate import dry_run
 from fewlabel.study.places import committed
 from fewlabel.study.profiles import PROFILES
 from fewlabel.study.study import SETTING_NAMES, unread
-from fewlabel.sweep.cluster import connect
 from fewlabel.sweep.records import Store
 from fewlabel.sweep.run import Run
 from fewlabel.sweep.schedule import Plan, sweep

@@ -15,12 +15,13 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, f1_score, roc_auc_score
 
-from fewlabel.data.catalogue import GENERATED
+from fewlabel.data.catalogue import GENERATED, SOURCES
 from fewlabel.data.splits import shuffled
 from fewlabel.encoders.settings import folder_revision
 from fewlabel.errors import check_choice, check_number
 from fewlabel.estimators.cest import CESTClassifier
 from fewlabel.estimators.inputs import Encoded
+from fewlabel.refine.harm import FEW_LABELS
 from fewlabel.runs import peers, text_data
 from fewlabel.runs.classifier_data import Case, Cell, ClassifierSpec, Part, Problem, problem, reads_texts
 from fewlabel.sweep.run import Kind, Outcome, Run, Work
@@ -28,6 +29,7 @@ from fewlabel.sweep.run import Kind, Outcome, Run, Work
 OURS: dict[str, dict[str, Any]] = {"safe": {}, "plain": {"novel_safe": False}, "alone": {"iterations": 0}}
 LOOP = ("iterations", "tau", "lam", "k")
 TEXTS = ("encoder", "encoder_files", "max_tokens", "pool_size", "test_size", "labels_per_class")
+FEW_LABELS_VERSION = 4
 LABELLING = ("rounds", "each_round", "strategy")
 
 
@@ -62,7 +64,16 @@ def specify(dataset: str, method: str, changes: dict[str, Any]) -> Run[Classifie
             name, read = "names", [*read, "names"]
     kept = {each: settings[each] for each in read if each in settings}
     whole = dataset != GENERATED and text_data.needs_whole_set(dataset, spec.setup.pool_size)
-    return Run(KINDS[name], dataset, method, 0, kept, whole=whole)
+    code = replace(KINDS[name], version=FEW_LABELS_VERSION) if _has_few_labels(dataset, spec) else KINDS[name]
+    return Run(code, dataset, method, 0, kept, whole=whole)
+
+
+def _has_few_labels(dataset: str, spec: ClassifierSpec) -> bool:
+    """Whether the fit's guards for very few labels can act. They have a version of their own."""
+    classes, each = spec.case.kept_classes or SOURCES[dataset].classes, spec.setup.labels_per_class
+    if dataset == GENERATED:
+        classes, each = spec.cell.classes, max(spec.cell.labels, spec.cell.first_labels)
+    return spec.case.estimator in ("safe", "plain") and (each == 1 or 0 < classes * each < FEW_LABELS)
 
 
 def _estimator(run: Run[ClassifierSpec], pool: np.ndarray) -> Any:

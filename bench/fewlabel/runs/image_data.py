@@ -13,10 +13,10 @@ from torch import Tensor
 
 from fewlabel.data import sources
 from fewlabel.data.catalogue import SOURCES
-from fewlabel.novel.settings import Settings
 from fewlabel.data.splits import Split, hold_out, split_images
 from fewlabel.novel import features
 from fewlabel.novel.detectors import DETECTORS
+from fewlabel.novel.settings import Settings
 from fewlabel.novel.vae import convolutional_vae, dense_vae, train_vae
 from fewlabel.novel.weights import nearest_labelled_distance
 from fewlabel.runtime.cache import Arrays, cache_folder, cached
@@ -141,7 +141,9 @@ def _vectors(run: Run[ImageSpec], rows: np.ndarray, device: torch.device) -> Ten
     )
 
 
-def strangeness_of(run: Run[ImageSpec], split: Split, detectors: Iterable[str], device: torch.device) -> dict[str, Tensor]:
+def strangeness_of(
+    run: Run[ImageSpec], split: Split, detectors: Iterable[str], device: torch.device
+) -> dict[str, Tensor]:
     """Each detector's score for each image of the dirty pool, in the run's space."""
     vectors = cache(lambda: _vectors(run, np.concatenate([split.labelled, split.dirty]), device))
     space = run.pick("space", "vae_steps", "vae_version", "pretrained", "pretrained_files", "validation_images")

@@ -188,7 +188,9 @@ def fit(run: Run[TextSpec], problem: Problem, watch: Callable[[Selection | None]
             model, data.labelled, data.unlabelled, data.altered, spec.loop, spec.uda, data.validation, observe
         )
     else:
-        history = self_train(model, data.labelled, data.unlabelled, spec.loop, data.validation, observe, _steps(run, data))
+        history = self_train(
+            model, data.labelled, data.unlabelled, spec.loop, data.validation, observe, _steps(run, data)
+        )
     h, truth = latest["h"][:2000].numpy(), scored.labels[:2000].numpy()
     scores = {"accuracy": history[-1][f"{spec.setup.scored_on}_accuracy"]}
     scores["separation"] = text_scores.separation(h, truth)
@@ -212,7 +214,9 @@ def _checked_places(sampler: Callable[..., Any], guesses: Any, size: int) -> Ten
     places = given if isinstance(given, Tensor) else torch.tensor(copy.copy(given))  # a reversed array is copied
     is_whole = not (places.is_floating_point() or places.dtype == torch.bool) or not places.numel()
     if not is_whole or places.ndim != 1:
-        raise FewlabelError(f"A sampler must give a row of places, as integers; got {places.dtype} {tuple(places.shape)}.")
+        raise FewlabelError(
+            f"A sampler must give a row of places, as integers; got {places.dtype} {tuple(places.shape)}."
+        )
     if (outside := places[(places < 0) | (places >= len(guesses.rows))]).numel():
         raise FewlabelError(f"A sampler must give places from 0 to {len(guesses.rows) - 1}; got {int(outside[0])}.")
     return places.long()

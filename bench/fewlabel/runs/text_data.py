@@ -228,7 +228,9 @@ def pretrained(run: Run[TextSpec], device: torch.device) -> tuple[Any, dict[str,
             try:
                 model = encoder.model(transformers.AutoModelForMaskedLM).to(device)
             except FewlabelError as error:
-                raise FewlabelError(f"{first_line(error)} Further pre-training needs a masked language model.") from error
+                raise FewlabelError(
+                    f"{first_line(error)} Further pre-training needs a masked language model."
+                ) from error
             if encoder.cut:  # the layers below stay as they are, and so do their cached states
                 model.requires_grad_(False)
                 layer_stack(model)[encoder.cut :].requires_grad_(True)
@@ -257,7 +259,9 @@ def count(run: Run[TextSpec], part: str) -> int:
 
 def tokens_a_text(run: Run[TextSpec]) -> int:
     encoder = run.spec.encoder
-    return encoder.max_tokens if encoder.pooling == "padded_mean" else min(SOURCES[run.dataset].tokens, encoder.max_tokens)
+    return (
+        encoder.max_tokens if encoder.pooling == "padded_mean" else min(SOURCES[run.dataset].tokens, encoder.max_tokens)
+    )
 
 
 def operations_a_token(run: Run[TextSpec]) -> float:

@@ -10,21 +10,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from PIL import Image
+from PIL import Image, ImageOps
 
-from fewlabel.data.catalogue import SOURCES, Source, own_folder
+from fewlabel.data import text as text_files
+from fewlabel.data.catalogue import SOURCES, Dataset, Source, own_folder
 from fewlabel.data.splits import fixed_sample
 from fewlabel.errors import FewlabelError, first_line
-from fewlabel.runtime.cache import write_arrays
-from fewlabel.runtime.files import atomic, digest, write_text
+from fewlabel.runtime.cache import cache_folder, write_arrays
+from fewlabel.runtime.files import digest, write_text
+from fewlabel.spelling import is_blank, plain, tidy, usual_spellings
 
 TEST_SHARE = 0.2
+HIDDEN = (".", "__MACOSX")
 
 
 def _keep(source: Source, content: str, write: Callable[[Path], None]) -> str:
     """The name ends in a hash of the content, so a changed set is another set."""
     name = f"{re.sub(r'[^a-z0-9]+', '_', source.title.lower())}-{content[:8]}"
     if not (own_folder(name) / "source.json").exists():
+        cache_folder("own")  # which makes it private
         write(own_folder(name))
         write_text(own_folder(name) / "source.json", json.dumps(asdict(source)))
     SOURCES[name] = source
@@ -42,35 +46,53 @@ def text_set(title: str, table: pd.DataFrame, text: str = "text", label: str = "
     """
     if missing := [name for name in (text, label) if name not in table]:
         raise FewlabelError(f"The table has no column {missing[0]!r}. It has: {', '.join(map(repr, table.columns))}.")
-    if (blank := table[[text, label]].isna().any(axis=1)).any():
+    texts, labels = (table[name].astype(object).fillna("").map(str) for name in (text, label))
+    if (blank := (texts.map(tidy) == "") | labels.map(is_blank)).any():
         raise FewlabelError(f"Row {blank.idxmax()} lacks a text or a label. For such a table, use CESTClassifier.")
-    rows = pd.DataFrame({"text": table[text].astype(str), "label": table[label].astype(str)}).drop_duplicates("text")
-    classes, rows["label"] = np.unique(rows["label"].str.split().str.join(" ").to_numpy(str), return_inverse=True)
-    if len(classes) < 2 or "" in classes:
-        raise FewlabelError(f"The column {label!r} needs at least two classes, and no blank.")
+    rows = pd.DataFrame({"text": texts, "label": _class_names(labels)})[~texts.map(plain).duplicated()]
+    classes, rows["label"] = np.unique(rows["label"].to_numpy(str), return_inverse=True)
+    if len(classes) < 2:
+        raise FewlabelError(f"The column {label!r} needs at least two classes.")
+    train, test = (text_files.columns(rows.iloc[places]) for places in _train_and_test(len(rows)))
+    data, source = (
+        Dataset(classes.tolist(), *train, *test),
+        Source(title, own="text", classes=len(classes), size=len(rows)),
+    )
+    return _keep(source, digest(rows.to_numpy().tolist(), data.classes), lambda folder: text_files.write(data, folder))
 
-    def write(folder: Path) -> None:
-        write_text(folder / "classes.txt", "\n".join(classes))
-        for part, places in zip(("train", "test"), _train_and_test(len(rows)), strict=True):
-            with atomic(folder / f"{part}.parquet") as scratch:
-                rows.iloc[places].to_parquet(scratch, index=False)
 
-    source = Source(title, own="text", classes=len(classes), size=len(rows))
-    return _keep(source, digest(rows.to_numpy().tolist(), classes.tolist()), write)
+def _class_names(labels: Any) -> list[str]:
+    names = [tidy(str(label)) for label in labels]
+    usual = usual_spellings(names)
+    return [usual[name] for name in names]
+
+
+def _as_shown(picture: Image.Image) -> Image.Image:
+    """As a viewer shows it: upright, on white where it is transparent, and in 8 bits."""
+    picture = ImageOps.exif_transpose(picture)
+    if picture.mode.startswith(("I", "F")):  # more than 8 bits, which Pillow would clip
+        values = np.asarray(picture, dtype=float)
+        full = 65_535 if picture.mode != "F" else 1 if values.max() <= 1 else 255
+        picture = Image.fromarray(np.rint(values.clip(0, full) * 255 / full).astype(np.uint8))
+    return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA")).convert("RGB")
 
 
 def _read_folder(folder: Path) -> tuple[list[Image.Image], list[str]]:
-    files = [file for file in sorted(folder.glob("*/[!.]*")) if file.suffix.lower() in Image.registered_extensions()]
-    if not files:
-        raise FewlabelError(f"{folder} has no images. It needs one folder of them for each class.")
-    pictures = []
-    for file in files:
+    """A class's pictures may lie in folders of their own. What is hidden is left out."""
+    pictures, labels = [], []
+    for file in sorted(folder.glob("*/**/*")):
+        parts = file.relative_to(folder).parts
+        if file.suffix.lower() not in Image.registered_extensions() or any(p.startswith(HIDDEN) for p in parts):
+            continue
         try:
             with Image.open(file) as picture:
-                pictures.append(picture.resize((32, 32)) if picture.size != (28, 28) else picture.copy())
-        except OSError as error:
+                pictures.append(_as_shown(picture).resize((28, 28) if picture.size == (28, 28) else (32, 32)))
+        except (OSError, ValueError) as error:
             raise FewlabelError(f"{file} cannot be read ({first_line(error)}).") from error
-    return pictures, [file.parent.name for file in files]
+        labels.append(parts[0])
+    if not pictures:
+        raise FewlabelError(f"{folder} has no images. It needs one folder of them for each class.")
+    return pictures, labels
 
 
 def _as_pictures(images: Any) -> list[Image.Image]:
@@ -99,14 +121,15 @@ def image_set(title: str, images: Any, labels: Any = None, *, known: Sequence[An
         pictures = _as_pictures(images)
     if labels is None or len(labels) != len(pictures):
         raise FewlabelError(f"Give one label for each of the {len(pictures):,} images.")
-    names, classes = np.asarray(labels).astype(str).tolist(), list(dict.fromkeys(map(str, known)))
+    names = [tidy(name) for name in np.asarray(labels).astype(str)]
+    classes = list(dict.fromkeys(tidy(str(name)) for name in known))
     novel = sorted(set(names) - set(classes))
     if len(classes) < 2 or not novel or not set(classes) <= set(names):
         raise FewlabelError(
             f"known must name two or more of the classes, and not all: {', '.join(sorted(set(names)))}."
         )
 
-    colour = any(picture.mode not in ("L", "1") for picture in pictures)
+    colour = any(np.ptp(np.asarray(picture.convert("RGB")), axis=2).any() for picture in pictures)
     mode, side = ("RGB", 32) if colour else ("L", 28)
     resized = [np.asarray(each.convert(mode).resize((side, side))) for each in pictures]
     pixels = np.stack(resized).reshape(len(pictures), side, side, -1).transpose(0, 3, 1, 2)

@@ -7,7 +7,9 @@ _ABOVE_PACKAGE = Path(__file__).resolve().parents[2]
 _IN_A_CHECKOUT = (_ABOVE_PACKAGE.parent / "run_all.sh").exists()
 
 PROJECT = _ABOVE_PACKAGE.parent if _IN_A_CHECKOUT else Path.cwd()
-COMMITTED = (PROJECT / "results" if _IN_A_CHECKOUT else _ABOVE_PACKAGE / "fewlabel_records") / "laptop"  # in a wheel too
+COMMITTED = (
+    PROJECT / "results" if _IN_A_CHECKOUT else _ABOVE_PACKAGE / "fewlabel_records"
+) / "laptop"  # in a wheel too
 REDRAWING = "FEWLABEL_REDRAWING"  # set for the kernels of `fewlabel run`, which may replace committed tables
 
 

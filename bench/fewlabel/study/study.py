@@ -101,7 +101,9 @@ class Study:
             check_choice("data set", name, [*known, *(each for each in SOURCES if SOURCES[each].own == own)])
         return chosen
 
-    def _on_seeds(self, runs: list[Run], usual: int | Sequence[int], tuning: bool = False, most: int = 100) -> list[Run]:
+    def _on_seeds(
+        self, runs: list[Run], usual: int | Sequence[int], tuning: bool = False, most: int = 100
+    ) -> list[Run]:
         """The study's own seeds replace the `usual` ones."""
         self._specified += runs
         first, seeds = FIRST_TUNING_SEED if tuning else 0, as_seeds(self.seeds or usual)[:most]
@@ -187,7 +189,9 @@ class Study:
                     own, functions = own | each.settings, functions | {"weighting": each.weigh}
                 scenario, row = ("include_dirty", each.name) if isinstance(each, Weighting) else (each, each)
                 found = variants(partial(specify, dataset, scenario, row), given, own, functions)
-                runs += self._on_seeds(found, seeds or (plan.tuning_seeds if tuning else plan.methods[like].seeds), tuning)
+                runs += self._on_seeds(
+                    found, seeds or (plan.tuning_seeds if tuning else plan.methods[like].seeds), tuning
+                )
         return runs
 
     def pool_runs(
@@ -200,7 +204,9 @@ class Study:
         def specify(dataset: str, method: str, given: Changes, _own: Changes) -> Run:
             return replace(classifier.specify(dataset, method, base | given), method=name.format(method))
 
-        chosen = [GENERATED] if GENERATED in sets else self._sets(sets or self.profile.text_sets, TEXT | MIXTURES, "text")
+        chosen = (
+            [GENERATED] if GENERATED in sets else self._sets(sets or self.profile.text_sets, TEXT | MIXTURES, "text")
+        )
         firsts = [
             run
             for dataset in chosen

@@ -32,7 +32,9 @@ def unread(given: Mapping[str, Any], runs: list[Run]) -> list[str]:
     return [name for name in given if all(each.get(name) not in values_of(given[name]) for each in read)]
 
 
-def variants(specify: Callable[[Changes, Changes], Run], given: Changes, own: Changes, functions: Functions) -> list[Run]:
+def variants(
+    specify: Callable[[Changes, Changes], Run], given: Changes, own: Changes, functions: Functions
+) -> list[Run]:
     """A run for each mix of the listed values that the method reads, with those values after its name.
 
     `given` are the study's settings and `own` the method's. `specify` takes both, with one value for each.

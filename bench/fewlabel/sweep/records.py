@@ -10,7 +10,6 @@ from typing import Any
 from fewlabel.data import sources
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.cache import Arrays, lock, read_arrays, write_arrays
-from fewlabel.runtime.cache import cache_dir
 from fewlabel.runtime.files import atomic, digest, write_text
 from fewlabel.sweep.run import Run
 

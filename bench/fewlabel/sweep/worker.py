@@ -19,15 +19,14 @@ import torch
 from filelock import FileLock, Timeout
 
 from fewlabel.data import sources
-from fewlabel.runtime.files import digest
 from fewlabel.errors import FewlabelError
-from fewlabel.runtime.cache import Arrays
-from fewlabel.runtime.devices import describe, pick_device, seeded
+from fewlabel.runtime.cache import Arrays, cache_folder
 from fewlabel.runtime.cpu import threads
-from fewlabel.runtime.cache import cache_folder
+from fewlabel.runtime.devices import describe, pick_device, seeded
+from fewlabel.runtime.files import digest
 from fewlabel.runtime.gpu import is_out_of_memory
 from fewlabel.runtime.resume import saving_to
-from fewlabel.sweep.records import Record, Store
+from fewlabel.sweep.records import Record
 from fewlabel.sweep.run import Outcome, Run
 
 PACKAGES = ("fewlabel", "torch", "transformers", "onnxruntime", "scikit-learn", "numpy")

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import torch
+from fewlabel.data.plane import clusters
 from matplotlib.axes import Axes
 from torch import Tensor
 
@@ -11,9 +12,8 @@ from fewlabel.cest.loop import self_train
 from fewlabel.cest.model import Centre, Head, TextModel
 from fewlabel.cest.settings import METHODS, Settings
 from fewlabel.cest.training import Labelled
-from fewlabel.data.plane import clusters
-from fewlabel.runtime.devices import seeded
 from fewlabel.runtime.cpu import threads
+from fewlabel.runtime.devices import seeded
 from fewlabel.teaching.plane import draw
 
 CENTRES = [(-1.5, -0.9), (1.5, -0.9), (0.0, 1.5)]

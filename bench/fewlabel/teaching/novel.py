@@ -4,10 +4,10 @@ from functools import cache
 from typing import Any
 
 import pandas as pd
+from fewlabel.novel.plane import PlaneRun
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fewlabel.novel.plane import PlaneRun
 from fewlabel.novel.training import predict
 from fewlabel.report.ranks import diagrams
 from fewlabel.report.style import RED

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from fewlabel.data.plane import Points
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from torch import Tensor
 
-from fewlabel.data.plane import Points
 from fewlabel.report.style import BLACK, CLASS_COLOURS
 
 REACH = 3.5  # the pictures span -REACH to REACH

@@ -1,16 +1,20 @@
 """What `fit` and `evaluate` say about a model, on the terminal and as a page."""
 
+import re
+from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
+from markupsafe import Markup, escape
 
-from fewlabel.commands.terminal import shown
+from fewlabel.commands.outputs import shown
 from fewlabel.estimators.assessment import Accuracy, Assessment
 from fewlabel.runtime.files import write_text
 
 ON_THE_TERMINAL, ON_THE_PAGE = 5, 200  # lines of each list
+TITLE = "How far to trust this model"
 BINS = 5  # of confidence, with equally many texts each
 
 
@@ -18,6 +22,8 @@ class Findings(NamedTuple):
     title: str
     scores: dict[str, Accuracy]
     notes: list[str]
+    warned: list[str]  # what the command has printed as warnings
+    encoder: str
     assessment: Assessment
     texts: list[str]  # by the assessment's row numbers, as are
     places: list[str]  # their files and rows
@@ -31,6 +37,13 @@ def tell(found: Findings, page: Path | None) -> None:
             scores={}, notes=["There are too few labels to test the model, so its accuracy is unknown."]
         )
     else:
+        if untested := found.assessment.untested:
+            count, names = len(found.assessment.classes), ", ".join(shown(str(name), 40) for name in untested[:10])
+            gap = (
+                f"Not tested, for lack of labels: {names}{', …' * (len(untested) > 10)}. Their texts may all be wrong."
+            )
+            title = f"{found.title} for {count - len(untested):,} of the {count:,} classes only"
+            found = found._replace(title=title, notes=[gap, *found.notes])
         print(f"{found.title}, on {tested:,} labelled texts:")
     print(*(f"  {name:18}{accuracy}" for name, accuracy in found.scores.items()), *found.notes, sep="\n")
 
@@ -49,8 +62,18 @@ def tell(found: Findings, page: Path | None) -> None:
         print(f"  {shown(found.places[row.Index])}: {shown(str(row.label), 40)}, or {shown(str(row.guess), 40)}?")
         print(f"      {shown(found.texts[row.Index])}")
     if page:
-        write_text(page, _page(found))
+        write_text(page, _page(found), private=True)
         print(f"Wrote a report to {page}")
+
+
+def remove(page: Path) -> None:
+    """Delete a report of ours, which would quote the texts of a model that is gone."""
+    if page.is_file() and f"<title>{TITLE}</title>".encode() in page.read_bytes():
+        page.unlink()
+
+
+def _with_code(note: str) -> Markup:
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(note)))
 
 
 def _curves(assessment: Assessment) -> dict[str, Any]:
@@ -69,4 +92,7 @@ def _curves(assessment: Assessment) -> dict[str, Any]:
 def _page(found: Findings) -> str:
     pages = jinja2.Environment(loader=jinja2.PackageLoader("fewlabel.commands"), autoescape=True, trim_blocks=True)
     curves = _curves(found.assessment) if len(found.assessment.tested) else {}
-    return pages.get_template("report.html").render(**found._asdict(), **curves, most=ON_THE_PAGE)
+    pages.filters["with_code"] = _with_code
+    shared = {"heading": TITLE, "today": date.today(), "most": ON_THE_PAGE}
+    encoder = Path(found.encoder).name if Path(found.encoder).is_absolute() else found.encoder
+    return pages.get_template("report.html").render(found._asdict() | curves | shared, encoder=encoder)

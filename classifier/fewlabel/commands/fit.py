@@ -3,10 +3,9 @@
 from argparse import Namespace
 from collections import Counter
 
-from fewlabel.commands.gather import gather
-from fewlabel.commands.outputs import check_output
-from fewlabel.commands.terminal import shown
-from fewlabel.errors import check_number
+from fewlabel.commands.gather import Gathered, gather
+from fewlabel.commands.outputs import check_output, shown
+from fewlabel.errors import check_number, short_warnings
 
 
 def run(options: Namespace) -> None:
@@ -14,34 +13,47 @@ def run(options: Namespace) -> None:
     check_number("--encoder-steps", options.encoder_steps, 0, whole=True)
     if options.report:
         check_output(options.report, options.file, (".html",))
-    found = gather(options)
-    counts = Counter(filter(None, found.labels))
-    print(f"{counts.total():,} are labelled, and {len(found.texts) - counts.total():,} are not.")
-    for name in sorted(counts.keys() | found.descriptions.keys()):
-        print(f"  {counts[name]:6,}  {shown(name)}", flush=True)
+    with short_warnings() as warned:
+        found = gather(options)
+        counts = Counter(filter(None, found.labels))
+        print(f"{counts.total():,} are labelled, and {len(found.texts) - counts.total():,} are not.")
+        for name in sorted(counts.keys() | found.descriptions.keys()):
+            print(f"  {counts[name]:6,}  {shown(name)}", flush=True)
+        _fit(options, found, warned)
 
+
+def _fit(options: Namespace, found: Gathered, warned: list[str]) -> None:
     from fewlabel.commands import findings
     from fewlabel.estimators.cest import CESTClassifier
     from fewlabel.estimators.storage import check_target
     from fewlabel.runtime.devices import device_and_why
 
     check_target(options.output)
+    folder = options.output.resolve()
+    beside = folder.with_name(f"{folder.name}.report.html")  # it quotes texts, and the folder gets handed over
+    check_output(options.report or beside, options.file, (".html",))
     print(device_and_why())
     chosen = {name: getattr(options, name) for name in ("encoder", "prefix", "encoder_steps", "class_weight")}
     model = CESTClassifier(**chosen, verbose=True, random_state=options.seed)
     model.fit(found.texts, found.labels, picked=found.picked, descriptions=found.descriptions)
     model.columns_ = found.columns
 
-    assessment = model.assessment()
-    scores = {"CEST": assessment.accuracy(), "Few labels alone": assessment.accuracy("plain_guess")}
-    notes = []
+    assessment, notes = model.assessment(), []
+    scores = {"Few labels alone": assessment.accuracy("plain_guess")}
+    if model.fallback_:
+        notes.append("This model has learnt nothing from unlabelled texts: it is a logistic regression on the labels.")
+    else:
+        scores = {"CEST": assessment.accuracy()} | scores
     if options.encoder_steps:
         notes.append("These are for the frozen encoder. Every label has shaped the tuned one, so none can test it.")
     if picked := sum(is_picked and bool(name) for is_picked, name in zip(found.picked, found.labels, strict=True)):
         notes.append(
-            f"The {picked:,} labels that suggest asked for are no random sample, so they teach and do not test."
+            f"The {picked:,} labels that were asked for later are no random sample, so they teach and do not test."
         )
     model.set_params(verbose=False).save(options.output, options.with_encoder)
-    told = findings.Findings("Cross-validated accuracy", scores, notes, assessment, found.texts, found.places)
-    findings.tell(told, options.report or options.output / "report.html")
+    for outdated in (folder / "report.html", beside):
+        findings.remove(outdated)
+    heading = "Cross-validated accuracy"
+    told = findings.Findings(heading, scores, notes, warned, options.encoder, assessment, found.texts, found.places)
+    findings.tell(told, options.report or beside)
     print(f"Saved the model in {options.output}")

@@ -1,15 +1,17 @@
 """What `fit` learns from: a first file, sheets that were filled in, further texts, and the names of the classes."""
 
-import re
 import warnings
 from argparse import Namespace
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from fewlabel.commands.options import reading
+from fewlabel.commands.outputs import GUESS, PREDICTED, TEXT_ID, text_id
 from fewlabel.errors import FewlabelError, counted
+from fewlabel.spelling import key
 from fewlabel.userfiles.classes import MAX_CLASSES, read_classes
-from fewlabel.userfiles.names import GUESS, LABEL_NAMES, key, tidy
+from fewlabel.userfiles.header import LABEL_NAMES
 from fewlabel.userfiles.table import MAX_ROWS_IN_MEMORY, Table, read_examples
 
 
@@ -19,39 +21,47 @@ class Gathered:
     descriptions: dict[str, str]
     texts: list[str] = field(default_factory=list)
     labels: list[str | None] = field(default_factory=list)
-    picked: list[bool] = field(default_factory=list)  # labelled because `suggest` asked
+    picked: list[bool] = field(default_factory=list)  # labelled on request, and so no random sample
     places: list[str] = field(default_factory=list)  # the file and row that each label came from
 
     def add(self, table: Table, text: int, label: int | None) -> None:
-        """A label for a text that is there already, and has none, fills that blank."""
-        examples, guess = read_examples(table, text, label), table.place_of(GUESS)
-        suggested = set() if guess is None else {line for line, cells in table.rows() if tidy(cells[guess])}
+        """A label for a text of an earlier file fills its blank, or replaces its label."""
+        examples, ids, guesses = read_examples(table, text, label), table.cells_of(TEXT_ID), table.cells_of(GUESS)
+        is_sheet = table.has(GUESS) and bool(self.texts or not guesses)  # or else a first file has taken in a sheet
         spelt = {key(name): name for name in (*self.labels, *self.descriptions) if name}
-        earlier = {tidy(words): row for row, words in enumerate(self.texts)} if label is not None else {}
-        earlier |= {tidy(words): row for row, words in enumerate(self.texts) if earlier and self.labels[row]}
+        earlier = defaultdict(list)
+        for row, words in enumerate(self.texts if label is not None else ()):
+            earlier[text_id(words)].append(row)
         for line, words, name in zip(examples.lines, examples.texts, examples.labels, strict=True):
-            name = name and spelt.get(key(name), name)
-            place, row = f"{table.path.name}, row {line}", earlier.get(tidy(words))
-            if row is None:
+            name, place = name and spelt.get(key(name), name), f"{table.path.name}, row {line}"
+            rows = earlier and (earlier.get(ids.get(line, "")) or earlier.get(text_id(words)))
+            if not rows:
                 self.texts.append(words)
                 self.labels.append(name)
-                self.picked.append(line in suggested)
+                self.picked.append(is_sheet or line in guesses)
                 self.places.append(place)
-            elif name and self.labels[row] is None:
-                self.labels[row], self.picked[row], self.places[row] = name, line in suggested, place
-            elif name and name != self.labels[row]:
-                kept = f"{self.places[row]} has the same text as {self.labels[row]!r}, which is kept"
-                warnings.warn(f"{place} says {name!r}, but {kept}.", stacklevel=1)
+            elif name:
+                for row in [row for row in rows if self.labels[row]] or rows[:1]:
+                    self._label(row, name, place)
+
+    def _label(self, row: int, name: str, place: str) -> None:
+        if self.labels[row] is None:
+            self.picked[row] = True
+        elif self.labels[row] == name:
+            return
+        else:
+            before = f"{self.labels[row]!r} of {self.places[row]}"
+            warnings.warn(f"The later label wins: {name!r} of {place} replaces {before}.", stacklevel=1)
+        self.labels[row], self.places[row] = name, place
 
 
-def _label_column(table: Table, text: int, asked: str | None, classes: dict[str, str]) -> int | None:
-    """With the classes' names there need be no labels, so only a column that clearly holds some is taken."""
-    if asked or not classes or any(table.has(name) for name in LABEL_NAMES):
-        return table.label_column(text, asked)
-    names = set(map(key, classes))
-    holding = {place for _, cells in table.rows() for place, cell in enumerate(cells) if key(cell) in names}
-    places = sorted(place for place in holding if place not in (text, table.place_of(GUESS)))
-    return table.one_of(places, "label") if places else None
+def _holding(table: Table, text: int, classes: Iterable[str]) -> int | None:
+    """The column in which most of the filled cells name one of these classes. A model's guesses are no labels."""
+    names, ours = set(map(key, classes)), (GUESS, *PREDICTED)
+    places = [p for p, column in enumerate(table.columns) if p != text and not column.startswith(ours)]
+    counts = Counter((p, key(cells[p]) in names) for _, cells in table.rows() for p in places if cells[p].strip())
+    holding = [place for place in places if counts[place, True] > counts[place, False]]
+    return table.one_of(holding, "label") if holding else None
 
 
 def gather(options: Namespace) -> Gathered:
@@ -61,7 +71,10 @@ def gather(options: Namespace) -> Gathered:
     table = Table(options.file, (options.text, options.label), MAX_ROWS_IN_MEMORY, reading(options))
     print(table.description)
     text = table.text_column(options.text)
-    label = _label_column(table, text, options.label, classes)
+    if options.label or not classes or any(table.has(name) for name in LABEL_NAMES):
+        label: int | None = table.label_column(text, options.label)
+    else:  # with the classes' names there need be no labels
+        label = _holding(table, text, classes)
     found = Gathered((table.columns[text], None if label is None else table.columns[label]), classes)
     found.add(table, text, label)
     labels = "no labels" if label is None else f"labels from {found.columns[1]!r}"
@@ -71,16 +84,19 @@ def gather(options: Namespace) -> Gathered:
         table = Table(path, (found.columns[0],), MAX_ROWS_IN_MEMORY, reading(options, second_file=True))
         print(table.description)
         text = table.text_column(found.columns[0] if table.has(found.columns[0]) else None)
-        before, label_name = (len(found.texts), sum(map(bool, found.labels))), found.columns[1] or "label"
-        if table.has(GUESS):
-            found.add(table, text, table.label_column(text, label_name))
-            print(f"Read {counted(sum(map(bool, found.labels)) - before[1], 'new label')} from that sheet.")
+        if named := [name for name in (found.columns[1], "label") if table.has(name)]:
+            label = table.label_column(text, named[0])
         else:
-            found.add(table, text, None)
-            print(f"Read {len(found.texts) - before[0]:,} unlabelled texts from its column {table.columns[text]!r}.")
-            if table.has(label_name):
-                unread = f"The column {label_name!r} of {table.path} is not read"
-                warnings.warn(f"{unread}: only a sheet from suggest, with its {GUESS}, adds labels.", stacklevel=1)
+            label = _holding(table, text, [*filter(None, found.labels), *classes])
+        if label is None and table.has(GUESS):
+            raise FewlabelError(f"{path} is a sheet from suggest, but has no column {found.columns[1] or 'label'!r}.")
+        texts, labelled = len(found.texts), sum(map(bool, found.labels))
+        found.add(table, text, label)
+        new = counted(sum(map(bool, found.labels)) - labelled, "new label")
+        labels = "no labels" if label is None else f"{new} from {table.columns[label]!r}"
+        print(
+            f"Read {counted(len(found.texts) - texts, 'new text')} from its column {table.columns[text]!r}, with {labels}."
+        )
     _check_labels(found)
     return found
 
@@ -97,21 +113,3 @@ def _check_labels(found: Gathered) -> None:
         raise FewlabelError(f"The column {column!r} differs in every row, so it holds no classes. Check --label.")
     if len(classes) > MAX_CLASSES:
         raise FewlabelError(f"The column {column!r} has over the limit of {MAX_CLASSES:,} classes. Check --label.")
-
-    keys = set(map(key, classes))
-    joined = [name for name in counts if re.search(r"\S\s*[;|]\s*\S", name) or _joins(name, keys)]
-    unnamed = [name for name in counts if name not in found.descriptions]
-    doubts = {
-        "One text has one class, so each of these counts as a class of its own: {}. Keep the main one.": joined,
-        "These labels are not among the named classes: {}.": unnamed if found.descriptions else [],
-        "Only one text has the label {}. Is it misspelt?": [name for name in unnamed if counts[name] == 1],
-    }
-    for message, names in doubts.items():
-        if names:
-            warnings.warn(message.format(", ".join(map(repr, sorted(names)[:10]))), stacklevel=1)
-
-
-def _joins(name: str, keys: set[str]) -> bool:
-    """Whether it is a list of other classes."""
-    parts = re.split(r"[,/+&]", name)
-    return len(parts) > 1 and all(key(part) in keys for part in parts)

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from fewlabel.encoders.settings import EncoderSettings
-from fewlabel.userfiles.options import ReadOptions
+from fewlabel.userfiles.formats import ReadOptions
 
 FILE = "a CSV, TSV, XLSX, JSONL or Parquet table"
 
@@ -28,7 +28,13 @@ def reading(options: argparse.Namespace, second_file: bool = False) -> ReadOptio
 
 def _add_fitting(fit: argparse.ArgumentParser) -> None:
     add = fit.add_argument
-    add("unlabelled", type=Path, nargs="?", metavar="MORE", help="unlabelled texts, or a sheet from suggest, filled in")
+    add(
+        "unlabelled",
+        type=Path,
+        nargs="?",
+        metavar="MORE",
+        help="more texts or labels, such as a filled sheet from suggest",
+    )
     add("more", type=Path, nargs="*", default=[], metavar="MORE", help="further such files")
     add("-o", "--output", type=Path, required=True, metavar="MODEL", help="the folder to save the model in")
     add("--classes", type=Path, metavar="FILE", help="class names, perhaps with descriptions; then no label is needed")
@@ -37,7 +43,7 @@ def _add_fitting(fit: argparse.ArgumentParser) -> None:
     add("--prefix", default="auto", help="put before each text (default: what the encoder's authors ask for)")
     add("--encoder-steps", type=int, default=0, metavar="N", help="train the encoder too, which is slower; try 60")
     add("--with-encoder", action="store_true", help="copy the encoder into MODEL, so that it runs offline anywhere")
-    add("--report", type=Path, metavar="PAGE.html", help="where to write the report (default: MODEL/report.html)")
+    add("--report", type=Path, metavar="PAGE.html", help="where to write the report (default: MODEL.report.html)")
     add("--seed", type=int, default=0, help="the same seed gives the same model (%(default)s)")
 
 

@@ -2,37 +2,25 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 
-from fewlabel.commands.outputs import check_output, making_room
-from fewlabel.commands.saved import model_and_table
-from fewlabel.commands.terminal import shown
+from fewlabel.commands.inputs import model_and_table
+from fewlabel.commands.outputs import GUESS, TEXT_ID, check_output, check_replaceable, making_room, shown, text_id
 from fewlabel.errors import FewlabelError, check_number, counted
-from fewlabel.estimators.advice import survey, unnamed_groups, worth_labelling
-from fewlabel.userfiles.names import GUESS, tidy
+from fewlabel.estimators.advice import survey, unnamed_groups
+from fewlabel.estimators.inputs import Encoded
+from fewlabel.spelling import plain
 from fewlabel.userfiles.spreadsheet import Cell, write_table
 from fewlabel.userfiles.table import MAX_ROWS_IN_MEMORY, Table, read_examples
 
 
-def _check_unfilled(output: Path, label: str) -> None:
-    """Only a sheet that nobody has filled in may be replaced."""
-    with suppress(FewlabelError):
-        sheet = Table(output, (label,))
-        place = sheet.place_of(label)
-        if sheet.has(GUESS) and place is not None and not any(tidy(cells[place]) for _, cells in sheet.rows()):
-            return
-    raise FewlabelError(f"{output} exists, and may hold labels. Choose another name, and give fit both sheets.")
-
-
-def _sheet(table: Table, label: int | None, name: str, guesses: dict[int, str]) -> Iterator[list[Cell]]:
+def _sheet(table: Table, text: int, label: int | None, name: str, guesses: dict[int, str]) -> Iterator[list[Cell]]:
     """The rows with these numbers, in this order. The model's guess follows a blank label in the column `name`."""
     place = len(table.columns) if label is None else label
-    header = making_room(table.columns, [GUESS])
-    yield [*header[:place], name, GUESS, *header[place + 1 :]]
+    header = making_room(table.columns, [GUESS, TEXT_ID])
+    yield [*header[:place], name, GUESS, *header[place + 1 :], TEXT_ID]
     rows = {line: cells for line, cells in table.rows() if line in guesses}
     for line, guess in guesses.items():
-        yield [*rows[line][:place], "", guess, *rows[line][place + 1 :]]
+        yield [*rows[line][:place], "", guess, *rows[line][place + 1 :], text_id(rows[line][text])]
 
 
 def run(options: Namespace) -> None:
@@ -41,22 +29,26 @@ def run(options: Namespace) -> None:
         check_output(options.output, options.file)
     model, table, text = model_and_table(options, MAX_ROWS_IN_MEMORY)
     fitted_on = model.columns_[1] or "label"
-    if options.output and options.output.exists():
-        _check_unfilled(options.output, fitted_on)
+    if options.output:
+        check_replaceable(options.output, GUESS, table, text, fitted_on)
     name = options.label or (fitted_on if table.has(fitted_on) else None)
     label = None if name is None else table.label_column(text, name)
     examples = read_examples(table, text, label)
-    done = {words for words, given in zip(examples.texts, examples.labels, strict=True) if given}
-    open_rows = [row for row, words in enumerate(examples.texts) if not (words in done or model.was_labelled(words))]
+    done = {plain(words) for words, given in zip(examples.texts, examples.labels, strict=True) if given}
+    open_rows = [
+        row for row, words in enumerate(examples.texts) if not (plain(words) in done or model.was_labelled(words))
+    ]
     if not open_rows:
         raise FewlabelError(f"Every text of {table.path} has a label already. Give a file with unlabelled texts.")
     vectors, guesses, _ = survey(model.set_params(verbose=True), examples.texts)
     vectors, guesses = vectors[open_rows], guesses[open_rows]
     lines, texts = [examples.lines[row] for row in open_rows], [examples.texts[row] for row in open_rows]
 
-    chosen = worth_labelling(model, vectors, options.count)
+    chosen = model.suggest(Encoded(vectors), options.count)
     if options.output:
-        write_table(options.output, _sheet(table, label, fitted_on, {lines[row]: str(guesses[row]) for row in chosen}))
+        write_table(
+            options.output, _sheet(table, text, label, fitted_on, {lines[row]: str(guesses[row]) for row in chosen})
+        )
         print(f"Wrote {counted(len(chosen), 'row')} to {options.output}.")
         print(f"Fill in its column {fitted_on!r}, and then give it to fit, after the files that you gave before.")
     else:

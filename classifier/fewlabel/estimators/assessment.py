@@ -17,6 +17,8 @@ class Accuracy(NamedTuple):
     tested: int
 
     def __str__(self) -> str:
+        if not self.tested:
+            return "unknown"
         low, high = binomtest(self.right, self.tested).proportion_ci(method="wilson")
         return f"{self.right / self.tested:.1%} (95% interval {low:.1%} to {high:.1%})"
 
@@ -30,10 +32,17 @@ class Assessment:
     """
 
     rows: pd.DataFrame
+    classes: list[Any]  # the model's
 
     @property
     def tested(self) -> pd.DataFrame:
         return self.rows[self.rows["tested"]]
+
+    @property
+    def untested(self) -> list[Any]:
+        """The model's classes that no label could test. The scores say nothing about them."""
+        tested = set(self.tested["label"])
+        return [name for name in self.classes if name not in tested]
 
     def accuracy(self, of: str = "guess", least_confidence: float = 0) -> Accuracy:
         rows = self.tested[self.tested["confidence"] >= least_confidence]
@@ -44,18 +53,19 @@ class Assessment:
         return calibration_error(rows["confidence"].to_numpy(), (rows["guess"] == rows["label"]).to_numpy())
 
     def by_class(self) -> pd.DataFrame:
-        """Precision, recall, F1 and the number of tested labels, from the weakest class up."""
+        """Precision, recall, F1 and the number of tested labels, from the weakest class up. An untested one has NaN."""
         labels, guesses = self.tested["label"].astype(str), self.tested["guess"].astype(str)
         names = sorted(set(labels))
         scores: Any = precision_recall_fscore_support(labels, guesses, labels=names, zero_division=0) if names else []
         columns = ["precision", "recall", "f1", "labels"]
         table = pd.DataFrame(dict(zip(columns, scores, strict=False)), pd.Index(names, name="class"), columns)
-        return table.sort_values("f1", kind="stable").astype({"labels": int})
+        table = table.reindex([*names, *map(str, self.untested)]).astype(float).fillna({"labels": 0})
+        return table.sort_values("f1", kind="stable", na_position="first").astype({"labels": int})
 
     def confusions(self) -> pd.DataFrame:
         """Each label and the other class that it was taken for, from the commonest pair down."""
         wrong = self.tested[self.tested["guess"] != self.tested["label"]]
-        counts = wrong.groupby(["label", "guess"]).size().rename("texts").reset_index()
+        counts = wrong.groupby(["label", "guess"], sort=False).size().rename("texts").reset_index()
         return counts.sort_values("texts", ascending=False, kind="stable", ignore_index=True)
 
     def doubtful(self) -> pd.DataFrame:

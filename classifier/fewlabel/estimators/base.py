@@ -1,4 +1,4 @@
-"""What the three estimators share: reading `y`, seeding, predicting, saving and loading."""
+"""What the three estimators share: their classes, seeding, predicting, saving and pickling."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -9,39 +9,16 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from fewlabel.errors import FewlabelError
 from fewlabel.estimators import storage
+from fewlabel.estimators.labels import as_classes, given_labels, spelt_alike
 from fewlabel.runtime.devices import ONE_GENERATOR, seeded
-
-
-def given_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows are labelled, and their labels. -1, None and NaN mark the others."""
-    if y is None:
-        raise FewlabelError("This estimator requires y to be passed, but the target y is None.")
-    is_numpy_text = isinstance(y, np.ndarray) and y.dtype.kind in "UT"
-    if not isinstance(y, np.ndarray) or y.dtype.kind == "T":  # scikit-learn cannot read NumPy's StringDType
-        y = np.asarray(y, dtype=object)
-    y = column_or_1d(y, warn=True)
-    if is_numpy_text:  # NumPy has already turned the marker into text
-        known = ~(pd.isna(y) | pd.Series(y).isin(["-1", "nan"]).to_numpy())
-    else:
-        known = ~pd.isna(y)
-        known[known] = [not (isinstance(label, Real) and label == -1) for label in y[known]]
-    labels = y[known]
-    if labels.dtype == object and len(labels):
-        is_text = [isinstance(label, str) for label in labels]
-        if any(is_text) and not all(is_text):
-            raise FewlabelError("y mixes text and numbers. Use one kind of label, and -1 or None for unlabelled rows.")
-        labels = labels if all(is_text) else np.array(labels.tolist())
-    return known, labels
 
 
 @contextmanager
@@ -67,7 +44,7 @@ class FewLabelClassifier(ClassifierMixin, BaseEstimator):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The number of unique classes")  # few labels for each are our trade
             check_classification_targets(labels)
-        classes, numbers = np.unique(labels, return_inverse=True)
+        classes, numbers = np.unique(spelt_alike(labels), return_inverse=True)
         if len(classes) < 2:
             raise FewlabelError(f"All labels are of one class, {classes.tolist()[0]!r}. Label at least two classes.")
         if known.all():
@@ -103,12 +80,27 @@ class FewLabelClassifier(ClassifierMixin, BaseEstimator):
         if not known.any():
             raise FewlabelError("No row to be scored has a label. Shuffle the rows, or use fewer folds.")
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
-        return accuracy_score(labels, self.predict(X)[known], sample_weight=weights)
+        guesses = self.predict(X)
+        check_consistent_length(guesses, known)
+        return float(np.average(as_classes(labels, self.classes_) == guesses[known], weights=weights))
 
     def save(self, folder: str | PathLike) -> None:
         """Write the fitted model as JSON and safetensors. A model that is there stays whole until this one is."""
         check_is_fitted(self, "model_")
         storage.write(Path(folder), *self._description())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds what `save` writes, and none of our inner objects, which may change."""
+        state = super().__getstate__()
+        state = {name: state[name] for name in state.keys() - {"model_", "_reader", "_tuning", "_evidence"}}
+        return state | {"_saved": self._state() if hasattr(self, "model_") else None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        saved = state.pop("_saved", None)
+        super().__setstate__(state)
+        if saved:
+            with seeded(0):
+                self._restore(*saved)
 
     def _description(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
         facts, tensors = self._state()

@@ -16,21 +16,22 @@ from torch import Tensor
 from fewlabel.cest.settings import Settings
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import FewlabelError, check_choice, check_number
-from fewlabel.estimators import storage
+from fewlabel.estimators import storage, upgrade
 from fewlabel.estimators.assessment import Assessment
-from fewlabel.estimators.base import given_labels, training
-from fewlabel.estimators.inputs import Encoded, as_texts, text_mark
+from fewlabel.estimators.base import training
+from fewlabel.estimators.inputs import Encoded, as_texts, text_marks
+from fewlabel.estimators.labels import as_classes, given_labels, warn_of_odd_labels
 from fewlabel.estimators.on_texts import OnTexts
-from fewlabel.refine.calibration import Precisions, Routing
 from fewlabel.refine.held_out import HeldOut, doubt
 from fewlabel.refine.picking import STRATEGIES, pick
 from fewlabel.refine.recipe import FOREIGN, HARMFUL, Fitted, Labels, fit_vectors
+from fewlabel.refine.routing import Precisions, Routing, labels_needed, select
 from fewlabel.refine.vector_model import VectorModel
-from fewlabel.runtime.devices import seeded
 from fewlabel.runtime.cpu import threads
+from fewlabel.runtime.devices import seeded
+from fewlabel.spelling import plain
 
 UNEQUAL = 10  # a class that is this many times rarer than another is worth a word; among few, twice their number
-LEAST_TESTED = 15  # labels, for any promise of a precision
 FALLBACKS = {
     FOREIGN: "The pool looks foreign: few of its texts are like the labelled ones.",
     HARMFUL: "The pool seems to do harm: held-out labels give no reason to trust what is learnt from it.",
@@ -65,10 +66,7 @@ class CESTClassifier(OnTexts):
     fallback_ : "", or why the model rests on the labels alone: "foreign", "harmful" or "no pool".
     """
 
-    class_weight: Any = None  # the values here serve pickles from before there were such attributes
-    fallback_ = ""
-    _evidence: tuple[Tensor, HeldOut, Precisions] | None = None  # the first holds the labelled rows' places in X
-    _holds_encoder = False
+    _evidence: tuple[Tensor, HeldOut, Precisions] | None  # the first holds the labelled rows' places in X
 
     def __init__(
         self,
@@ -114,7 +112,7 @@ class CESTClassifier(OnTexts):
         if not isinstance(self.class_weight, Mapping):
             check_choice("class_weight", self.class_weight, (None, "balanced"))
         check_number("encoder_steps", self.encoder_steps, 0, whole=True)
-        for learnt in ("model_", "n_features_in_", "feature_names_in_", "_probes", "_holds_encoder"):
+        for learnt in ("model_", "n_features_in_", "feature_names_in_"):
             self.__dict__.pop(learnt, None)
         texts, descriptions = as_texts(X), descriptions or {}
         if texts is None and (self.encoder_steps or descriptions):
@@ -125,6 +123,10 @@ class CESTClassifier(OnTexts):
         check_consistent_length(rows, picked)
         weights = self._class_weights()
         count, self._reader, self._notes, self._tuning = int(known.sum()), None, {}, None
+        self._probes, self._holds_encoder = None, False
+        if texts is not None:
+            given = self.classes_[classes[:count].numpy()].tolist()
+            warn_of_odd_labels([texts[row] for row in known.nonzero()[:, 0].tolist()], given, list(descriptions))
         is_text = torch.arange(len(classes)) < count
         is_sample = is_text.clone()
         if picked is not None:
@@ -151,6 +153,7 @@ class CESTClassifier(OnTexts):
 
     def _class_weights(self) -> Tensor:
         given = self.class_weight if isinstance(self.class_weight, Mapping) else {}
+        given = dict(zip(as_classes(given, self.classes_), given.values(), strict=True))
         for name, weight in given.items():
             check_choice("class in class_weight", name, self.classes_.tolist())
             check_number("A class's weight", weight, 1e-9, 1e9)
@@ -178,16 +181,30 @@ class CESTClassifier(OnTexts):
         return self.model_.novelty.can_tell
 
     def novelty(self, X: Any) -> np.ndarray:
-        """From 0 to 1: how unlike every labelled class each row is. A new text of a known class has about 0.5."""
-        if not self.knows_novelty_:
-            warnings.warn("With so few labels the model cannot tell what is novel: every row gets 0.5.", stacklevel=2)
+        """From 0 to 1: how unlike every labelled class each row is. A new text of a known class has about 0.5.
+
+        A text that the encoder cannot read has 1. With too few labels to tell, the others have NaN.
+        """
         return self.predict_proba_and_novelty(X)[1]
 
     def predict_proba_and_novelty(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """`predict_proba` and `novelty`, from one pass through the encoder."""
+        chances, novelty = self._read(X)
+        if not self.knows_novelty_:
+            warnings.warn(
+                "With so few labels the model cannot tell what is novel, so novelty is unknown.", stacklevel=2
+            )
+        return chances, novelty
+
+    def _read(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self, "model_")
         vectors = self._vectors(X)
-        return self.model_(vectors).softmax(1).numpy(), self.model_.strangeness(vectors).sigmoid().numpy()
+        novelty = (
+            self.model_.strangeness(vectors).sigmoid().numpy() if self.knows_novelty_ else np.full(len(vectors), np.nan)
+        )
+        if (texts := as_texts(X)) is not None:
+            novelty[self.unreadable(texts)] = 1
+        return self.model_(vectors).softmax(1).numpy(), novelty
 
     def assessment(self) -> Assessment:
         """How each label of the fit was predicted while it was held out, and before any `encoder_steps`."""
@@ -195,23 +212,46 @@ class CESTClassifier(OnTexts):
         named = {"label": held_out.labels, "guess": held_out.guesses, "plain_guess": held_out.plain_guesses}
         columns = {name: self.classes_[numbers.numpy()] for name, numbers in named.items()}
         columns |= {name: getattr(held_out, name).numpy() for name in ("confidence", "doubt", "tested")}
-        return Assessment(pd.DataFrame(columns, rows.numpy()))
+        return Assessment(pd.DataFrame(columns, rows.numpy()), self.classes_.tolist())
 
-    def evaluate(self, X: Any, y: Any) -> Assessment:
-        """How the labelled rows of X are predicted. They should be ones that the fit has not seen."""
-        known, labels = given_labels(y)
-        if not known.any():
+    def evaluate(self, X: Any, y: Any, precision: float | None = None) -> Assessment:
+        """How the labelled rows of X are predicted, and with a `precision`, which of them are accepted.
+
+        Texts whose labels the fit had are left out, and copies of a text count once.
+        """
+        check_is_fitted(self, "model_")
+        (known, labels), texts = given_labels(y), as_texts(X)
+        rows, labels = np.flatnonzero(known), as_classes(labels, self.classes_)
+        if not len(rows):
             raise FewlabelError("No row to be evaluated has a label.")
-        chances = self.predict_proba(X)
-        check_consistent_length(chances, known)
-        chances = chances[known]
-        own = (chances * (labels.astype(object)[:, None] == self.classes_.astype(object))).sum(1)
-        columns = {"label": labels, "guess": self.classes_[chances.argmax(1)], "confidence": chances.max(1)}
-        columns |= {"doubt": doubt(torch.tensor(own), len(self.classes_)).numpy(), "tested": np.ones(len(own), bool)}
-        return Assessment(pd.DataFrame(columns, np.flatnonzero(known)))
+        if texts is None:
+            chances, novelty = self._read(X)
+            check_consistent_length(chances, known)
+            chances, novelty, is_copy = chances[rows], novelty[rows], np.zeros(len(rows), bool)
+        else:
+            check_consistent_length(texts, known)
+            is_new = np.array([not self.was_labelled(texts[row]) for row in rows])
+            if not is_new.any():
+                raise FewlabelError("The model was taught every labelled text here. Give labels that you held back.")
+            if not is_new.all():
+                warnings.warn(f"Left out, since the fit had their labels: {(~is_new).sum():,}.", stacklevel=2)
+            rows, labels, texts = rows[is_new], labels[is_new], [texts[row] for row in rows[is_new]]
+            chances, novelty = self._read(texts)
+            is_copy = pd.Series(zip(map(plain, texts), labels, strict=True)).duplicated().to_numpy()
+        classes = self.classes_.astype(object)
+        if unknown := sorted(map(repr, set(labels) - set(classes))):
+            warnings.warn(
+                f"The model has no class {', '.join(unknown[:10])}. Such texts count as errors.", stacklevel=2
+            )
+        own = (chances * (labels[:, None] == classes)).sum(1)
+        columns = {"label": labels, "guess": classes[chances.argmax(1)], "confidence": chances.max(1)}
+        columns |= {"doubt": doubt(torch.tensor(own), len(classes)).numpy(), "tested": ~is_copy}
+        if precision is not None:
+            columns["accepted"] = self._select(chances, novelty, precision)
+        return Assessment(pd.DataFrame(columns, rows), classes.tolist())
 
     def routing(self, precision: float = 0.95) -> Routing:
-        """The least confidence at which predictions on texts like the pool's are expected to reach `precision`."""
+        """What is accepted at `precision` of texts like the pool's. For new texts, which may not be, use `accepted`."""
         check_number("precision", precision, 0, 1)
         _, held_out, precisions = self._what_the_fit_found()
         if self.encoder_steps or self._tuning:
@@ -221,14 +261,29 @@ class CESTClassifier(OnTexts):
                 stacklevel=2,
             )
             return Routing()
-        if (tested := int(held_out.tested.sum())) < LEAST_TESTED:
+        if (tested := int(held_out.tested.sum())) < (needed := labels_needed(precision)):
+            more = f"That takes {needed:,}, drawn at random." if precision < 1 else "No number of labels could."
             warnings.warn(
-                f"Only {tested} labels could test this model, too few to promise a precision, so nothing is accepted. "
-                f"Label at least {LEAST_TESTED - tested} more texts, drawn at random, and fit again.",
+                f"Only {tested} labels could test this model, too few to promise a precision of {precision:.1%}, so "
+                f"nothing is accepted. {more}",
                 stacklevel=2,
             )
-            return Routing()
-        return precisions.routing(precision)
+        return precisions.routing(precision, tested)
+
+    def accepted(self, X: Any, precision: float = 0.95) -> np.ndarray:
+        """A mask of the rows whose predictions may be used without a look. Together they should reach `precision`.
+
+        Pass the whole batch: the more of it looks novel, the fewer of its rows are accepted.
+        """
+        return self._select(*self._read(X), precision)
+
+    def cautious_confidence(self, chances: np.ndarray) -> np.ndarray:
+        """From `predict_proba`: the least confidence of each row that the held-out labels leave plausible."""
+        return self._evidence[2].cautious(chances) if self._evidence else np.zeros(len(chances))
+
+    def _select(self, chances: np.ndarray, novelty: np.ndarray, precision: float) -> np.ndarray:
+        threshold, labels = self.routing(precision).threshold, self.assessment().accuracy().tested
+        return select(self.cautious_confidence(chances), novelty, precision, labels) & (chances.max(1) >= threshold)
 
     def suggest(self, X: Any, count: int = 20, strategy: str = STRATEGIES[0]) -> list[int]:
         """The positions of the rows of X that are most worth labelling next. Tell the next `fit`, with `picked`."""
@@ -244,7 +299,7 @@ class CESTClassifier(OnTexts):
 
     def was_labelled(self, text: str) -> bool:
         """Whether the fit had a label for this text."""
-        return text_mark(text) in self._labelled
+        return not self._labelled.isdisjoint(text_marks(text))
 
     @property
     def columns_(self) -> tuple[str | None, str | None]:
@@ -267,10 +322,13 @@ class CESTClassifier(OnTexts):
     def load(cls, folder: str | PathLike, **parameters: Any) -> Self:
         """Read what `save` wrote; no code is run from it. Give `encoder` if that has moved."""
         loaded, own = super().load(folder, **parameters), storage.encoder_in(Path(folder))
+        loaded._holds_encoder = own is not None
         if place := parameters.get("encoder", own):
             loaded._move_encoder(place)
-            loaded._holds_encoder = own is not None
         return loaded
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state if "_saved" in state else upgrade.pickled_classifier(state))
 
     def _what_the_fit_found(self) -> tuple[Tensor, HeldOut, Precisions]:
         check_is_fitted(self, "model_")
@@ -309,6 +367,7 @@ class CESTClassifier(OnTexts):
     def _restore(self, facts: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         self._restore_encoder(facts, tensors)
         self._labelled = frozenset(facts.get("labelled", ()))
+        self._evidence = None
         if "evidence.rows" in tensors:
             held_out = HeldOut(*(tensors.pop(f"evidence.{name}") for name in HeldOut._fields))
             precisions = Precisions(*(tensors.pop(f"evidence.{name}") for name in Precisions._fields))

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.files import digest
+from fewlabel.spelling import plain
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,6 @@ def tidied(text: str, max_tokens: int) -> str:
     return " ".join(text.encode(errors="replace").decode().split())  # a tokenizer refuses half of a surrogate pair
 
 
-def text_mark(text: str) -> str:
-    """A hash that copies of a text share, whatever their case and spaces."""
-    return digest(text.casefold().split())
+def text_marks(text: str) -> set[str]:
+    """Hashes, of which copies of a text share at least one. Models that ff4e283 saved hold only the first."""
+    return {digest(text.casefold().split()), digest(plain(text).split())}

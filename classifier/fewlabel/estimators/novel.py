@@ -77,7 +77,9 @@ class _NetworkClassifier(FewLabelClassifier):
         check_number("beta", self.beta, 0)
         ramp = {"ramp_start": self.epochs // 6, "ramp_end": self.epochs * 3 // 5}
         eta = max(1 - 20 / (self.epochs * self.steps_per_epoch), 0)  # the teacher averages over a twentieth of the run
-        settings = Settings(optimizer="adam", gamma=0.3 ** (1 / self.epochs), eta=eta).updated(self.get_params() | ramp)
+        settings = Settings.of(
+            self.get_params() | ramp | {"optimizer": "adam", "gamma": 0.3 ** (1 / self.epochs), "eta": eta}
+        )
         self.__dict__.pop("model_", None)
         inputs = self._inputs(X, reset=True)
         known, labels = self._read_labels(inputs, y)

@@ -6,26 +6,28 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from fewlabel.encoders.encoder import Encoder, opened
+from fewlabel.encoders.encoder import Encoder, Tuning, opened
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.encoders.stated import file_of
-from fewlabel.refine.tuning import MOST_TOKENS, TEXTS, tune, tune_on_guesses
-from fewlabel.encoders.encoder import Tuning
 from fewlabel.errors import BackendError, FewlabelError
+from fewlabel.estimators import upgrade
 from fewlabel.estimators.base import FewLabelClassifier
-from fewlabel.estimators.inputs import text_mark, tidied
+from fewlabel.estimators.inputs import text_marks, tidied
 from fewlabel.refine.calibration import matching_factor
-from fewlabel.refine.lesson import Lesson, lesson
 from fewlabel.refine.recipe import Fitted
+from fewlabel.refine.tuning import MOST_TOKENS, TEXTS, Lesson, lesson, tune, tune_on_guesses
 from fewlabel.runtime.cpu import cores
 from fewlabel.runtime.devices import pick_device, seeded
 
 TUNED = "encoder."  # starts the saved names of a `Tuning`'s changes
 PROBES = ["The film was good.", "A dull story, and bad: my card payment was declined twice in 2020!"]
 CONFIDENCE_SAMPLE = 2000  # texts
+LEAST_READ = 0.5  # of a text's characters, for it to count as read
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MOST_DRIFT = 0.25  # of the probes' vectors, over their distance. Other hardware moves them less, another encoder more
 
 
@@ -40,12 +42,12 @@ class OnTexts(FewLabelClassifier):
     encoder_steps: int
     iterations: int
     verbose: bool
-    prefix: str = "auto"  # the values here serve pickles from before there was such a parameter
+    prefix: str
     _reader: EncoderSettings | None
     _notes: dict[str, Any]
     _tuning: Tuning | None
-    _labelled: frozenset[str] = frozenset()  # a hash of each labelled text
-    _probes: Tensor | None = None
+    _labelled: frozenset[str]  # hashes of each labelled text
+    _probes: Tensor | None
     _checked: str | None = None  # the revision of the encoder whose probes were last found right
 
     def set_params(self, **parameters: Any) -> Any:
@@ -56,11 +58,8 @@ class OnTexts(FewLabelClassifier):
         return super().set_params(**parameters)
 
     def _move_encoder(self, place: Any) -> None:
-        if self._reader is None:
-            return
-        if self._reader.prefix == "auto":  # format 1, in which the old name decided
-            self._reader = replace(self._reader, prefix=first_format(self._reader.encoder, pooling=False).prefix)
-        self._reader = replace(self._reader, encoder=_place(place))
+        if self._reader is not None:
+            self._reader = replace(self._reader, encoder=_place(place))
 
     def encode(self, texts: list[str], *, cache: bool = True, tuned: bool = True) -> Tensor:
         """The vectors (n, layers, width) that the model reads. Without `tuned`, those from before `encoder_steps`."""
@@ -78,8 +77,10 @@ class OnTexts(FewLabelClassifier):
         `fit_to` takes all texts' vectors, and the number of iterations of self-training.
         """
         labelled = [texts[row] for row in known.nonzero()[:, 0].tolist()]
-        self._labelled = frozenset(map(text_mark, labelled))
+        self._labelled = frozenset(mark for text in labelled for mark in text_marks(text))
         self._settle_encoder()
+        self._check_language(texts[:: len(texts) // CONFIDENCE_SAMPLE + 1], "texts")
+        self._check_language(labelled, "labelled texts")
         frozen = fit_to(vectors := self.encode(texts), self.iterations)
         if not self.encoder_steps:
             return frozen
@@ -97,6 +98,26 @@ class OnTexts(FewLabelClassifier):
         tuned = fit_to(vectors := self.encode(texts), iterations)
         tuned.model.scale(matching_factor(tuned.model(vectors[some]), confidence))
         return tuned._replace(held_out=frozen.held_out, fallback=frozen.fallback or tuned.fallback)
+
+    def unreadable(self, texts: list[str]) -> np.ndarray:
+        """Which texts are mostly in a script that the encoder has no tokens for. It sees them all as one."""
+        encoder, found = self._opened(tuned=False), np.zeros(len(texts), bool)
+        for row, text in enumerate(texts):
+            if not text.isascii():
+                start = tidied(text[:500], self.max_tokens)
+                ids = encoder.tokenizer(start, verbose=False)["input_ids"]
+                read = encoder.tokenizer.decode(ids, skip_special_tokens=True)
+                found[row] = len(read.replace(" ", "")) < LEAST_READ * len(start.replace(" ", ""))
+        return found
+
+    def _check_language(self, texts: list[str], what: str) -> None:
+        share = self.unreadable(texts).sum() / max(len(texts), 1)
+        message = f"The encoder {self.encoder} cannot read the script of {share:.0%} of the {what}."
+        advice = f"Choose a multilingual encoder, such as --encoder {MULTILINGUAL}"
+        if share > 0.5:
+            raise FewlabelError(f"{message} {advice}")
+        if share > 0.02:
+            warnings.warn(f"{message} Their predictions are guesses, and are never accepted. {advice}", stacklevel=5)
 
     def _settle_encoder(self) -> None:
         """Fix the encoder and its pooling, which every later prediction must share."""
@@ -134,10 +155,7 @@ class OnTexts(FewLabelClassifier):
     def _opened(self, tuned: bool) -> Encoder:
         if self._reader is None:
             raise FewlabelError("This model was fitted on embeddings, so it cannot read texts. Pass embeddings.")
-        if self._reader.pooling == "auto":  # saved in format 1
-            meant = first_format(self._reader.encoder)
-            prefix = meant.prefix if self._reader.prefix == "auto" else self._reader.prefix
-            self._reader = replace(self._reader, pooling=meant.pooling, prefix=prefix)
+        self._reader = upgrade.with_pooling(self._reader)
         return opened(self._reader, self._tuning if tuned else None)
 
     def _check(self, encoder: Encoder) -> None:
@@ -145,7 +163,7 @@ class OnTexts(FewLabelClassifier):
         name = encoder.settings.encoder
         if self._notes.setdefault("revision", encoder.weights) == encoder.weights or self._checked == encoder.weights:
             return
-        if self._probes is None:  # format 1 has only the revision to go by
+        if self._probes is None:  # there is only the revision to go by
             if self._notes["revision"] != encoder.revision:
                 warnings.warn(f"The encoder {name} has changed since this model was fitted.", stacklevel=3)
             return
@@ -169,10 +187,11 @@ class OnTexts(FewLabelClassifier):
         tensors = {TUNED + name: change for name, change in self._tuning.changes.items()} if self._tuning else {}
         if self._probes is not None:
             tensors["probes"] = self._probes
-        return {"encoder": self._reader and asdict(self._reader), "notes": self._notes}, tensors
+        reader = self._reader and {name: value for name, value in asdict(self._reader).items() if name != "kept_tokens"}
+        return {"encoder": reader, "notes": self._notes}, tensors
 
     def _restore_encoder(self, facts: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
         """Takes its own tensors out of `tensors`."""
-        self._reader, self._notes = facts["encoder"] and EncoderSettings(**facts["encoder"]), facts["notes"]
+        self._reader, self._notes = facts["encoder"] and upgrade.reader(facts["encoder"]), facts["notes"]
         changes = {name.removeprefix(TUNED): tensors.pop(name) for name in list(tensors) if name.startswith(TUNED)}
         self._tuning, self._probes = Tuning.of(changes) if changes else None, tensors.pop("probes", None)

@@ -12,7 +12,6 @@ from torch import Tensor
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.cache import lock
 from fewlabel.runtime.files import atomic, bytes_digest, check_writable, digest, file_digest, write_text
-from fewlabel.runtime.cache import cache_dir
 
 FORMAT = 2
 

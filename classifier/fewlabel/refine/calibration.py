@@ -1,9 +1,7 @@
-"""Making logits into probabilities with one temperature, and finding the confidence at which a precision is reached.
+"""Making logits into probabilities with one temperature.
 
 A few labels leave the temperature uncertain. We keep that whole belief, so that a promise can say how sure it is.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,8 +11,6 @@ from torch.nn.functional import cross_entropy
 FACTORS = torch.logspace(-3, 3, 49, base=2)  # on the logits: inverse temperatures from 1/8 to 8
 PRIOR_SPREAD = 0.3  # of the factor's logarithm, before any label
 SLIPS = {0.003: 0.6, 0.03: 0.25, 0.1: 0.1, 0.25: 0.05}  # shares of wrong labels, and how likely we think each
-LEVELS = 200  # thresholds that are kept, each of which accepts one more such share of the pool
-SURE = 0.75  # a threshold must reach its precision with this probability
 
 
 def slipped(chances: Tensor, slip: float, classes: int) -> Tensor:
@@ -45,45 +41,6 @@ def matching_factor(logits: Tensor, confidence: float) -> float:
     factors = torch.logspace(-10, 3, 105, base=2)
     means = torch.stack([(factor * logits).softmax(1).amax(1).mean() for factor in factors])
     return float(factors[(means - confidence).abs().argmin()])
-
-
-class Routing(NamedTuple):
-    """Which predictions may be used without a look."""
-
-    threshold: float = np.inf  # the least confidence; infinite if none is enough
-    share: float = 0.0  # of texts like the pool's that it accepts
-    low: float = np.nan  # the precision among those lies from here
-    high: float = np.nan  # to here, with a probability of 90%
-
-
-class Precisions(NamedTuple):
-    """The pool from its surest text down, in LEVELS steps."""
-
-    thresholds: Tensor  # (levels,)
-    shares: Tensor  # (levels,)
-    expected: Tensor  # (factors, levels): the precision at each threshold, if that factor is the true one
-    belief: Tensor  # (factors,)
-
-    @classmethod
-    def of(cls, logits: Tensor, belief: Tensor) -> "Precisions":
-        confidence, order = (likeliest_factor(belief) * logits.double()).softmax(1).amax(1).sort(descending=True)
-        counts = torch.arange(1, len(logits) + 1)
-        expected = torch.stack([(factor * logits).softmax(1).amax(1)[order].cumsum(0) / counts for factor in FACTORS])
-        kept = torch.linspace(0, len(logits) - 1, LEVELS).long().unique()
-        return cls(confidence[kept], counts[kept] / len(logits), expected[:, kept], belief)
-
-    def at_quantile(self, quantile: float) -> Tensor:
-        """The precisions (levels,) that the true ones lie under with this probability. They grow with the factor."""
-        return self.expected[min(int((self.belief.cumsum(0) < quantile).sum()), len(self.belief) - 1)]
-
-    def routing(self, precision: float) -> Routing:
-        """The lowest threshold that reaches `precision` with the probability SURE."""
-        enough = (self.at_quantile(1 - SURE) >= precision).nonzero()
-        if not len(enough):
-            return Routing()
-        level = int(enough.max())
-        low, high = (float(self.at_quantile(quantile)[level]) for quantile in (0.05, 0.95))
-        return Routing(float(self.thresholds[level]), float(self.shares[level]), low, high)
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10) -> float:

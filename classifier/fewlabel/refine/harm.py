@@ -1,6 +1,7 @@
-"""Two tests of whether a pool does harm: it holds other kinds of text, or learning from it costs held-out labels."""
+"""Guards against a pool that does harm: it holds other kinds of text, costs held-out labels, or tilts the shares."""
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -11,6 +12,8 @@ LEAST_KINDRED_UNTESTED = 0.5  # in its place if each class has one label, so tha
 # What we expect a pool to add to the accuracy. It helps where classes are clusters, and those are easy to tell apart:
 SKILLS, GAINS, GAIN_SPREAD = (0.2, 0.6), (-0.02, 0.03), 0.02  # so it rises with the skill, from 0 at chance to 1
 USUAL_SKILL, PRIOR_LABELS = 0.7, 8  # what we take that skill to be before any label, and how many labels that is worth
+NEIGHBOURS, LEAST_RANK = 5, 1 / 3  # for `stand_apart`
+FEW_LABELS = 10  # with fewer in all, held-out labels cannot show that the shares have drifted
 CLEAR_LOSS = 2.5  # standard errors, at which a loss is believed whatever we expected
 
 
@@ -27,6 +30,25 @@ def is_foreign(labelled: Tensor, labels: Tensor, pool: Tensor) -> bool:
     return 2 * (nearer + 1) / (len(pool) + 1) < (
         LEAST_KINDRED if labels.bincount().max() > 1 else LEAST_KINDRED_UNTESTED
     )
+
+
+def stand_apart(labelled: Tensor, pool: Tensor) -> bool:
+    """Whether the labelled texts have more distant neighbours in the pool than two thirds of its own texts have.
+
+    Texts that are like the pool's would rank in the middle. Unlike `is_foreign`, this sees a pool of kindred classes.
+    """
+    labelled, pool = (normalize(each - pool.mean(0)) for each in (labelled, pool))
+    own = (pool @ pool.T).fill_diagonal_(-1).topk(NEIGHBOURS).values.mean(1)
+    theirs = (labelled @ pool.T).topk(NEIGHBOURS).values.mean(1)
+    return bool((own <= theirs[:, None]).float().mean() < LEAST_RANK)
+
+
+def shares_near_the_labels(ours: Tensor, plain: Tensor, labels: Tensor) -> Tensor:
+    """The shares of our guesses, kept between those of the labels and those of the guesses that the labels alone make."""
+    classes = int(labels.max()) + 1
+    ours, plain, labels = (each.bincount(minlength=classes) / len(each) for each in (ours, plain, labels))
+    kept = ours.clamp(torch.minimum(plain, labels), torch.maximum(plain, labels)).clamp(min=0.01)
+    return kept / kept.sum()
 
 
 def costs_accuracy(ours_right: Tensor, plain_right: Tensor, weights: Tensor, classes: int) -> bool:

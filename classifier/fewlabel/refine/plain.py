@@ -1,4 +1,4 @@
-"""Logistic regression on the labelled texts alone: a fit's third voice, its rival, and its fallback."""
+"""Logistic regression on the labelled texts alone: one part of a fit's logits, its rival, and its fallback."""
 
 import copy
 import warnings

@@ -9,14 +9,16 @@ from sklearn.metrics import cohen_kappa_score
 from torch import Tensor
 from torch.nn.functional import one_hot
 
+from fewlabel.cest.controls import shift_to_guess_shares
 from fewlabel.cest.settings import Settings
-from fewlabel.refine.calibration import PRIOR_SPREAD, Precisions, beliefs, likeliest_factor
+from fewlabel.refine.calibration import PRIOR_SPREAD, beliefs, likeliest_factor
 from fewlabel.refine.discriminant import Affine, Discriminant, smoother
-from fewlabel.refine.harm import costs_accuracy, is_foreign
+from fewlabel.refine.harm import FEW_LABELS, costs_accuracy, is_foreign, shares_near_the_labels, stand_apart
 from fewlabel.refine.head import train_head
 from fewlabel.refine.held_out import HeldOut, folds
 from fewlabel.refine.plain import plain_model, regression
 from fewlabel.refine.problem import Problem, evened, evenly_drawn, prepare
+from fewlabel.refine.routing import Precisions
 from fewlabel.refine.vector_model import VectorModel
 
 # These were chosen on hidden labels of training texts, with seeds from 100.
@@ -57,7 +59,7 @@ class Weights(NamedTuple):
     shares: float  # of their logarithm
 
 
-def _weights_of_voices(problem: Problem, belief: float) -> Weights:
+def _weights_of_models(problem: Problem, belief: float) -> Weights:
     """The regression's weight grows with the labelled share of all texts, and so is 1 as the pool vanishes."""
     labels = float(evened(problem.labels).sum())
     plain = float(np.interp(labels / (labels + float(problem.trust.sum())), (0, 1), (LEAST_REGRESSION_WEIGHT, 1)))
@@ -70,9 +72,9 @@ def _weights_of_voices(problem: Problem, belief: float) -> Weights:
 def _self_trained(
     problem: Problem, held: list[Tensor], settings: Settings, balanced: bool
 ) -> tuple[VectorModel, Tensor]:
-    """The weighted sum of three voices' logits; and the same for each fold's labels, from a fit without them.
+    """The weighted sum of three models' logits; and the same for each fold's labels, from a fit without them.
 
-    The voices are CEST's head, a discriminant that starts from the head's guesses, and a regression on the labels.
+    They are CEST's head, a discriminant that starts from the head's guesses, and a regression on the labels.
     Where classes are not clusters, the discriminant wanders off to whatever clusters there are. It then disagrees
     with the head, and gets no weight.
     """
@@ -90,7 +92,7 @@ def _self_trained(
     found = discriminant.fit(known, logits.softmax(1), blank.shares)
     kappa = agreement(logits.argmax(1), (found.logits(of_sample) + found.shares.log()).argmax(1))
     belief = 1.0 if len(blank.shares) > MANY_CLASSES else float(np.interp(kappa, AGREEMENT, (0, 1)))
-    weights = _weights_of_voices(problem, belief)
+    weights = _weights_of_models(problem, belief)
 
     model.sharpness, model.shares = weights.head * model.sharpness, blank.shares.lerp(found.shares, belief)
     model.weight = weights.discriminant * found.logits.weight
@@ -112,6 +114,15 @@ def _self_trained(
     return model, held_out
 
 
+def _hold_shares(model: VectorModel, problem: Problem, balanced: bool) -> Tensor:
+    """Shift the model's logits in place, so that its guesses stay near the labels' shares. Returns the shift."""
+    logits, plain = model(problem.sample), plain_model(problem.blank, problem.labelled, problem.labels, balanced)
+    shares = shares_near_the_labels(logits.argmax(1), plain(problem.sample).argmax(1), problem.labels)
+    shift = shift_to_guess_shares(logits, shares)
+    model.bias, model.shares = model.bias + shift + (model.shares / shares).log(), shares
+    return shift
+
+
 def _plain_held_out(problem: Problem, held: list[Tensor], balanced: bool) -> Tensor:
     labelled, labels = problem.labelled, problem.labels
     held_out = torch.full((len(labels), len(problem.blank.shares)), torch.nan)
@@ -128,13 +139,31 @@ def _reason_to_ignore(labels: Labels, sample: Tensor, novel_safe: bool) -> str:
         return ""
     classes = classes.unique(return_inverse=True)[1]
     even = evenly_drawn(classes)
+    if classes.bincount().max() == 1 and stand_apart(vectors, sample[:, 0]):  # no held-out label could show the harm
+        return FOREIGN
     return FOREIGN if is_foreign(vectors[even], classes[even], sample[:, 0]) else ""
 
 
 def fit_vectors(
     labels: Labels, pool: Tensor, settings: Settings, novel_safe: bool, balanced: bool, class_weights: Tensor
 ) -> Fitted:
-    """`pool` may be empty, and `class_weights` multiply the probabilities. It all runs on the CPU."""
+    """`pool` may be empty, and `class_weights` multiply the probabilities. It all runs on the CPU.
+
+    Copies of a labelled text are one label: they teach once, and test once.
+    """
+    first: dict[tuple[bytes, int], int] = {}
+    same = zip((vector.tobytes() for vector in labels.vectors[:, 0].numpy()), labels.classes.tolist(), strict=True)
+    originals = torch.tensor([first.setdefault(each, row) for row, each in enumerate(same)])
+    rows, place = originals.unique(return_inverse=True)
+    fitted = _fit(Labels(*(part[rows] for part in labels)), pool, settings, novel_safe, balanced, class_weights)
+    held_out = HeldOut(*(part[place] for part in fitted.held_out))
+    is_original = originals == torch.arange(len(originals))
+    return fitted._replace(held_out=held_out._replace(tested=held_out.tested & is_original))
+
+
+def _fit(
+    labels: Labels, pool: Tensor, settings: Settings, novel_safe: bool, balanced: bool, class_weights: Tensor
+) -> Fitted:
     vectors, classes, count = labels.vectors, labels.classes, len(labels.classes.unique())
     settings = replace(settings, hidden=max(settings.hidden, min(count, vectors.shape[2])))  # h must hold every class
     problem, held = prepare(vectors, classes, pool, settings, novel_safe), folds(vectors, classes, labels.is_text)
@@ -152,6 +181,8 @@ def fit_vectors(
     learns = settings.iterations > 0 and not fallback
     if learns:
         model, held_out = _self_trained(problem, held, settings, balanced)
+        if len(classes) < FEW_LABELS and labels.is_text.all():  # the classes' names would be a second anchor
+            held_out = held_out + _hold_shares(model, problem, balanced)
         if costs_accuracy(held_out[tested].argmax(1) == truth, plain[tested].argmax(1) == truth, weights(model), count):
             fallback, learns = HARMFUL, False
     if not learns:

@@ -1,19 +1,19 @@
 """A few steps of training for an encoder: on a fitted model's surer guesses or, with no pool, on the labels alone."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from safetensors.torch import save
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 from tqdm import trange
 
 from fewlabel.encoders.encoder import Tuning
 from fewlabel.encoders.layers import Sequences, Top
+from fewlabel.refine.shares import class_means
+from fewlabel.refine.vector_model import VectorModel
+from fewlabel.runtime.batching import in_blocks
 from fewlabel.runtime.devices import pick_device
-from fewlabel.runtime.files import bytes_digest
 from fewlabel.runtime.gpu import Descent, send
 
 TEXTS, CLASSES = 8, 7  # a batch has about this many texts. One of labels has two each of at most this many classes
@@ -21,7 +21,33 @@ RATE = 2e-5  # on labels
 # On guesses. These were chosen on hidden labels of training texts, with seeds from 100.
 PEAK_RATE, WARM_UP = 5e-5, 0.1  # the rate rises for this share of the steps, and then falls to 0
 SCALE = 10  # from cosines to logits
+SURER = 0.7  # the share of each class's guesses that may teach
 MOST_TOKENS = 96  # of a text while it teaches
+
+
+class Lesson(NamedTuple):
+    rows: Tensor  # in the order in which they teach
+    guesses: Tensor  # for each of those, a row of `directions`
+    centre: Tensor  # (width,)
+    directions: Tensor  # (classes, width): unit vectors
+
+
+def surer_rows(confidence: Tensor, guesses: Tensor) -> Tensor:
+    """Class by class, or the easy classes would crowd the others out."""
+    order = confidence.argsort(descending=True, stable=True)
+    members = [order[guesses[order] == each] for each in guesses.unique()]
+    return torch.cat([rows[: max(round(SURER * len(rows)), 1)] for rows in members])
+
+
+@torch.no_grad()
+def lesson(model: VectorModel, vectors: Tensor, count: int) -> Lesson:
+    """`count` texts, drawn so that each guessed class is as likely as any other."""
+    confidence, guesses = in_blocks(lambda block: tuple(model(block).log_softmax(1).max(1)), vectors)
+    rows = surer_rows(confidence, guesses)
+    classes = guesses[rows].unique(return_inverse=True)[1]
+    means = class_means(normalize(vectors[rows, 0] - model.centre), classes)
+    drawn = torch.multinomial(1 / classes.bincount()[classes], count, replacement=True)
+    return Lesson(rows[drawn], classes[drawn], model.centre, normalize(means - means.mean(0)))
 
 
 def _train(

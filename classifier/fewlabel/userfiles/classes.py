@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from fewlabel.errors import FewlabelError
-from fewlabel.userfiles.names import LABEL_NAMES, key, tidy
-from fewlabel.userfiles.options import ReadOptions
+from fewlabel.spelling import key, tidy
+from fewlabel.userfiles.formats import ReadOptions
+from fewlabel.userfiles.header import LABEL_NAMES
 from fewlabel.userfiles.table import Table
 
 MAX_CLASSES = 1000

@@ -6,7 +6,9 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime, time
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,14 +16,56 @@ import chardet
 import openpyxl
 import pyarrow
 import pyarrow.parquet
+from openpyxl.utils.escape import unescape
 
-from fewlabel.errors import FewlabelError, check_choice, counted, first_line
+from fewlabel.errors import FewlabelError, check_choice, check_number, counted, first_line
 from fewlabel.userfiles import delimited
+from fewlabel.userfiles.delimited import NO_SEPARATOR
 from fewlabel.userfiles.header import Row, filled
-from fewlabel.userfiles.options import NO_SEPARATOR, ReadOptions
 
 MAX_BYTES = 4 * 2**30
-ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]  # that need no --encoding
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+WINDOWS = [
+    "cp1252",
+    "cp1250",
+    "cp1251",
+    "cp1253",
+    "cp1254",
+    "cp1255",
+    "cp1256",
+    "cp874",
+    "cp932",
+    "gb18030",
+    "cp949",
+    "big5hkscs",
+]
+FEW_BYTES = 5  # outside ASCII: too few for chardet to be sure of a Windows encoding
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "none": NO_SEPARATOR}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a user can say about a file, in place of the rules in `docs/your-own-data.md`."""
+
+    encoding: str | None = None
+    sep: str | None = None  # one character, "tab" or "none"
+    sheet: str | None = None
+    header_row: int | None = None  # counted from 1, as a spreadsheet does
+    no_header: bool = False
+
+    def __post_init__(self) -> None:
+        if self.header_row is not None:
+            check_number("--header-row", self.header_row, 1, whole=True)
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise FewlabelError(f"--sep must be one character, 'tab' or 'none'; got {self.sep!r}.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError as error:
+            raise FewlabelError(f"--encoding {self.encoding} is not known. Try utf-8, cp1252 or cp1251.") from error
+
+    @property
+    def separator(self) -> str | None:
+        return SEPARATOR_NAMES.get(self.sep or "", self.sep)
 
 
 class Source(NamedTuple):
@@ -29,6 +73,7 @@ class Source(NamedTuple):
     how: str  # in words
     has_names: bool = False  # the format names its columns, in a row 0
     quotes_span_lines: bool = False
+    count: Callable[[], int] = lambda: 0  # quickly: the rows that are not empty, if the format allows that
 
 
 def open_rows(path: Path, options: ReadOptions, expected: set[str]) -> Source:
@@ -40,7 +85,7 @@ def open_rows(path: Path, options: ReadOptions, expected: set[str]) -> Source:
     with path.open("rb") as file:
         start = file.read(4)
     if start == b"PAR1":
-        return Source(lambda: _parquet(path), "Parquet", has_names=True)
+        return Source(lambda: _parquet(path), "Parquet", has_names=True, count=lambda: _parquet_rows(path))
     if start == b"PK\x03\x04":
         sheet = _choose_sheet(path, options.sheet)
         return Source(lambda: _sheet_rows(path, sheet), f"sheet {sheet!r}")
@@ -48,24 +93,29 @@ def open_rows(path: Path, options: ReadOptions, expected: set[str]) -> Source:
         raise FewlabelError(f"{path} is not CSV, TSV, XLSX, JSONL or Parquet. Save it as one of those.")
 
     encoding, suffix = text_encoding(path, options.encoding), path.suffix.lower()
+    lines = delimited.Delimited(path, encoding, NO_SEPARATOR, quoted=False).count
     if suffix in (".jsonl", ".ndjson", ".json"):
         return Source(lambda: _json_lines(path, encoding), f"{encoding}, JSON lines", has_names=True)
     if suffix == ".txt" and not options.sep and not delimited.is_a_table(path, encoding):
-        return Source(lambda: _lines(path, encoding), f"{encoding}, one text a line", has_names=True)
+        return Source(lambda: _lines(path, encoding), f"{encoding}, one text a line", has_names=True, count=lines)
     separator = options.separator or delimited.find_separator(path, encoding, expected)
     table = delimited.with_its_quoting(delimited.Delimited(path, encoding, separator))
     how = f"{encoding}, one column" if separator == NO_SEPARATOR else f"{encoding}, separator {separator!r}"
-    return Source(table.rows, how if table.quoted else f"{how}, quotes read as text", quotes_span_lines=table.quoted)
+    how += "" if table.quoted else ", quotes read as text"
+    return Source(table.rows, how, quotes_span_lines=table.quoted, count=table.count)
 
 
 def text_encoding(path: Path, stated: str | None = None) -> str:
-    """The `stated` encoding, or chardet's choice for the first block that is not plain ASCII. All of it must fit."""
+    """The `stated` encoding, or chardet's choice. All of the file must fit it.
+
+    chardet gets only the lines that are not plain ASCII: among many English ones, it takes Cyrillic for Windows-1252.
+    """
     with path.open("rb") as file:
-        sample = b""
-        while sample.isascii() and b"\0" not in sample and (block := file.read(2**16) + file.readline(2**16)):
-            sample = block
-    encoding = stated or chardet.detect(sample, include_encodings=ENCODINGS, compat_names=False)["encoding"] or "utf-8"
-    encoding = "utf-8" if encoding == "ascii" else encoding
+        lines = list(islice((line for line in file if not line.isascii() or 0 in line), 1000))
+    sample, in_utf_8 = b"".join(lines), sum("\ufffd" not in line.decode(errors="replace") for line in lines)
+    found = chardet.detect(sample, include_encodings=["ascii", *UNICODE, *WINDOWS], compat_names=False)["encoding"]
+    is_windows = found in WINDOWS and 2 * in_utf_8 < len(lines)  # or else it is UTF-8 with stray bytes
+    encoding = stated or (found if found in UNICODE or is_windows else "utf-8")
     try:
         with path.open(encoding=encoding) as text:
             while text.read(2**20):
@@ -74,10 +124,11 @@ def text_encoding(path: Path, stated: str | None = None) -> str:
         raise FewlabelError(
             f"{path} is not all in the encoding {encoding}. Save it as UTF-8, or name its encoding with --encoding."
         ) from error
-    if encoding == "cp1252" and not stated:
+    if encoding in WINDOWS and not stated and sum(byte > 127 for byte in sample) < FEW_BYTES:
+        example = sample.decode(encoding, "replace").splitlines()[0][:60]
         warnings.warn(
-            f"{path} is not valid UTF-8, so it is read as Windows-1252. If it is in another encoding, its letters will "
-            "be garbled: name that with --encoding, such as --encoding cp1251.",
+            f"{path} has too few accented letters to be sure of its encoding. It is read as {encoding}, which gives "
+            f"{example!r}. If that is garbled, name the encoding, such as with --encoding cp1250.",
             stacklevel=2,
         )
     return encoding
@@ -116,6 +167,10 @@ def _json_lines(path: Path, encoding: str) -> Iterator[Row]:
         yield number, [_as_text(row.get(column)) for column in columns]
 
 
+def _parquet_rows(path: Path) -> int:
+    return pyarrow.parquet.read_metadata(path).num_rows
+
+
 def _parquet(path: Path) -> Iterator[Row]:
     try:
         with pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
@@ -147,7 +202,7 @@ def _sheet_rows(path: Path, name: str) -> Iterator[Row]:
     with _workbook(path) as book:
         book[name].reset_dimensions()  # some programs state a wrong size
         for number, cells in enumerate(book[name].values, start=1):
-            yield number, [_as_text(cell) for cell in cells]
+            yield number, [_as_text(unescape(cell) if isinstance(cell, str) else cell) for cell in cells]
 
 
 def _choose_sheet(path: Path, stated: str | None) -> str:

@@ -1,16 +1,28 @@
-"""Which row of a table names its columns."""
+"""Which row of a table names its columns, and what people call them."""
 
+import re
 from collections import Counter
 from typing import NamedTuple
 
-from fewlabel.userfiles.names import LABEL_NAMES, TEXT_NAMES, key, looks_like_name
+from fewlabel.spelling import key
 
 Row = tuple[int, list[str]]  # its number as a spreadsheet shows it, and its cells
 TITLE_ROWS = 20  # the header is among this many rows that are not empty
+TEXT_NAMES = ("text", "texts", "body", "comment", "content", "description", "message", "review", "sentence", "tweet")
+LABEL_NAMES = ("label", "labels", "category", "class", "intent", "sentiment", "tag", "target", "topic")
 
 
 def filled(cells: list[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
+
+
+def names_a_column(cells: list[str]) -> bool:
+    return any(key(cell) in TEXT_NAMES + LABEL_NAMES for cell in cells)
+
+
+def looks_like_name(cell: str) -> bool:
+    """Short, and not a number. An unnamed column passes too."""
+    return len(cell) <= 60 and not re.fullmatch(r"[-+.,\d\s]+", cell)
 
 
 class Header(NamedTuple):

@@ -1,15 +1,12 @@
 """Writing CSV and XLSX whose cells stay text in a spreadsheet, and read back as they were."""
 
-import codecs
 import csv
 import re
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.files import atomic
@@ -17,6 +14,8 @@ from fewlabel.runtime.files import atomic
 Cell = str | float | bool
 MAX_SHEET_ROWS, MAX_SHEET_CELL = 2**20 - 1, 2**15 - 1  # Excel's limits, under a header
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
+# What XML cannot hold, or would change; and the start of a text that looks like the escape for such a character.
+_ESCAPED = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 _NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
@@ -31,21 +30,9 @@ def unguard(cell: str) -> str:
 
 
 def write_csv(path: Path, rows: Iterable[list[str]]) -> None:
-    """Write row by row; `path` changes only once all are written.
-
-    Excel needs a byte-order mark to read UTF-8, and some programs trip over one, so plain ASCII goes without.
-    """
-    plain = True
-    with atomic(path) as scratch:
-        with scratch.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
-            for cells in rows:
-                writer.writerow(map(guard, cells))
-                plain = plain and all(map(str.isascii, cells))
-        if not plain:
-            with atomic(scratch) as marked, marked.open("wb") as target, scratch.open("rb") as source:
-                target.write(codecs.BOM_UTF8)
-                shutil.copyfileobj(source, target)
+    """Write row by row; `path` changes only once all are written. Excel needs the byte-order mark to read UTF-8."""
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file).writerows(map(guard, cells) for cells in rows)
 
 
 def write_xlsx(path: Path, rows: Iterable[list[Cell]]) -> None:
@@ -57,9 +44,10 @@ def write_xlsx(path: Path, rows: Iterable[list[Cell]]) -> None:
     def cell_of(value: Cell) -> object:
         if not isinstance(value, str):
             return value if isinstance(value, bool) else round(value, 4)
+        value = _ESCAPED.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
         if len(value) > MAX_SHEET_CELL:
             raise FewlabelError(f"A cell is over Excel's limit of {MAX_SHEET_CELL:,} characters. Write a .csv instead.")
-        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(lambda found: f"_x{ord(found[0]):04X}_", value))
+        cell = WriteOnlyCell(sheet, value)
         cell.data_type = "s"  # or a text that starts with = would be a formula
         return cell if value else None
 

@@ -8,11 +8,10 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from fewlabel.errors import FewlabelError, counted
-from fewlabel.userfiles.delimited import MAX_CELL, SAMPLE, too_many_cells
-from fewlabel.userfiles.formats import open_rows
-from fewlabel.userfiles.header import Row, filled, find_header, looks_like_data
-from fewlabel.userfiles.names import LABEL_NAMES, SPREADSHEET_ERRORS, TEXT_NAMES, key, tidy
-from fewlabel.userfiles.options import ReadOptions
+from fewlabel.spelling import is_blank, key, plain, tidy, usual_spellings
+from fewlabel.userfiles.delimited import MAX_CELL, SAMPLE
+from fewlabel.userfiles.formats import ReadOptions, open_rows
+from fewlabel.userfiles.header import LABEL_NAMES, TEXT_NAMES, Row, filled, find_header, looks_like_data
 
 MAX_ROWS = 10_000_000  # streamed
 MAX_ROWS_IN_MEMORY = 500_000
@@ -34,11 +33,16 @@ class Table:
         self.path, wanted = path, {key(name) for name in expected if name}
         self._source = open_rows(path, options, wanted)
         self._header_row, self.columns = self._header(options, wanted)
+        above = takewhile(lambda row: row[0] < self._header_row, self._source.rows())
+        titles = sum(1 for _, cells in above if filled(cells))
+        too_many = FewlabelError(f"{path} has more than the limit of {limit:,} rows. Split it, or take a sample.")
+        if path.stat().st_size > limit and self._source.count() - titles - bool(self._header_row) > limit:
+            raise too_many
         self.size, width, several_lines = 0, 0, []
         for number, cells in self.rows():
             self.size += 1
             if self.size > limit:
-                raise FewlabelError(f"{path} has more than the limit of {limit:,} rows. Split it, or take a sample.")
+                raise too_many
             while filled(cells[width:]):
                 width += 1
             if self._source.quotes_span_lines and any("\n" in cell for cell in cells):
@@ -51,8 +55,7 @@ class Table:
         notes = [self._source.how]
         if not self._source.has_names:
             notes.append(f"header in row {self._header_row}" if self._header_row else "no header")
-        above = takewhile(lambda row: row[0] < self._header_row, self._source.rows())
-        if titles := sum(1 for _, cells in above if filled(cells)):
+        if titles:
             notes.append(f"{counted(titles, 'row')} above it left out")
         if several_lines:
             notes.append(f"quoted line breaks in {_rows(several_lines)}")
@@ -87,7 +90,10 @@ class Table:
             if number <= self._header_row or not filled(cells):
                 continue
             if filled(cells[width:]):
-                raise too_many_cells(self.path, number, len(cells))
+                raise FewlabelError(
+                    f"{self.path}, row {number}: {len(cells)} cells are more than the header has. Put quotes around a "
+                    "text that holds the separator, or say what the file is like with --sep or --header-row."
+                )
             if max(map(len, cells)) > MAX_CELL:
                 raise FewlabelError(f"{self.path}, row {number}: a cell is over the limit of {MAX_CELL:,} characters.")
             yield number, (cells + [""] * width)[:width]
@@ -97,6 +103,11 @@ class Table:
 
     def place_of(self, name: str) -> int | None:
         return next((place for place, column in enumerate(self.columns) if key(column) == key(name)), None)
+
+    def cells_of(self, name: str) -> dict[int, str]:
+        """The filled cells of a column, if there is one, by the number of their row."""
+        place = self.place_of(name)
+        return {} if place is None else {line: cell for line, cells in self.rows() if (cell := cells[place].strip())}
 
     def one_of(self, places: list[int], what: str) -> int:
         if len(places) != 1:
@@ -155,19 +166,17 @@ def read_examples(table: Table, text: int, label: int | None) -> Examples:
     Labels that differ in case or spaces become their commonest spelling.
     """
     found, blank, errors = Examples([], [], []), [], []
-    spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for line, cells in table.rows():
         if not tidy(cells[text]):
             blank.append(line)
             continue
         name = "" if label is None else tidy(cells[label])
-        if name in SPREADSHEET_ERRORS:
+        if name and is_blank(name):
             errors.append(line)
             name = ""
-        spellings[key(name)][name] += 1
         found.lines.append(line)
         found.texts.append(cells[text])
-        found.labels.append(key(name) or None)
+        found.labels.append(name or None)
     if not found.texts:
         raise FewlabelError(f"The column {table.columns[text]!r} of {table.path} has no text.")
     if blank:
@@ -176,13 +185,13 @@ def read_examples(table: Table, text: int, label: int | None) -> Examples:
         warnings.warn(
             f"{table.path}: unlabelled, for having an error such as #N/A as a label: {_rows(errors)}.", stacklevel=2
         )
-    usual = {name: max(sorted(counts), key=counts.__getitem__) for name, counts in spellings.items()}
+    usual = usual_spellings(filter(None, found.labels))
     found.labels = [name and usual[name] for name in found.labels]
 
     given: dict[str, dict[int, str]] = defaultdict(dict)
     for line, words, chosen in zip(found.lines, found.texts, found.labels, strict=True):
         if chosen:
-            given[tidy(words).casefold()][line] = chosen
+            given[plain(words)][line] = chosen
     for rows in (rows for rows in given.values() if len(set(rows.values())) > 1):
         names = " and ".join(map(repr, dict.fromkeys(rows.values())))
         warnings.warn(f"{table.path}: {_rows(list(rows))} have one text but the labels {names}.", stacklevel=2)

@@ -14,15 +14,15 @@ def flip(labels: Tensor, classes: int, share: float) -> Tensor:
     return torch.where(torch.rand(len(labels)) < share, others, labels)
 
 
-def shift_to_equal_shares(logits: Tensor) -> Tensor:
-    """What to add to each class's logits (n, C), so that every class is the likeliest equally often."""
+def shift_to_guess_shares(logits: Tensor, shares: Tensor) -> Tensor:
+    """What to add to each class's logits (n, C), so that it is the likeliest for its share of the rows."""
     classes = logits.shape[1]
     shift = torch.zeros(classes)
     for _ in range(SWEEPS):
         for own in range(classes):
             shifted = logits + shift
             lead = shifted[:, own] - shifted[:, torch.arange(classes) != own].amax(1)
-            shift[own] -= lead.quantile(1 - 1 / classes)
+            shift[own] -= lead.quantile(1 - shares[own])
     return shift
 
 
@@ -30,4 +30,5 @@ def shift_to_equal_shares(logits: Tensor) -> Tensor:
 def even_out(model: TextModel, unlabelled: Inputs) -> None:
     """Move the model's biases until its guesses on these texts have equal class shares. Nothing is trained."""
     logits, _ = model.read(unlabelled)
-    model.head.classifier[-1].get_parameter("bias").add_(shift_to_equal_shares(logits).to(model.device))
+    shift = shift_to_guess_shares(logits, torch.ones(logits.shape[1]) / logits.shape[1])
+    model.head.classifier[-1].get_parameter("bias").add_(shift.to(model.device))

@@ -6,16 +6,13 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from fewlabel.cest.graph import contrastive, reliable_subgraph, similarity_graph
 from fewlabel.cest.losses import Loss, student_losses
 from fewlabel.cest.model import Inputs, TextModel
 from fewlabel.cest.selection import Guesses, Selection, annotate
 from fewlabel.cest.settings import Settings
 from fewlabel.cest.training import Checkpoints, Labelled, labelled_loss, steps_in, train
 from fewlabel.runtime.batching import batches
-from fewlabel.runtime.gpu import send
 from fewlabel.runtime.resume import resumable
 
 __all__ = ["Guesses", "Steps", "annotate", "self_train", "train_student", "train_teacher"]

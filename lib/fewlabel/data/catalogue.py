@@ -32,7 +32,9 @@ TEXT = {
     "ag_news": Source("AG News", "text/ag_news", classes=4, tokens=55, size=120_000, sample=4000),
     "dbpedia_14": Source("DBpedia", "text/dbpedia_14", classes=14, tokens=70, size=560_000, sample=5600),
     "imdb": Source("IMDB", "text/imdb", tokens=175, sample=19_902),
-    "amazon_electronics": Source("Amazon electronics (for Elec)", "text/amazon_electronics", "elec", tokens=110, size=3700),
+    "amazon_electronics": Source(
+        "Amazon electronics (for Elec)", "text/amazon_electronics", "elec", tokens=110, size=3700
+    ),
     "sst2": Source("SST-2", "text/sst2", tokens=25, size=6900),
     "banking77": Source("Banking77", "text/banking77", classes=77, tokens=20, size=10_000),
     "imdb_mini": Source("IMDB (mini)", published_as="imdb"),

@@ -5,13 +5,12 @@ import socket
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pooch
 from huggingface_hub import hf_hub_download
 
-from fewlabel.data.catalogue import SOURCES, TEXT, Dataset, chosen_folder, folder_of
 from fewlabel.data import text
+from fewlabel.data.catalogue import SOURCES, TEXT, Dataset, chosen_folder, folder_of
 from fewlabel.data.samples import SAMPLE, our_sample
 from fewlabel.data.splits import fixed_sample, shuffled
 from fewlabel.errors import FewlabelError, first_line
@@ -75,7 +74,11 @@ def _from_github(path: str, scratch: Path) -> Path:
 def _from_hub(name: str, split: str) -> pd.DataFrame:
     repository, pattern = HUB[name]
     file = hf_hub_download(
-        repository, pattern.format(split), repo_type="dataset", revision=REVISIONS[name], endpoint=os.environ.get("HF_ENDPOINT")
+        repository,
+        pattern.format(split),
+        repo_type="dataset",
+        revision=REVISIONS[name],
+        endpoint=os.environ.get("HF_ENDPOINT"),
     )
     rows = pd.read_json(file, lines=True) if pattern.endswith("jsonl") else pd.read_parquet(file)
     if "content" in rows:

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 import transformers
 from safetensors import SafetensorError
+from safetensors.torch import save
 from torch import Tensor, nn
 from tqdm import tqdm
 
@@ -23,10 +24,9 @@ from fewlabel.encoders.stated import Stated, file_of, sentence_transformer, stat
 from fewlabel.encoders.unpadded import UnpaddedTop
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.cache import Arrays, cached
-from fewlabel.runtime.devices import pick_device
 from fewlabel.runtime.cpu import threads
+from fewlabel.runtime.devices import pick_device
 from fewlabel.runtime.files import bytes_digest, digest
-from safetensors.torch import save
 from fewlabel.runtime.gpu import half_type
 
 CHUNK = 100  # texts in a cache file: the most that an interruption loses on each core

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
-from fewlabel.encoders.settings import EncoderSettings
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, LocalEntryNotFoundError
 from safetensors import SafetensorError, safe_open
+from torch import Tensor
 
+from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.files import digest
 

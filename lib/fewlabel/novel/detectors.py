@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
-from scipy.stats import rankdata
 from sklearn.ensemble import IsolationForest
 from sklearn.neighbors import LocalOutlierFactor
 from torch import Tensor

@@ -1,13 +1,12 @@
 """Shuffled batches for training, and blocks for scoring."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from fewlabel.runtime.gpu import Resident, is_out_of_memory
+from fewlabel.runtime.gpu import Resident
 
 
 def batches(count: int, size: int, generator: torch.Generator | None = None) -> Iterator[Tensor]:

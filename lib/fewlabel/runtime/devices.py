@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import joblib
 import torch
 
 from fewlabel.errors import FewlabelError, first_line

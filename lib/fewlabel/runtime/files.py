@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import shutil
 import tempfile
 import uuid
@@ -12,7 +11,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 
 from fewlabel.errors import FewlabelError
 

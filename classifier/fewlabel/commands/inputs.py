@@ -1,11 +1,11 @@
-"""Opening a saved model and a table for it, and putting its promise into words."""
+"""What `predict`, `suggest` and `evaluate` start from: a saved model, and a table for it."""
 
 import sys
 from argparse import Namespace
 
 from fewlabel.commands.options import reading
 from fewlabel.estimators.cest import CESTClassifier
-from fewlabel.refine.calibration import Routing
+from fewlabel.refine.routing import Routing
 from fewlabel.userfiles.table import Table
 
 
@@ -27,6 +27,7 @@ def promise(model: CESTClassifier, routing: Routing, precision: float) -> str:
         return f"No confidence is high enough to promise a precision of {precision:.1%}. {more}"
     tested = model.assessment().accuracy().tested
     return (
-        f"A confidence of {routing.threshold:.3f} or more is accepted. On texts like the pool's, the precision should "
-        f"lie from {routing.low:.1%} to {routing.high:.1%} (90% interval, from {tested:,} held-out labels). {more}"
+        f"A row needs a confidence of {routing.threshold:.3f} or more, and more still if it or its batch looks strange. "
+        f"The precision should lie from {routing.low:.1%} to {routing.high:.1%} (90% interval, from {tested:,} held-out "
+        f"labels). {more}"
     )

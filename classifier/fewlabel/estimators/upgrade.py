@@ -1,0 +1,50 @@
+"""Models that earlier releases saved or pickled, brought up to date as they are opened."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fewlabel.encoders import encoder
+from fewlabel.encoders.settings import EncoderSettings
+from fewlabel.encoders.stated import E5_NAME, E5_PREFIX, pooling_config
+from fewlabel.refine import calibration, novelty, routing, vector_model
+from fewlabel.runtime import cpu
+
+# Those releases pickled their objects whole, and so their pickles name these places.
+for _name, _module in {
+    "estimators.novelty": novelty,
+    "estimators.vector_model": vector_model,
+    "encoders.tuning": encoder,
+    "runtime.dropout": cpu,
+}.items():
+    sys.modules[f"fewlabel.{_name}"] = _module
+vars(calibration)["Precisions"] = routing.Precisions
+
+LATER_ATTRIBUTES = {"class_weight": None, "prefix": "auto", "fallback_": "", "_holds_encoder": False}
+LATER_ATTRIBUTES |= {"_evidence": None, "_probes": None, "_labelled": frozenset()}
+
+
+def pickled_classifier(state: dict[str, Any]) -> dict[str, Any]:
+    """The attributes of a `CESTClassifier` that was pickled whole."""
+    state = LATER_ATTRIBUTES | state
+    if "model_" in state:
+        state["model_"] = vector_model.VectorModel.restore(state["model_"].state_dict()).double()
+        state["_reader"] = state["_reader"] and reader(vars(state["_reader"]))
+    return state
+
+
+def reader(settings: dict[str, Any]) -> EncoderSettings:
+    """Format 1 left the prefix to the encoder's name."""
+    found = EncoderSettings(**settings)
+    by_name = E5_PREFIX if E5_NAME.search(Path(found.encoder).name) else ""
+    return replace(found, prefix=by_name) if found.prefix == "auto" else found
+
+
+def with_pooling(found: EncoderSettings) -> EncoderSettings:
+    """It also left the pooling to the encoder's files, which may have moved, and so are read only when they are needed."""
+    if found.pooling != "auto":
+        return found
+    config = pooling_config(found.encoder)
+    is_first = config.get("pooling_mode_cls_token") or config.get("pooling_mode") in ("cls", ["cls"])
+    return replace(found, pooling="cls" if is_first else "mean")

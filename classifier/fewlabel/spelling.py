@@ -1,0 +1,37 @@
+"""When two labels are one class, and two texts one text. The commands, the estimators and `text_set` all ask here."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
+AUTOCORRECTED = str.maketrans("‘’‚“”„«»–—", '\'\'\'"""""--')  # what a spreadsheet makes of quotes and dashes
+
+
+def tidy(cell: str) -> str:
+    """Without stray or invisible spaces, and with 1.0 as 1."""
+    cell = " ".join(re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFC", cell)).split())
+    return re.sub(r"^(-?\d+)(\.0+|,00?)$", r"\1", cell)
+
+
+def plain(text: str) -> str:
+    """Equal for texts that differ only in case, in the number of spaces, or in the style of quotes and dashes."""
+    return unicodedata.normalize("NFKC", tidy(text)).casefold().translate(AUTOCORRECTED)
+
+
+def key(name: object) -> str:
+    """The same for a label or a column's name, where no space counts."""
+    return plain(str(name)).replace(" ", "")
+
+
+def is_blank(label: str) -> bool:
+    return tidy(label) in ("", *SPREADSHEET_ERRORS)
+
+
+def usual_spellings(labels: Iterable[str]) -> dict[str, str]:
+    """For each label, the commonest spelling of its class."""
+    classes: dict[str, Counter[str]] = defaultdict(Counter)
+    for label, count in Counter(labels).items():
+        classes[key(label)][label] = count
+    return {label: max(sorted(counts), key=counts.__getitem__) for counts in classes.values() for label in counts}

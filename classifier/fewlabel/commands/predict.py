@@ -11,7 +11,6 @@ from fewlabel.commands.inputs import model_and_table, promise
 from fewlabel.commands.outputs import PREDICTED, check_output, check_replaceable, making_room
 from fewlabel.errors import FewlabelError, check_number
 from fewlabel.estimators.cest import CESTClassifier
-from fewlabel.refine.routing import select
 from fewlabel.spelling import tidy
 from fewlabel.userfiles.spreadsheet import MAX_SHEET_ROWS, Cell, write_table
 from fewlabel.userfiles.table import MAX_ROWS, Table
@@ -20,14 +19,15 @@ BLOCK = 800  # texts in memory at a time
 FINDINGS = ["first", "second", "confidence", "novelty", "cautious"]  # all that is kept of each
 
 
-def _findings(model: CESTClassifier, table: Table, text: int) -> np.recarray:
+def _findings(model: CESTClassifier, table: Table, text: int, routes: bool) -> np.recarray:
     """For each row that has a text. What is accepted depends on the whole batch, so none is written before the last."""
     texts, found = (cells[text] for _, cells in table.rows() if tidy(cells[text])), []
     with tqdm(total=table.size, desc="Predicting", unit="row", delay=1) as bar:
         while block := list(islice(texts, BLOCK)):
             chances, novelty = model.predict_proba_and_novelty(block)
             first, second = (-chances).argsort(1, kind="stable")[:, :2].T.astype(np.int32)
-            columns = first, second, chances.max(1), novelty, model.cautious_confidence(chances)
+            cautious = model.precisions_.cautious(chances) if routes else np.zeros(len(block))
+            columns = first, second, chances.max(1), novelty, cautious
             found.append(np.rec.fromarrays(columns, names=FINDINGS))
             bar.update(len(block))
     if not found:
@@ -59,10 +59,9 @@ def run(options: Namespace) -> None:
     model, table, text = model_and_table(options, limit)
     check_replaceable(options.output, PREDICTED[0], table, text, model.columns_[1])
     routing = None if options.precision is None else model.routing(options.precision)
-    found, accepted = _findings(model, table, text), None
+    found, accepted = _findings(model, table, text, routing is not None), None
     if routing:
-        labels = model.assessment().accuracy().tested
-        accepted = select(found.cautious, found.novelty, options.precision, labels)
+        accepted = model.precisions_.select(found.confidence, found.cautious, found.novelty, options.precision)
         accepted &= found.confidence >= routing.threshold
     write_table(options.output, _rows(table, text, model.classes_, found, accepted))
     print(f"Wrote {table.size:,} rows to {options.output}, predicted from the column {table.columns[text]!r}.")

@@ -25,7 +25,7 @@ from fewlabel.estimators.on_texts import OnTexts
 from fewlabel.refine.held_out import HeldOut, doubt
 from fewlabel.refine.picking import STRATEGIES, pick
 from fewlabel.refine.recipe import FOREIGN, HARMFUL, Fitted, Labels, fit_vectors
-from fewlabel.refine.routing import Precisions, Routing, labels_needed, select
+from fewlabel.refine.routing import Precisions, Routing, labels_needed
 from fewlabel.refine.vector_model import VectorModel
 from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import seeded
@@ -277,13 +277,15 @@ class CESTClassifier(OnTexts):
         """
         return self._select(*self._read(X), precision)
 
-    def cautious_confidence(self, chances: np.ndarray) -> np.ndarray:
-        """From `predict_proba`: the least confidence of each row that the held-out labels leave plausible."""
-        return self._evidence[2].cautious(chances) if self._evidence else np.zeros(len(chances))
+    @property
+    def precisions_(self) -> Precisions:
+        """What `accepted` rests on, for a batch too large to be passed at once."""
+        return self._what_the_fit_found()[2]
 
     def _select(self, chances: np.ndarray, novelty: np.ndarray, precision: float) -> np.ndarray:
-        threshold, labels = self.routing(precision).threshold, self.assessment().accuracy().tested
-        return select(self.cautious_confidence(chances), novelty, precision, labels) & (chances.max(1) >= threshold)
+        confidence, cautious = chances.max(1), self.precisions_.cautious(chances)
+        is_sure = confidence >= self.routing(precision).threshold
+        return is_sure & self.precisions_.select(confidence, cautious, novelty, precision)
 
     def suggest(self, X: Any, count: int = 20, strategy: str = STRATEGIES[0]) -> list[int]:
         """The positions of the rows of X that are most worth labelling next. Tell the next `fit`, with `picked`."""
@@ -370,6 +372,7 @@ class CESTClassifier(OnTexts):
         self._evidence = None
         if "evidence.rows" in tensors:
             held_out = HeldOut(*(tensors.pop(f"evidence.{name}") for name in HeldOut._fields))
-            precisions = Precisions(*(tensors.pop(f"evidence.{name}") for name in Precisions._fields))
+            saved = [name for name in Precisions._fields if f"evidence.{name}" in tensors]  # format 2 has one fewer
+            precisions = Precisions(*(tensors.pop(f"evidence.{name}") for name in saved))
             self._evidence = tensors.pop("evidence.rows"), held_out, precisions
         self.model_, self.fallback_ = VectorModel.restore(tensors).double(), facts.get("fallback", "")

@@ -13,7 +13,7 @@ from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.cache import lock
 from fewlabel.runtime.files import atomic, bytes_digest, check_writable, digest, file_digest, write_text
 
-FORMAT = 2
+FORMAT = 3
 
 
 def check_target(folder: Path) -> None:

@@ -161,6 +161,13 @@ def fit_vectors(
     return fitted._replace(held_out=held_out._replace(tested=held_out.tested & is_original))
 
 
+def _usual_strangeness(model: VectorModel, problem: Problem) -> float:
+    """The pool's mean. Few labels may put it a little off 0; anything more is the work of novel texts in the pool."""
+    if not (model.novelty.can_tell and len(problem.sample)):
+        return 0.0
+    return min(float(model.strangeness(problem.sample).mean()), 2 / len(problem.labels) ** 0.5)
+
+
 def _fit(
     labels: Labels, pool: Tensor, settings: Settings, novel_safe: bool, balanced: bool, class_weights: Tensor
 ) -> Fitted:
@@ -192,6 +199,6 @@ def _fit(
     spread = PRIOR_SPREAD if learns else 2 * PRIOR_SPREAD  # a regression's logits have no natural scale
     belief, slip = beliefs(held_out[tested], truth, weights(model), spread)
     typical = held_out[tested] if fallback in (FOREIGN, NO_POOL) else model(problem.sample)
-    precisions = Precisions.of(typical if len(typical) else model(vectors), belief)
+    precisions = Precisions.of(typical if len(typical) else model(vectors), belief, _usual_strangeness(model, problem))
     model.scale(factor := likeliest_factor(belief))
     return Fitted(model, fallback, HeldOut.of(factor * held_out, plain, classes, tested, slip), precisions)

@@ -11,15 +11,15 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy import special, stats
-from scipy.optimize import isotonic_regression
 from torch import Tensor
 
 from fewlabel.refine.calibration import FACTORS, likeliest_factor
 
-SURE = 0.95  # the logits' true factor is at least the cautious one with this probability
+SURE = 0.85  # the logits' true factor is at least the cautious one with this probability
 LEVELS = 200  # thresholds that are kept, each of which accepts one more such share of the pool
 LEAST_LABELS = 15  # held out, for any promise
-EDGES = np.array([-np.inf, 0, 0.5, 1, 1.5, 2, 3, np.inf])  # of the bins of strangeness, in standard deviations
+SHIFTS = np.array([0, 1.25, 3])  # how odd texts are on average: of known classes, of near ones, and of far ones
+PRIOR_TEXTS = 20  # a batch is judged as if so many texts of known classes were added to it
 
 
 class Routing(NamedTuple):
@@ -43,14 +43,15 @@ class Precisions(NamedTuple):
     shares: Tensor  # (levels,)
     expected: Tensor  # (factors, levels): the precision at each threshold, if that factor is the true one
     belief: Tensor  # (factors,)
+    strangeness: Tensor = torch.tensor(0.0)  # the mean of the pool's known texts
 
     @classmethod
-    def of(cls, logits: Tensor, belief: Tensor) -> "Precisions":
+    def of(cls, logits: Tensor, belief: Tensor, strangeness: float = 0) -> "Precisions":
         confidence, order = (likeliest_factor(belief) * logits.double()).softmax(1).amax(1).sort(descending=True)
         counts = torch.arange(1, len(logits) + 1)
         expected = torch.stack([(factor * logits).softmax(1).amax(1)[order].cumsum(0) / counts for factor in FACTORS])
         kept = torch.linspace(0, len(logits) - 1, LEVELS).long().unique()
-        return cls(confidence[kept], counts[kept] / len(logits), expected[:, kept], belief)
+        return cls(confidence[kept], counts[kept] / len(logits), expected[:, kept], belief, torch.tensor(strangeness))
 
     def _factor_at(self, quantile: float) -> int:
         return min(int((self.belief.cumsum(0) < quantile).sum()), len(self.belief) - 1)
@@ -71,25 +72,27 @@ class Precisions(NamedTuple):
         low, high = stats.beta.ppf(0.05, right, count - right + 1), stats.beta.ppf(0.95, right + 1, count - right)
         return Routing(float(self.thresholds[level]), float(self.shares[level]), float(low), float(high))
 
+    def oddness(self, confidence: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+        """How unsure and how strange each text is, in one score that is about standard normal for known classes."""
+        surer = np.interp(-confidence, -self.thresholds.numpy(), self.shares.numpy())  # that share of the pool
+        unsure = stats.norm.ppf(surer.clip(0.005, 0.995)) - 0.12  # a model is a little surer of its own pool
+        return (unsure + special.logit(novelty) - float(self.strangeness)) / 1.8
 
-def known_chance(novelty: np.ndarray, labels: int) -> np.ndarray:
-    """Each text's chance of being of a known class, from how many more of its batch are as strange than should be.
-
-    Among known texts strangeness is about standard normal, give or take the error of so many `labels`. The batch's less
-    strange half says how many known texts it has, as in Storey's estimate. Any excess in a stranger bin is novel.
-    """
-    strangeness = special.logit(np.nan_to_num(novelty, nan=1.0)) - 1 / math.sqrt(max(labels, 1))
-    bins = np.digitize(strangeness, EDGES[1:-1])
-    counts, usual = np.bincount(bins, minlength=len(EDGES) - 1), np.diff(stats.norm.cdf(EDGES))
-    excess = isotonic_regression(counts / usual, weights=usual).x  # it cannot fall as texts get stranger
-    known = np.minimum((excess[0] + 2) / np.maximum(excess, 1e-9), 1)  # as if one more text were in the first bin
-    return known[bins] * (novelty < 1)
+    def select(self, confidence: np.ndarray, cautious: np.ndarray, novelty: np.ndarray, precision: float) -> np.ndarray:
+        """The rule on a batch: a mask of the texts that are accepted."""
+        can_tell, chances = novelty < 1, np.zeros(len(novelty))  # not where it is unknown, or the text unreadable
+        chances[can_tell] = cautious[can_tell] * known_chance(self.oddness(confidence, novelty)[can_tell])
+        order = np.argsort(-chances, kind="stable")
+        is_enough = chances[order].cumsum() >= precision * np.arange(1, len(order) + 1)
+        left_out = chances[order][~is_enough].max(initial=0)  # copies of a text are accepted together, or not at all
+        return chances > max(left_out, 0.5)
 
 
-def select(cautious: np.ndarray, novelty: np.ndarray, precision: float, labels: int) -> np.ndarray:
-    """The rule on a batch: a mask of the texts that are accepted."""
-    chances = cautious * known_chance(novelty, labels)
-    order = np.argsort(-chances, kind="stable")
-    is_enough = chances[order].cumsum() >= precision * np.arange(1, len(order) + 1)
-    left_out = chances[order][~is_enough].max(initial=0)  # copies of a text are accepted together, or not at all
-    return chances > max(left_out, 0.5)
+def known_chance(oddness: np.ndarray) -> np.ndarray:
+    """Each text's chance of being of a known class. The batch is a mixture of normal curves, whose shares EM finds."""
+    values, place, counts = np.unique(oddness.clip(-4, 6).round(2), return_inverse=True, return_counts=True)
+    densities, shares = stats.norm.pdf(values[:, None] - SHIFTS), np.array([0.8, 0.1, 0.1])
+    for _ in range(200):
+        chances = shares * densities / (densities @ shares)[:, None]
+        shares = (counts @ chances + [PRIOR_TEXTS, 0.1, 0.1]) / (len(oddness) + PRIOR_TEXTS + 0.2)
+    return chances[place, 0]

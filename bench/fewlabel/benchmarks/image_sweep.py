@@ -1,12 +1,12 @@
 """Runs of Pseudo-Label on a dirty pool: through the sweep, and through the loop that one would write first."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
-from fewlabel.data.scenarios import KNOWN
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
@@ -30,8 +30,9 @@ WARM_UP = {"epochs": 1, "ramp_start": 0, "ramp_end": 0}
 
 def _runs(task: Task, repeat: int, **changes: Any) -> list[Run]:
     """As many runs as there are cores."""
-    settings = task.settings | {"scenario": "include_dirty"} | changes
-    return [image_runs.specify(task.dataset, "", cores() * repeat + each, settings) for each in range(cores())]
+    settings = Settings().by_name() | task.settings | {"scenario": "include_dirty"} | changes
+    run = image_runs.specify(task.dataset, "", settings)
+    return [replace(run, seed=cores() * repeat + each) for each in range(cores())]
 
 
 def ours(task: Task) -> Timed:
@@ -65,14 +66,14 @@ class Digits(Dataset):
 
 def _plain_run(run: Run) -> float:
     """The same steps and the same pseudo-labelling, with the paper's order of layers and torch's own defaults."""
-    data, split, loop = sources.load(run.dataset), image_data.split_of(run), Settings().updated(run.settings)
+    data, split, loop = sources.load(run.dataset), image_data.split_of(run), run.spec.loop
 
     def endless(rows: np.ndarray, size: int) -> Iterator[list[Tensor]]:
         loader = DataLoader(Digits(data.train[rows], data.train_labels[rows]), size, shuffle=True)
         while True:
             yield from loader
 
-    layers = list(network_a(KNOWN, run.settings["width"]).children())
+    layers = list(network_a(data.known, run.settings["width"]).children())
     layers[1], layers[2], layers[4], layers[5] = layers[2], layers[1], layers[5], layers[4]
     model = nn.Sequential(*layers)
     optimizer = torch.optim.SGD(model.parameters(), loop.lr)

@@ -17,7 +17,7 @@ CLASSES, WIDTH, LABELLED = 4, 768, 120
 
 def _side(task: Task, factor: int) -> Timed:
     count = factor * task.settings["texts"]
-    labels, settings = torch.arange(LABELLED + count) % CLASSES, Settings(scored=count).updated(task.settings)
+    labels, settings = torch.arange(LABELLED + count) % CLASSES, Settings.of(task.settings | {"scored": count})
     with seeded(0):
         vectors = 0.2 * torch.randn(CLASSES, WIDTH)[labels] + torch.randn(len(labels), WIDTH)
 

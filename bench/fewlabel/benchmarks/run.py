@@ -6,24 +6,23 @@ from pathlib import Path
 
 import torch
 
-from fewlabel.benchmarks import cached_layers, encode, image_sweep, nearest_labelled, pool_10x, predict_10x
+from fewlabel.benchmarks import cached_layers, encode, image_sweep, nearest_labelled, pool_10x, predict_10x, whole_bert
 from fewlabel.benchmarks.measure import Task, side_by_side, torch_profile
 from fewlabel.runtime.cpu import cores
 from fewlabel.runtime.devices import describe
+from fewlabel.study.study import Study
 from fewlabel.sweep.run import Kind, Outcome, Run
 
 WORKS = {
     "encode": encode.WORK,
     "cached_layers": cached_layers.WORK,
+    "bert_step": whole_bert.STEP,
+    "bert_scoring": whole_bert.SCORING,
     "image_sweep": image_sweep.WORK,
     "nearest_labelled": nearest_labelled.WORK,
     "pool_10x": pool_10x.WORK,
     "predict_10x": predict_10x.WORK,
 }
-
-
-def cost(run: Run) -> float:
-    return 50 * run.settings["repeats"] if run.settings["own_processes"] else 5
 
 
 def train(run: Run, device: torch.device) -> Outcome:
@@ -45,4 +44,14 @@ def train(run: Run, device: torch.device) -> Outcome:
     return Outcome(scores, rows, {"machine": f"{cores()} cores of {describe(torch.device('cpu'))}", "profile": profile})
 
 
-KIND = Kind("benchmark", 1, train, cost, timed=True, packages=("sentence-transformers",))
+KIND: Kind = Kind("benchmark", 1, train, timed=True, packages=("sentence-transformers",))
+
+
+def benchmark_runs(study: Study) -> list[Run]:
+    """One run for each piece of work. The study's overrides reach the settings that it has, such as its encoder."""
+    runs = []
+    for work, sizes in study.profile.notebooks["benchmarks"].items():
+        settings = {"work": work, "repeats": 3, "own_processes": True} | sizes
+        changed = {name: study.overrides.get(name, value) for name, value in settings.items()}
+        runs.append(Run(KIND, changed.pop("dataset"), work, 0, changed))
+    return runs

@@ -1,26 +1,27 @@
 """From the notebooks to the site: ask each for its runs, train those that have no record, and draw each page."""
 
 import os
+import sys
 import tempfile
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from fewlabel.study.estimate import dry_run
-from fewlabel.sweep.cluster import connect
-
-from fewlabel.errors import FewlabelError, check_choice, check_number
+from fewlabel.errors import FewlabelError, check_choice, check_number, counted, first_line
+from fewlabel.gallery.dry_run import dry_run
 from fewlabel.gallery.kernels import Kernels
 from fewlabel.gallery.notebooks import Notebook, find
-from fewlabel.gallery.pages import write_index, write_page
+from fewlabel.gallery.pages import write_page
 from fewlabel.gallery.pictures import kept_if_current, note_as_current
+from fewlabel.gallery.site import write_site
 from fewlabel.runtime.cpu import cores
 from fewlabel.runtime.devices import device_and_why
-from fewlabel.study.places import committed
-from fewlabel.study.profiles import PROFILES
-from fewlabel.study.study import SETTING_NAMES, unread
+from fewlabel.study.places import COMMITTED
+from fewlabel.study.profile import OURS, read_profile
+from fewlabel.study.study import SETTING_NAMES
+from fewlabel.study.variants import unread
 from fewlabel.sweep.records import Store
 from fewlabel.sweep.run import Run
 from fewlabel.sweep.schedule import Plan, sweep
@@ -43,11 +44,15 @@ def _parameters(options: Namespace, notebooks: list[Notebook]) -> Parameters:
     """What each notebook is given. papermill would only warn of a misspelt name, so names are checked here."""
     declared = {name for each in notebooks for name in each.defaults} - set(OWN_FLAG)
     given = {name: _value(text) for name, text in options.parameter}
+    for name, text in options.parameter:
+        if name in SETTING_NAMES and name != "prefix" and "," in text:  # a sweep
+            given[name] = [_value(each.strip()) for each in text.split(",")]
     for name in given:
         check_choice("parameter", name, sorted(declared | set(SETTING_NAMES)))
     if "encoder" in given and Path(str(given["encoder"])).is_dir():  # the notebooks run in their own folders
         given["encoder"] = str(Path(str(given["encoder"])).resolve())
-    shared, parameters = {"profile": options.profile, "results": str(options.results.resolve())}, {}
+    profile = options.profile if options.profile in OURS else str(Path(options.profile).resolve())
+    shared, parameters = {"profile": profile, "results": str(options.results.resolve())}, {}
     for each in notebooks:
         own = {name: value for name, value in given.items() if name in each.defaults}
         settings = {name: value for name, value in given.items() if name in SETTING_NAMES and name not in own}
@@ -87,7 +92,7 @@ def _draw(
             with tempfile.TemporaryDirectory() as scratch:
                 executed = Path(scratch, each.path.name)
                 kernels.run(each.path, executed, parameters[each])
-                write_page(executed, pages / f"{each.name}.html", each.path)
+                write_page(executed, pages / f"{each.name}.ipynb")
         except FewlabelError as error:
             failed[each.name] = str(error)
         print(f"  {'FAILED' if each.name in failed else 'done':7}{each.name}\n", end="", flush=True)
@@ -101,23 +106,36 @@ def _draw(
     return failed
 
 
+def _client(scheduler: str | None) -> AbstractContextManager[Any]:
+    if scheduler is None:
+        return nullcontext()
+    try:
+        from distributed import Client  # an extra
+
+        return Client(scheduler, timeout=10, set_as_default=False)
+    except ImportError as error:
+        raise FewlabelError("--scheduler needs Dask. Install it with: pip install -e '.[cluster]'") from error
+    except (OSError, ValueError) as error:
+        raise FewlabelError(f"No Dask scheduler answers at {scheduler} ({first_line(error)}).") from error
+
+
 def build(options: Namespace, folder: Path) -> dict[str, str]:
     """Do what the options of `fewlabel run` say, for the notebooks in `folder`. Returns why each failed one failed."""
-    check_choice("profile", options.profile, PROFILES)
+    profile = read_profile(options.profile).name
     if options.jobs is not None:
         check_number("--jobs", options.jobs, 1, whole=True)
     notebooks = find(folder, [name for names in options.only for name in names.split(",")])
-    if options.profile != "smoke" and not options.only:  # a plain redraw needs no model
+    if profile != "smoke" and not options.only:  # a plain redraw needs no model
         notebooks = [each for each in notebooks if not each.has_tag("needs-encoder")]
     for variable in ("FEWLABEL_DATA", "FEWLABEL_CACHE"):  # the notebooks run in their own folders
         if os.environ.get(variable):
             os.environ[variable] = str(Path(os.environ[variable]).expanduser().resolve())
 
     failed: dict[str, str] = {}
-    store, parameters = (
-        Store(options.results / options.profile, committed(options.profile)),
-        _parameters(options, notebooks),
-    )
+    store = Store(options.results / profile, None if profile == "smoke" else COMMITTED)
+    parameters = _parameters(options, notebooks)
+    for other in [] if options.dry_run else options.merge:
+        print(f"Took {counted(store.merge(other), 'new record')} from {other}.")
     needs = _needs(parameters, failed)
     redone = [each for each in needs if options.fresh and (options.only or not each.has_tag("kept-by-fresh"))]
     fresh = {run.key for each in redone for run in needs[each]}
@@ -125,7 +143,7 @@ def build(options: Namespace, folder: Path) -> dict[str, str]:
         dry_run({each.name: runs for each, runs in needs.items()}, store, fresh, options.jobs)
         return failed
     print(device_and_why(), flush=True)
-    with nullcontext() if options.scheduler is None else connect(options.scheduler) as client:
+    with _client(options.scheduler) as client:
         done = sweep([run for runs in needs.values() for run in runs], store, options.jobs, fresh, client)
     lost = f", {len(done.failures)} failed" if done.failures else ""
     print(f"Runs: {len(done.trained)} trained, {len(done.reused)} reused{lost}.", flush=True)
@@ -136,5 +154,6 @@ def build(options: Namespace, folder: Path) -> dict[str, str]:
     if not (options.parameter or options.only or failed):
         note_as_current(store.folder, sources)
     if len(failed) < len(notebooks):
-        print(f"Open {write_index(store.folder, folder.parent / 'docs')}")
+        print(write_site(store.folder, folder.parent), end="", file=sys.stderr)
+        print(f"Open {store.folder / 'index.html'}")
     return failed

@@ -1,14 +1,17 @@
 """Another processor, or another matplotlib, draws slightly other pixels. Stored pictures need not change for that."""
 
+import ast
 import json
+import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from fewlabel import cest, report
 from fewlabel.runtime.files import atomic, bytes_digest, digest, write_text
 
-PACKAGE = Path(__file__).parents[1]
-DRAWING_CODE = ("cest", "novel", "report", "study", "teaching")
+PACKAGES = [Path(module.__file__ or "").parents[1] for module in (cest, report)]  # the papers, and the bench
+DRAWING = "cest novel uda runtime runs report study teaching sweep".split()  # those of their folders that a page runs
 
 
 def _pictures(folder: Path) -> dict[Path, bytes]:
@@ -16,11 +19,25 @@ def _pictures(folder: Path) -> dict[Path, bytes]:
     return {path: path.read_bytes() for path in sorted(found)}
 
 
+def _what_acts(path: Path) -> str:
+    """A file's content, without comments, layout or a notebook's prose."""
+    text = path.read_text(encoding="utf-8")
+    if path.suffix == ".ipynb":
+        text = "\n".join("".join(cell["source"]) for cell in json.loads(text)["cells"] if cell["cell_type"] == "code")
+    if path.suffix == ".toml":
+        return repr(tomllib.loads(text))
+    if path.suffix in (".py", ".ipynb"):
+        with suppress(SyntaxError):  # a reader's cell may use IPython's magics
+            return ast.unparse(ast.parse(text))
+    return text
+
+
 def _stamp(folder: Path, notebooks: list[Path]) -> str:
-    code = [path for name in DRAWING_CODE for path in (PACKAGE / name).glob("*.py")]
+    files = (path for package in PACKAGES for name in DRAWING for path in (package / name).rglob("*"))
+    code = {path for path in files if path.suffix in (".py", ".toml", ".csv")}
     inputs = [*code, *notebooks, *folder.glob("runs/*/[!.]*.json")]
     hashes = {
-        "inputs": digest(sorted(digest(path.read_text(encoding="utf-8")) for path in inputs)),
+        "inputs": digest(sorted(digest(_what_acts(path)) for path in inputs)),
         "pictures": digest({path.name: bytes_digest(content) for path, content in _pictures(folder).items()}),
     }
     return json.dumps(hashes) + "\n"

@@ -14,12 +14,41 @@ MARGIN = 1.0  # points: what "no difference" means
 AMPLE_ROOM = 4.0  # points: many times the width of our intervals, so that any sizeable gain could show
 REAL_WEIGHT = 0.1  # the least mean weight at which a pool's known images still count as switched on
 MOST_SEEDS = 1000
+# A part of CEST has acted if, on average over the iterations, it reaches these.
+CLIPPED = 0.01  # the share of pseudo-labels on which PHCE differs from cross-entropy
+MOVED = 0.05  # the share of the draw's probability that BALD moves away from a uniform draw
+OF_THE_LOSS = 0.05  # the contrastive term's share
 HELD, NOT_HELD, OPEN, NOT_TESTED = "held", "not held", "too few runs to tell", "not tested"
 
 
 class Control(NamedTuple):
     passed: bool
     finding: str
+
+
+def all_of(*controls: Control) -> Control:
+    """If some fail, the finding is theirs alone."""
+    failed = [each for each in controls if not each.passed]
+    return Control(not failed, ". ".join(each.finding for each in failed or controls))
+
+
+def pool_gains(gain: Difference, method: str) -> Control:
+    """For any claim of CEST's: the set-up must show the effect that nobody doubts."""
+    return Control(gain.low > 0, f"{method} gains {gain} on the few labels (needed: clear of 0)")
+
+
+def acted(measured: float, needed: float, what: str) -> Control:
+    """For a claim about a part. `what` says what was measured, with {} for the share."""
+    if math.isnan(measured):
+        return Control(False, "The stored runs did not measure whether this part acted")
+    return Control(measured >= needed, f"{what.format(f'{measured:.1%}')} (needed: {needed:.0%})")
+
+
+def fewer_wrong_edges(saved: Difference) -> Control:
+    """For the reliable sub-graph: it must have fewer wrong edges than the whole graph."""
+    if not saved.pairs:
+        return acted(math.nan, 0, "")
+    return Control(saved.low > 0, f"The sub-graph's share of wrong edges is lower by {saved} points")
 
 
 def room(gap: Difference, published: float) -> Control:
@@ -33,16 +62,19 @@ def unsteadiness(drops: Difference) -> Control:
     return Control(drops.mean >= MARGIN, f"Without it the iterations drop by {drops.mean:.1f} (needed: {MARGIN:.1f})")
 
 
-def pool_matters(pure: Difference, dirty: Difference) -> Control:
-    """For a harm: the pure or the dirty pool must clearly move the method from where it is with no pool."""
-    moved = any(each.low > 0 or each.high < 0 for each in (pure, dirty))
-    return Control(moved, f"Against no pool, a pure one gives {pure} and a dirty one {dirty}")
+def pure_pool_helps(gain: Difference) -> Control:
+    """For a harm: a method that gains nothing from a pure pool does not use its pool as the paper's did."""
+    return Control(gain.low > 0, f"A pure pool gains {gain} on none (needed: clear of 0)")
 
 
-def weights_matter(harm: Difference, known_weight: float) -> Control:
-    """For the weights: there must be a clear harm to repair, and they must not just switch the pool off."""
-    finding = f"The harm is {harm}; known images weigh {known_weight:.2f} (needed: {REAL_WEIGHT:.2f})"
-    return Control(harm.low > 0 and known_weight >= REAL_WEIGHT, finding)
+def harm_to_repair(harm: Difference, tie: bool) -> Control:
+    """For the weights. To "equal a pure pool" means something only if the unweighted dirty pool misses the margin."""
+    needed = MARGIN if tie else 0
+    return Control(harm.low > needed, f"The harm is {harm} (needed: clear of {needed:g})")
+
+
+def pool_stays_on(known_weight: float) -> Control:
+    return Control(known_weight >= REAL_WEIGHT, f"Known images weigh {known_weight:.2f} (needed: {REAL_WEIGHT:.2f})")
 
 
 def claimed_gain(effect: Difference, published: float | None) -> str:

@@ -7,8 +7,9 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from fewlabel.report.stats import Difference
-from fewlabel.report.style import BLUE, GREY, colour, title
+from fewlabel.report.stats import Difference, interval
+from fewlabel.report.style import BLUE, GREY, colour
+from fewlabel.study.titles import title
 
 
 def band(axis: Axes, rows: pd.DataFrame, x: str, y: str, label: str, shade: str, line: str = "-") -> None:
@@ -18,6 +19,13 @@ def band(axis: Axes, rows: pd.DataFrame, x: str, y: str, label: str, shade: str,
         x=rows[x].to_numpy(), y=rows[y].to_numpy(float), errorbar="sd", label=label, legend=False, ax=axis, **style
     )
     axis.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+
+
+def with_intervals(axis: Axes, rows: pd.DataFrame, x: str, y: str, label: str, shade: str, marker: str = "o") -> None:
+    """The mean of `y` at each `x`, with its 95% interval over the rows."""
+    found = pd.DataFrame({value: interval(part[y])._asdict() for value, part in rows.groupby(x)}).T
+    reach = found["high"] - found["mean"]
+    axis.errorbar(found.index, found["mean"], reach, marker=marker, markersize=4, capsize=2, color=shade, label=label)
 
 
 def intervals(axis: Axes, effects: Mapping[str, Difference], shades: list[str] | None = None) -> None:
@@ -38,7 +46,7 @@ def histories(runs: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def dots(axis: Axes, runs: pd.DataFrame, rows: str) -> None:
+def dots(axis: Axes, runs: pd.DataFrame, rows: str, colours: Mapping[str, str] | None = None) -> None:
     """A dot for each run's accuracy and a diamond for each method's mean, in one line for each value of `rows`."""
     methods = runs["method"].map(title)
     shared = {
@@ -47,7 +55,7 @@ def dots(axis: Axes, runs: pd.DataFrame, rows: str) -> None:
         "hue": methods.to_numpy(),
         "ax": axis,
     }
-    shared["palette"] = dict(zip(methods, runs["method"].map(colour), strict=True))
+    shared["palette"] = dict(zip(methods, runs["method"].map(colours or colour), strict=True))
     side_by_side = rows != "method"
     sns.stripplot(**shared, dodge=side_by_side, jitter=False, size=3, alpha=0.45, legend=False)
     apart = 0.8 - 0.8 / methods.nunique() if side_by_side else False  # as far as the strips are

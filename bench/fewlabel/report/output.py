@@ -3,6 +3,9 @@
 import re
 from collections.abc import Sequence
 from io import BytesIO
+from itertools import cycle
+from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -10,10 +13,14 @@ from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 
 from fewlabel.data.catalogue import SOURCES
+from fewlabel.errors import FewlabelError, check_number
 from fewlabel.report import tables
+from fewlabel.report.column import fit_to_column
+from fewlabel.report.curves import with_intervals
 from fewlabel.report.provenance import budget_and_machine, values
-from fewlabel.report.stats import by_seed, paired, summarise
-from fewlabel.report.style import GREY, title
+from fewlabel.report.stats import baseline_for, by_seed, paired, summarise, told_apart
+from fewlabel.report.style import CLASS_COLOURS, GREY, panels
+from fewlabel.study.titles import title
 from fewlabel.runtime.files import atomic, write_text
 from fewlabel.study.study import Study
 
@@ -31,11 +38,24 @@ def picture(figure: Figure, alt: str) -> Image:
     return Image(buffer.getvalue(), alt=alt)
 
 
-class Report:
-    """Writes under `tables/` and `figures/` of the study's profile, and shows the same in the notebook."""
+def _save(figure: Figure, stem: Path, alt: str, **options: Any) -> None:
+    """As PNG and PDF, with no date or version inside, so that the same figure gives the same file."""
+    for suffix, notes in (("png", {"Description": alt, "Software": None}), ("pdf", {"CreationDate": None})):
+        with atomic(stem.with_name(f"{stem.name}.{suffix}")) as scratch:
+            figure.savefig(scratch, dpi=120, metadata=notes, **options)
 
-    def __init__(self, study: Study) -> None:
+
+class Report:
+    """Writes under `tables/` and `figures/` of the study's profile, and shows the same in the notebook.
+
+    With a `column_width` in inches, each figure is also saved at that width, and with no stamp, in `figures/column/`.
+    """
+
+    def __init__(self, study: Study, column_width: float | None = None) -> None:
         study.check_overrides()
+        if column_width is not None:
+            check_number("column_width", column_width, 2, 20)
+        self.column_width = column_width
         if study.is_scratch:
             say(f"*Tables, figures and new runs go to `{study.store.folder.as_posix()}`, which git ignores.*")
         self.study = study
@@ -57,13 +77,13 @@ class Report:
         text = "\n\n".join(
             [*(f"{caption}\n\n{tables.markdown(part)}" for caption, part in parts.items()), *notes, note]
         )
-        latex = [r"% This needs \usepackage{booktabs, graphicx}."]
+        latex = [r"% This needs \usepackage{array, booktabs}."]
         for number, (caption, part) in enumerate(parts.items(), start=1):
             latex.append(tables.latex(part, f"{caption} {note}", label=f"{name}:{number}"))
-        from_tables = re.sub(r"\]\((\S+\.ipynb)\)", r"](../../../notebooks/\1)", text)  # where a link starts from there
+        from_tables = re.sub(r"\]\((\S+\.ipynb)", r"](../../../notebooks/\1", text)  # where a link starts from there
         write_text(self.study.store.folder / "tables" / f"{name}.md", from_tables + "\n")
         write_text(self.study.store.folder / "tables" / f"{name}.tex", "\n".join(latex))
-        say(text)
+        display(Markdown(text), metadata={"saved": name})
 
     def comparison(
         self,
@@ -79,6 +99,7 @@ class Report:
 
         The differences are each method's from `baseline`, unless `only_pairs`, and then the named `pairs`.
         """
+        runs = told_apart(runs)
         is_text, methods = (runs["kind"] != "image").all(), list(runs["method"].unique())
         summary, notes = summarise(runs, baseline), []
         if paper and not tables.at_papers_setting(runs, name):
@@ -98,25 +119,51 @@ class Report:
         if paper:
             caption += " Figures in brackets are quoted."
         parts = {caption: tables.scores_table(runs, name if paper else None, is_text)}
-        against = {
-            f"{title(m)} − {title(baseline)}": (m, baseline) for m in methods if m != baseline and not only_pairs
-        }
+        baselines = {} if only_pairs else {method: baseline_for(method, baseline, runs) for method in methods}
+        against = {f"{title(m)} − {title(own)}": (m, own) for m, own in baselines.items() if own and own != m}
         if possible := {row: pair for row, pair in (against | (pairs or {})).items() if set(pair) <= set(methods)}:
             parts["Paired difference in points, with its 95% interval over seeds."] = tables.differences_table(
                 runs, possible, is_text
             )
         self.table(name, parts, runs, notes)
+        for setting in dict.fromkeys(each for run in runs["run"] for each in run.varied if each != "algorithm"):
+            self.sweep(f"{name}_{setting}", runs, setting)
+
+    def sweep(self, name: str, runs: pd.DataFrame, setting: str, score: str = "accuracy") -> None:
+        """Draw the score against a setting that was given a list of values, and save the numbers.
+
+        A method that does not read the setting is a dashed line.
+        """
+        swept = pd.Series([setting in run.varied for run in runs["run"]], runs.index)
+        if not swept.any():
+            raise FewlabelError(f"No run was given several values of {setting}. Pass a list, such as {setting}=[1, 2].")
+        runs = told_apart(runs.assign(is_swept=swept.to_numpy()))
+        lines = runs["method"].str.replace(rf", {re.escape(setting)} = [^,]*", "", regex=True)
+        shades = dict(zip(lines.unique(), cycle(CLASS_COLOURS)))
+        figure, axes = panels(runs["dataset"].nunique())
+        for axis, (dataset, part) in zip(axes, runs.assign(line=lines).groupby("dataset", sort=False), strict=True):
+            for line, rows in part.groupby("line", sort=False):
+                if rows["is_swept"].all():
+                    with_intervals(axis, rows, setting, score, title(line), shades[line])
+                else:
+                    axis.axhline(rows[score].mean(), linestyle="--", color=shades[line], label=title(line))
+            axis.set(title=title(dataset), xlabel=setting, ylabel=f"{score}, with its 95% interval")
+        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+        at = runs[runs["is_swept"]].groupby("method")[setting].first()
+        self.data(name, summarise(runs, score=score).join(at, on="method"))
+        self.figure(name, figure, runs, f"The {score} of each method against {setting}")
 
     def figure(self, name: str, figure: Figure, runs: pd.DataFrame | None, alt: str) -> None:
         """Show a figure, and save it as `figures/<name>.png` and `.pdf`. A diagram has no `runs`."""
-        if runs is not None:
-            figure.supxlabel(f"Profile: {self.profile}", x=0.995, ha="right", fontsize=7, color=GREY, wrap=True)
-        folder = self.study.store.folder / "figures"
-        for suffix, stamps in (("png", {"Description": alt, "Software": None}), ("pdf", {"CreationDate": None})):
-            with atomic(folder / f"{name}.{suffix}") as scratch:
-                figure.savefig(scratch, dpi=120, bbox_inches="tight", metadata=stamps)
+        folder, stamp = self.study.store.folder / "figures", "" if runs is None else f"Profile: {self.profile}"
+        figure.supxlabel(stamp, x=0.995, ha="right", fontsize=7, color=GREY, wrap=True)
+        _save(figure, folder / name, alt, bbox_inches="tight")
+        if self.column_width:
+            figure.supxlabel("")
+            fit_to_column(figure, self.column_width)
+            _save(figure, folder / "column" / name, alt)
         plt.close(figure)
-        display(Image((folder / f"{name}.png").read_bytes(), alt=alt), metadata={"figure": name})
+        display(Image((folder / f"{name}.png").read_bytes(), alt=alt), metadata={"saved": name})
         if runs is not None:
             say(self.provenance(runs))
 

@@ -4,7 +4,7 @@ import pandas as pd
 
 from fewlabel.data.catalogue import SOURCES
 from fewlabel.errors import counted
-from fewlabel.report.style import title
+from fewlabel.study.titles import title
 
 
 def values(column: pd.Series) -> str:
@@ -15,13 +15,17 @@ def values(column: pd.Series) -> str:
 
 
 def _text_budget(runs: pd.DataFrame) -> str:
-    extras = runs.reindex(columns=["validation_per_class", "mlm_steps"]).fillna(0)
+    extras = runs.reindex(columns=["validation_per_class", "mlm_steps", "mlm_epochs"]).fillna(0)
     most, where = extras.max(), extras.all().map({True: "", False: " in some runs"})
     layers = values(runs["trainable_layers"])
     model = [f"Encoder {values(runs['encoder'])} ({values(runs['backend'])})"]
     model.append("frozen" if layers == "0" else f"trainable layers: {layers}")
     if most["mlm_steps"]:
         model.append(f"after {most['mlm_steps']:,.0f} steps of further pre-training{where['mlm_steps']}")
+    if most["mlm_epochs"]:
+        model.append(f"after {most['mlm_epochs']:.0f} epochs of further pre-training{where['mlm_epochs']}")
+    if "recipe" in runs and (runs["recipe"] == "released").any():
+        model.append("by the recipe of the released code")
 
     labels = f"{values(runs['labels_per_class'])} labels per class" if "labels_per_class" in runs else "Every label"
     if most["validation_per_class"]:
@@ -33,6 +37,8 @@ def _text_budget(runs: pd.DataFrame) -> str:
     texts = f"A {'sample' if runs['pool_size'].max() else 'pool'} of {values(runs['pool'])} training texts"
     if (runs["scored_on"] == "test").all():
         texts += f", and {values(runs['scored_texts'])} test texts"
+    elif (runs["scored_on"] == "held_out").all():
+        texts += f", scored on {values(runs['scored_texts'])} other training texts"
     else:
         texts += ", scored on its hidden labels"
     return f"{', '.join(model)}. {labels}. {texts}."
@@ -59,6 +65,8 @@ def budget_and_machine(runs: pd.DataFrame) -> str:
     budgets = dict.fromkeys(("text", "pool", "labelling", "names"), _text_budget) | {"image": _image_budget}
     finished = runs[runs["status"] == "finished"]
     parts = [budgets[str(kind)](part) for kind, part in finished.groupby("kind") if kind in budgets]
-    first, last = runs["seed"].min(), runs["seed"].max()
-    seeds = f"Seed {first}" if first == last else f"Seeds {first} to {last}"
+    drawn, counts = sorted(runs["seed"].unique()), runs.groupby(["dataset", "method"])["seed"].nunique()
+    seeds = f"Seed {drawn[0]}" if len(drawn) == 1 else f"Seeds {drawn[0]} to {drawn[-1]}"
+    if counts.min() < drawn[-1] - drawn[0] + 1:
+        seeds += f" ({values(counts)} of them in a row)"
     return " ".join([*parts, f"{seeds}, on {values(runs['device'])}."])

@@ -9,19 +9,26 @@ import pandas as pd
 from autorank import autorank, plot_stats
 from matplotlib.figure import Figure
 
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import FewlabelError, counted
 from fewlabel.report import tables
-from fewlabel.report.output import Report, say
-from fewlabel.report.stats import by_seed, summarise
-from fewlabel.report.style import panels, title
+from fewlabel.report.output import Report
+from fewlabel.report.stats import paired, summarise, told_apart
+from fewlabel.report.style import panels
+from fewlabel.study.titles import title
 
 MIN_SEEDS = 5
 ALPHA = 0.05
 
 
+def shared_seeds(runs: pd.DataFrame) -> pd.DataFrame:
+    """The runs of one data set on the seeds that every method has."""
+    return runs[runs.groupby("seed")["method"].transform("nunique") == runs["method"].nunique()]
+
+
 def rank(runs: pd.DataFrame) -> Any:
-    """autorank's result for one data set. A run that diverged takes the last place of its seed."""
-    scores = by_seed(runs).fillna(-1.0).reset_index(drop=True)
+    """autorank's result for one data set, on the seeds that all methods share. A run that diverged comes last."""
+    scores = shared_seeds(runs).pivot(index="seed", columns="method", values="accuracy").astype(float).fillna(-1.0)
+    scores = scores.reindex(columns=runs["method"].unique()).reset_index(drop=True)
     if scores.shape[1] < 3:
         raise FewlabelError("The Friedman test needs three methods or more. For two, read their paired difference.")
     if len(scores) < MIN_SEEDS:
@@ -42,12 +49,14 @@ def separated(result: Any, first: str, second: str) -> bool:
 
 def diagrams(runs: pd.DataFrame) -> tuple[Figure, dict[str, Any]]:
     """One CD diagram for each data set, or the reason why it has none; and the results of the sets that have one."""
-    results = {}
+    runs, results = told_apart(runs), {}
     figure, axes = panels(1, runs["dataset"].nunique(), size=(7, 2.1))
     width, height = figure.get_size_inches()  # autorank resizes the figure
     for axis, (dataset, part) in zip(axes, runs.groupby("dataset", sort=False), strict=True):
-        heading = f"{title(str(dataset))}, {part['seed'].nunique()} seeds"
-        if diverged := (part["status"] == "diverged").sum():
+        ranked = shared_seeds(part)
+        heading = f"{title(str(dataset))}, {counted(ranked['seed'].nunique(), 'seed')}"
+        heading += " that all methods share" if len(ranked) < len(part) else ""
+        if diverged := (ranked["status"] == "diverged").sum():
             heading += f", {diverged} diverged and ranked last"
         try:
             result = results[str(dataset)] = rank(part)
@@ -57,8 +66,9 @@ def diagrams(runs: pd.DataFrame) -> tuple[Figure, dict[str, Any]]:
         else:
             heading += f": Friedman p = {result.pvalue:.2g}, CD = {result.cd:.2f}"
             heading += "" if result.pvalue < ALPHA else "\nNot significant: the order below is not a finding"
+            named = result._replace(rankdf=result.rankdf.rename(index=title))  # as in the tables
             with contextlib.redirect_stdout(io.StringIO()):
-                plot_stats(result, allow_insignificant=True, ax=axis)
+                plot_stats(named, allow_insignificant=True, ax=axis)
         axis.set_title(heading)
     figure.set_size_inches(width, height)
     return figure, results
@@ -93,16 +103,9 @@ def show_ranks(report: Report, name: str, runs: pd.DataFrame, verdicts: dict[tup
                 if comparable
                 else "none at these settings",
                 "Our Nemenyi test": ours(dataset, first, second),
-                "Our paired difference, in points": tables.differences_table(part, {"": (first, second)}, False).iloc[
-                    0, 0
-                ],
+                "Our paired difference, in points": str(paired(part, first, second)),
             }
             for dataset, part in dict(list(runs.groupby("dataset", sort=False))).items()
         }
         parts[f"`{first}` against `{second}`"] = pd.DataFrame(rows).T
     report.table(name, parts, runs)
-    say(
-        "**“Not separated” does not mean “no difference”.** The critical difference shrinks with the root of the "
-        "number of seeds, and the paper has 50 (20 on CIFAR-10). The 95% interval shows how large a difference could "
-        "be hiding."
-    )

@@ -1,15 +1,17 @@
-"""The claims as a table and as a forest plot."""
+"""The papers' claims, each judged on the runs of its own page, as tables and as a forest plot."""
 
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fewlabel.report import tables
-from fewlabel.report.claims import HELD, NOT_HELD, NOT_TESTED, OPEN, Control, verdict
-from fewlabel.report.output import Report
-from fewlabel.report.stats import Difference
-from fewlabel.report.style import BLACK, BLUE, GREY, ORANGE, RED, panels, title
+from fewlabel.report import claims, tables
+from fewlabel.report.claims import HELD, NOT_HELD, NOT_TESTED, OPEN, Control
+from fewlabel.report.curves import drops, histories
+from fewlabel.report.output import say
+from fewlabel.report.stats import by_seed, interval, paired
+from fewlabel.report.style import BLACK, BLUE, GREY, ORANGE, RED, panels
+from fewlabel.study.titles import title
 
 LOOKS = {  # a sign for the table, and a marker and a colour for the plot
     HELD: ("✔", "o", BLUE),
@@ -17,23 +19,32 @@ LOOKS = {  # a sign for the table, and a marker and a colour for the plot
     OPEN: ("?", "D", ORANGE),
     NOT_TESTED: ("∅", "s", GREY),
 }
-PAPERS = {"cest": "**CEST**, averaged over the text sets.", "novel": "**Novel classes.**"}
+OF_CEST = {  # by page: each claim, with the method that is said to be better, and the worse one
+    "cest_table2": {
+        "CEST beats 30 labels per class alone": ("cest", "supervised"),
+        "CEST beats standard self-training": ("cest", "self_training"),
+        "CEST beats UST": ("cest", "ust"),
+        "CEST beats UDA": ("cest", "uda"),
+    },
+    "cest_table4": {"CEST beats 10 labels per class alone": ("cest", "supervised")},
+    "cest_table3": {
+        "PHCE adds accuracy": ("cest", "no_robust_loss"),
+        "The reliable sub-graph adds accuracy": ("no_robust_loss", "no_reliable_subgraph"),
+        "The contrastive term adds accuracy": ("no_reliable_subgraph", "no_smoothness"),
+        "Sampling by BALD adds accuracy": ("no_smoothness", "no_sampling"),
+    },
+}
+OF_NOVEL_CLASSES = {"novel_table3_pseudo_label": "Pseudo-Label", "novel_table4_mean_teacher": "Mean Teacher"}
+Row = dict[str, Any]
 
 
-def row(
-    claim: str,
-    page: str,
-    runs: pd.DataFrame,
-    effect: Difference,
-    published: float | None,
-    control: Control,
-    tie: bool = False,
-) -> dict[str, Any]:
-    """One claim. `page` is the notebook that shows the same effect."""
-    paper = page.split("_")[0]
-    if not tables.at_papers_setting(runs, page):
-        published = None
-    found, reading = verdict(effect, published, control, tie)
+def _row(claim: str, page: str, runs: pd.DataFrame, pair: tuple[str, str], control: Control, tie: bool = False) -> Row:
+    paper, published = page.split("_")[0], None
+    effect = paired(runs, *pair, "drops" if page == "cest_figure4" else "accuracy")
+    if page != "cest_figure4" and tables.at_papers_setting(runs, page):
+        theirs = tables.quoted(page, list(runs["dataset"].unique())).mean(axis=1)
+        published = theirs[pair[0]] - theirs[pair[1]] if theirs.notna().any() else None
+    found, reading = claims.verdict(effect, published, control, tie)
     return {
         "paper": paper,
         "claim": claim,
@@ -47,6 +58,69 @@ def row(
     }
 
 
+def _self_training_gains(runs: pd.DataFrame) -> Control:
+    """Table 3 has standard self-training under another name, and Table 4 has only UST."""
+    method = next((name for name in ("self_training", "no_sampling", "ust") if name in set(runs["method"])), "ust")
+    return claims.pool_gains(paired(runs, method, "supervised"), "UST" if method == "ust" else "Self-training")
+
+
+def part_acted(runs: pd.DataFrame, method: str) -> Control:
+    """Whether the part that Table 3 takes from `method` next made a difference in its runs."""
+    own = runs[runs["method"] == method]
+    measures = ["seed", "clipped_share", "moved_share", "wrong_edges", "wrong_reliable_edges", "contrastive_loss", "loss"]
+    steps = histories(own).reindex(columns=measures).astype(float)
+    if method == "cest":
+        return claims.acted(steps["clipped_share"].mean(), claims.CLIPPED, "PHCE clips {} of the pseudo-labels")
+    if method == "no_robust_loss":
+        saved = (steps["wrong_edges"] - steps["wrong_reliable_edges"]).groupby(steps["seed"]).mean()
+        return claims.fewer_wrong_edges(interval(saved))
+    if method == "no_reliable_subgraph":
+        share = own["lam"].mean() * (steps["contrastive_loss"] / steps["loss"]).mean()
+        return claims.acted(share, claims.OF_THE_LOSS, "λR is {} of the loss")
+    return claims.acted(steps["moved_share"].mean(), claims.MOVED, "BALD moves {} of the draw")
+
+
+def of_cest(page: str, runs: pd.DataFrame) -> list[Row]:
+    """The claims of that page whose methods are among the runs."""
+    present = set(runs["method"])
+    if page == "cest_figure4":
+        runs = runs.assign(drops=drops(runs))
+        unsteady = claims.unsteadiness(interval(by_seed(runs, "drops").get("no_robust_loss", pd.Series())))
+        control = claims.all_of(_self_training_gains(runs), part_acted(runs, "cest"), unsteady)
+        return [_row("PHCE steadies the iterations", page, runs, ("no_robust_loss", "cest"), control)]
+    rows, theirs = [], tables.published(page).groupby("method")["accuracy"].mean()
+    for claim, (better, worse) in OF_CEST[page].items():
+        if {better, worse} <= present:
+            room = claims.room(paired(runs, "full", worse), theirs[better] - theirs[worse])
+            part = [part_acted(runs, better)] if page == "cest_table3" else []
+            rows.append(_row(claim, page, runs, (better, worse), claims.all_of(_self_training_gains(runs), *part, room)))
+    return rows
+
+
+def of_novel_classes(page: str, runs: pd.DataFrame) -> list[Row]:
+    """The claims of section 6, for each set. The weights are those of the paper's own row, `with_weights_vae`."""
+    rows, method, harm = [], OF_NOVEL_CLASSES[page], ("include_pure", "include_dirty")
+    for dataset, part in runs.groupby("dataset", sort=False):
+        helps = claims.pure_pool_helps(paired(part, "include_pure", "exclude"))
+        said = {f"Novel classes hurt {method}": (harm, helps, False)}
+        # Known images are nearer on average, so the whole pool's mean weight is a floor for theirs.
+        weights = part[part["method"] == "with_weights_vae"].reindex(columns=["known_weight", "mean_weight"])
+        on = claims.pool_stays_on(weights["known_weight"].fillna(weights["mean_weight"]).mean())
+        for claim, rival, tie, is_claimed in (
+            (f"VAE weights help {method}", "include_dirty", False, dataset == "cifar10"),
+            (f"With VAE weights, {method} equals a pure pool", "include_pure", True, dataset != "fashion_mnist"),
+        ):
+            if method == "Pseudo-Label" or is_claimed:
+                control = claims.all_of(helps, claims.harm_to_repair(paired(part, *harm), tie), on)
+                said[claim] = ("with_weights_vae", rival), control, tie
+        rows += [_row(claim, page, part, *how) for claim, how in said.items() if set(how[0]) <= set(part["method"])]
+    return rows
+
+
+def judged(page: str, runs: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(of_novel_classes(page, runs) if page in OF_NOVEL_CLASSES else of_cest(page, runs))
+
+
 def _scope(runs: pd.DataFrame) -> str:
     if "trainable_layers" in runs:
         return {0: "frozen encoder", 1: "last layer trained", "all": ""}.get(
@@ -55,53 +129,49 @@ def _scope(runs: pd.DataFrame) -> str:
     return "short runs" if runs["steps_per_epoch"].max() else ""
 
 
-def _names(claims: pd.DataFrame) -> list[str]:
+def _names(found: pd.DataFrame) -> list[str]:
     return [
-        each.claim if each.paper == "cest" else f"{each.claim} ({title(each.dataset)})" for each in claims.itertuples()
+        each.claim if each.paper == "cest" else f"{each.claim} ({title(each.dataset)})" for each in found.itertuples()
     ]
 
 
-def forest_plot(claims: pd.DataFrame) -> Figure:
+def forest_plot(found: pd.DataFrame) -> Figure:
     """One line a claim: our interval, marked by its verdict, and the published effect."""
-    figure, (axis,) = panels(size=(8.8, 0.21 * len(claims) + 1.1))
-    for found, (_, marker, shade) in LOOKS.items():
-        own = claims[claims["verdict"] == found]
-        fill = "white" if found == NOT_TESTED else shade
+    figure, (axis,) = panels(size=(8.8, 0.21 * len(found) + 1.1))
+    for verdict, (_, marker, shade) in LOOKS.items():
+        own = found[found["verdict"] == verdict]
+        fill = "white" if verdict == NOT_TESTED else shade
         spread = own["high"] - own["effect"]
-        axis.errorbar(own["effect"], own.index, xerr=spread, fmt=marker, color=shade, markerfacecolor=fill, label=found)
-    published = claims["published_effect"].astype(float)
-    axis.plot(published, claims.index, "*", color=BLACK, label="published (quoted)", zorder=3)
+        axis.errorbar(own["effect"], own.index, xerr=spread, fmt=marker, color=shade, markerfacecolor=fill, label=verdict)
+    published = found["published_effect"].astype(float)
+    axis.plot(published, found.index, "*", color=BLACK, label="published (quoted)", zorder=3)
     axis.axvline(0, color=GREY, linewidth=0.6)
-    axis.axhline((claims["paper"] == "cest").sum() - 0.5, color=GREY, linewidth=0.6)
+    axis.axhline((found["paper"] == "cest").sum() - 0.5, color=GREY, linewidth=0.6)
     axis.grid(axis="y", color="#eeeeee")
-    axis.set_yticks(claims.index, _names(claims))
-    axis.set(xlabel="effect in points, with its 95% interval", ylim=(len(claims) - 0.4, -0.6))
+    axis.set_yticks(found.index, _names(found))
+    axis.set(xlabel="effect in points, with its 95% interval", ylim=(len(found) - 0.4, -0.6))
     figure.legend(*axis.get_legend_handles_labels(), loc="outside upper center", ncols=5)
     return figure
 
 
-def show(report: Report, claims: pd.DataFrame, runs: pd.DataFrame) -> None:
-    """Draw and save the scorecard, from a table of `row`s."""
-    report.data("claims", claims)
-    report.figure("claims", forest_plot(claims), runs, "Each claim's effect in our runs, beside the published one")
-    folders = claims["paper"].map({"cest": "cest", "novel": "novel_classes"})
-    links = [
-        f"[{name}]({folder}/{page}.ipynb)"
-        for name, folder, page in zip(_names(claims), folders, claims["page"], strict=True)
+def in_words(found: pd.DataFrame, linked: bool = False) -> pd.DataFrame:
+    """A table of two columns, which a phone can show. Each claim may be `linked` to its page's verdicts."""
+    names = _names(found)
+    if linked:
+        folders = found["paper"].map({"cest": "cest", "novel": "novel_classes"})
+        names = [
+            f"[{name}]({folder}/{page}.ipynb#Verdicts)"
+            for name, folder, page in zip(names, folders, found["page"], strict=True)
+        ]
+    words = [
+        f"{LOOKS[each.verdict][0]} **{each.verdict}**: {each.reading}. Ours: {each.shown}"
+        + ("" if pd.isna(each.published_effect) else f"; quoted: {each.published_effect:+.2f}")
+        + f". Control: {each.control}."
+        for each in found.itertuples()
     ]
-    signs = claims["verdict"].map(lambda found: LOOKS[found][0])
-    shown = pd.DataFrame(
-        {
-            "Verdict": signs + " **" + claims["verdict"] + "**: " + claims["reading"],
-            "Our effect, in points": claims["shown"],
-            "Published (quoted)": claims["published_effect"].map("{:+.2f}".format, na_action="ignore").fillna(""),
-            "Control": claims["control_passed"].map({True: "Passed. ", False: "**Failed.** "}) + claims["control"],
-        }
-    ).set_axis(links)
-    held, failed, undecided, untested = ((claims["verdict"] == found).sum() for found in LOOKS)
-    headline = (
-        f"Of {len(claims)} claims, {held} held, {failed} did not, {undecided} had too few runs to tell, and "
-        f"{untested} could not be tested."
-    )
-    parts = {heading: shown[claims["paper"].to_numpy() == paper] for paper, heading in PAPERS.items()}
-    report.table("claims", parts, runs, [headline])
+    return pd.DataFrame({"Verdict, and the effect in points": words}, pd.Index(names, name="Claim"))
+
+
+def show_verdicts(page: str, runs: pd.DataFrame) -> None:
+    found = judged(page, runs)
+    say(tables.markdown(in_words(found)) if len(found) else "These runs lack the methods that the claims are about.")

@@ -2,6 +2,7 @@
 
 import re
 from importlib.resources import files
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -9,7 +10,7 @@ from pylatexenc.latexencode import unicode_to_latex
 
 from fewlabel.data.catalogue import SOURCES
 from fewlabel.report.stats import by_seed, paired
-from fewlabel.report.style import title
+from fewlabel.study.titles import title
 
 PAPERS_SETTINGS: dict[str, Any] = {
     "tau": 10,
@@ -99,17 +100,23 @@ def markdown(table: pd.DataFrame) -> str:
 
 
 def latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
-    """The same table for a document that uses booktabs and graphicx. A `caption` makes it a float that fits."""
-    text = table.map(lambda cell: _in_latex(str(cell))).rename(index=_in_latex, columns=_in_latex)
-    longest = [max(len(str(cell)) for cell in column) for column in (table.index, *table.to_numpy().T)]
-    widths = "".join("p{5cm}" if length > 45 else "l" for length in longest)  # sentences are wrapped
-    tabular = text.rename_axis(index=None, columns=None).to_latex(escape=False, column_format=widths)
-    if not caption:
-        return tabular
-    return (
-        f"\\begin{{table}}\n\\centering\n\\caption{{{_in_latex(caption)}}}\n\\label{{tab:{label}}}\n"
-        f"\\resizebox{{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}}{{!}}{{%\n{tabular.strip()}}}\n\\end{{table}}\n"
-    )
+    """The same table as floats that fit one column of a two-column paper, at the size of a footnote.
+
+    Cells wrap, and what is too wide or too long for one float goes on in the next. It needs booktabs and array.
+    """
+    text = table.map(_in_latex).rename(index=_in_latex, columns=_in_latex).rename_axis(index=None, columns=None)
+    longest = table.map(lambda cell: len(str(cell))).to_numpy().max(initial=0)
+    across, down = (3, 14) if longest <= 30 else (2, 8) if longest <= 60 else (1, 8)
+    floats = []
+    for row, column in product(range(0, len(text), down), range(0, text.shape[1], across)):
+        part = text.iloc[row : row + down, column : column + across]
+        shares = [0.28] + [0.72 / part.shape[1]] * part.shape[1]
+        columns = "".join(rf">{{\raggedright\arraybackslash}}p{{\dimexpr{share:.2f}\linewidth-4pt}}" for share in shares)
+        heading = rf"\caption{{{_in_latex(caption)}}}\label{{tab:{label}}}"
+        lines = [r"\begin{table}", rf"\caption{{Table \ref{{tab:{label}}}, continued.}}" if floats else heading]
+        lines += [r"\footnotesize\setlength{\tabcolsep}{2pt}", part.to_latex(escape=False, column_format=columns)]
+        floats.append("\n".join(lines) + "\\end{table}\n")
+    return "\n".join(floats)
 
 
 def _in_latex(text: object) -> str:

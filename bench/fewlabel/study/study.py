@@ -264,5 +264,4 @@ class Study:
 
     def merge(self, *folders: str | Path) -> int:
         """Add the records in other machines' results folders to this study's. Returns how many were new."""
-        own = (Path(folder, self.name) if Path(folder, self.name).is_dir() else Path(folder) for folder in folders)
-        return sum(self.store.merge(folder) for folder in own)
+        return sum(self.store.merge(Path(folder)) for folder in folders)

@@ -93,7 +93,9 @@ class Store:
         return [replace(run, fingerprint=fingerprint) for run in runs]
 
     def merge(self, folder: Path) -> int:
-        """Copy the good records that this store lacks from a folder like its own. Returns how many."""
+        """Copy the good records that this store lacks from a profile's folder, or the one above. Returns how many."""
+        if (folder / self.folder.name).is_dir():
+            folder /= self.folder.name
         paths = sorted(folder.glob("runs/*/[!.]*.json"))
         if not paths:
             raise FewlabelError(f"There are no run records in {folder / 'runs'}. Give a results folder.")

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import torch
-from fewlabel.data.plane import clusters
+from fewlabel.runs.plane import clusters
 from matplotlib.axes import Axes
 from torch import Tensor
 

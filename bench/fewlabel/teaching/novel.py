@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 import pandas as pd
-from fewlabel.novel.plane import PlaneRun
+from fewlabel.runs.plane import PlaneRun
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from fewlabel.data.plane import Points
+from fewlabel.runs.plane import Points
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from torch import Tensor

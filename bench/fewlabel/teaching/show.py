@@ -17,7 +17,7 @@ def source(*functions: Callable[..., Any]) -> None:
     """Show each function as it stands in the library now."""
     for function in functions:
         file = function.__module__.replace(".", "/")
-        display(Markdown(f"```python\n# lib/{file}.py\n{inspect.getsource(function)}```"))
+        display(Markdown(f"```python\n# {file}.py\n{inspect.getsource(function)}```"))
 
 
 def play(make_figure: Callable[..., Figure], **sliders: tuple[float, float, float]) -> None:

@@ -1,0 +1,109 @@
+"""The site: Sphinx makes it of the drawn pages, the manual and the API. It opens with no server and no network."""
+
+import io
+import posixpath
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import nbformat
+from sphinx.application import Sphinx
+from sphinx.util.docutils import docutils_namespace, patch_docutils
+
+from fewlabel.gallery.pages import outputs_of, read_pages
+from fewlabel.gallery.slides import TEMPLATES, write_decks
+from fewlabel.runtime.files import atomic
+
+THEME = Path(__file__).with_name("theme")
+SECTIONS = {  # by the first word of a page's name
+    **dict.fromkeys(("00", "claims"), "Start"),
+    "cest": "CEST",
+    "novel": "Novel classes",
+    **dict.fromkeys(("since", "open", "beyond", "benchmarks"), "Beyond the papers"),
+    "your": "Your own",
+}
+SETTINGS = {
+    "project": "fewlabel",
+    "extensions": ["myst_nb", "sphinxcontrib.katex", "sphinx.ext.autodoc", "sphinx.ext.githubpages"],
+    "nb_execution_mode": "off",
+    "nb_render_markdown_format": "myst",
+    "nb_code_prompt_show": "Show the code",
+    "nb_code_prompt_hide": "Hide the code",
+    "myst_enable_extensions": ["dollarmath"],
+    "myst_heading_anchors": 3,
+    "default_role": "code",
+    "autodoc_typehints": "none",
+    "autodoc_member_order": "bysource",
+    "autodoc_preserve_defaults": True,
+    "html_theme": "furo",
+    "html_title": "fewlabel",
+    "html_static_path": ["static"],
+    "html_css_files": ["site.css"],
+    "html_copy_source": False,
+    "html_show_copyright": False,
+    "html_use_index": False,
+    "katex_css_path": "katex/katex.min.css",
+}
+LINK = re.compile(r"(?<![\w\]])\[([^\[\]]+)\]\((?!https?:|#)([^)#\s]+)(#[^)\s]*)?\)")
+
+
+def _reading_order(name: str) -> tuple[Any, ...]:
+    first_word = name.split("_")[0]
+    section = list(SECTIONS).index(first_word) if first_word in SECTIONS else len(SECTIONS)
+    return section, *(word not in name for word in ("method", "table", "figure")), name
+
+
+def _linked(markdown: str, targets: dict[str, str]) -> str:
+    """Each link to a file of the checkout leads to the page that shows it. If that is not drawn, the words stay."""
+
+    def link(found: re.Match[str]) -> str:
+        target = targets.get(posixpath.basename(found[2]))
+        return f"[{found[1]}](/{target}{(found[3] or '').lower()})" if target else found[1]
+
+    return LINK.sub(link, markdown)
+
+
+def _write_sources(source: Path, folder: Path, project: Path) -> None:
+    pages, contents = read_pages(folder), dict[str, list[str]]()
+    manual = [*sorted(project.glob("docs/*.*")), THEME / "api.md", *project.glob("C*.md")]
+    targets = {file.name: f"manual/{file.name}" for file in manual}
+    for name, page in pages.items():
+        saved = [output.metadata["saved"] for output in outputs_of(page) if "saved" in output.metadata]
+        files = [f"{name}.ipynb", *(each + suffix for each in saved for suffix in (".md", ".png"))]
+        targets |= dict.fromkeys(files, f"pages/{name}.ipynb")
+
+    for part in ("pages", "manual"):
+        (source / part).mkdir()
+    for name in sorted(pages, key=_reading_order):
+        for cell in pages[name].cells:
+            if cell.cell_type == "markdown":
+                cell.source = _linked(cell.source, targets)
+        for output in outputs_of(pages[name]):
+            if "text/markdown" in output.data:
+                output.data["text/markdown"] = _linked(output.data["text/markdown"], targets)
+        nbformat.write(pages[name], source / f"pages/{name}.ipynb")
+        contents.setdefault(SECTIONS.get(name.split("_")[0], "Your own"), []).append(f"pages/{name}")
+    for file in manual:
+        (source / "manual" / file.name).write_text(_linked(file.read_text(encoding="utf-8"), targets), encoding="utf-8")
+    contents["Manual"] = [f"manual/{file.stem}" for file in manual if file.suffix == ".md"]
+    shown = {"profile": folder.name, "decks": write_decks(folder, pages), "has_scorecard": "claims" in pages}
+    index = TEMPLATES.get_template("index.md.jinja").render(contents=contents, **shown)
+    (source / "index.md").write_text(_linked(index, targets), encoding="utf-8")
+    shutil.copytree(THEME, source / "static", ignore=shutil.ignore_patterns("*.md", "*.jinja"))
+
+
+def write_site(folder: Path, project: Path) -> str:
+    """Write `index.html` and the rest into a profile's folder. Returns Sphinx's warnings."""
+    warnings = io.StringIO()
+    with tempfile.TemporaryDirectory() as scratch, patch_docutils(), docutils_namespace():
+        source, built = Path(scratch, "source"), Path(scratch, "built")
+        source.mkdir()
+        _write_sources(source, folder, project)
+        Sphinx(source, None, built, Path(scratch, "trees"), "html", dict(SETTINGS), status=None, warning=warnings).build()
+        for file in built.rglob("*"):
+            if file.is_file() and file.suffix != ".map" and file.name not in (".buildinfo", "objects.inv"):
+                with atomic(folder / file.relative_to(built)) as target:
+                    shutil.copyfile(file, target)
+    return warnings.getvalue()

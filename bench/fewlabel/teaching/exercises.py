@@ -1,0 +1,48 @@
+"""Checking a student's answer, without giving the right one away."""
+
+import math
+import tomllib
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from IPython.display import Markdown
+
+from fewlabel.errors import check_choice
+
+EXERCISES = tomllib.loads(Path(__file__).with_name("answers.toml").read_text(encoding="utf-8"))
+WORDS = {"true": "yes", "false": "no"}
+
+
+def _is(given: Any, right: Any) -> bool:
+    """A whole number must be exact. Any other may be off by 2%, so 0.693 and 0.69 both pass for ln 2."""
+    if isinstance(right, str):
+        word = str(given).strip(" .!").casefold()
+        return WORDS.get(word, word) == right.casefold()
+    return given == right if isinstance(right, int) else math.isclose(given, right, rel_tol=0.02, abs_tol=1e-9)
+
+
+def feedback(name: str, given: Any) -> str:
+    check_choice("exercise", name, EXERCISES)
+    exercise = EXERCISES[name]
+    right, hint, choices = exercise["answer"], exercise["hint"], exercise.get("choices", ["yes", "no"])
+    if given is ...:
+        return "In Jupyter, put your answer in place of the dots, and run the cell."
+    if isinstance(right, str):
+        if not any(_is(given, choice) for choice in choices):
+            return f"Answer with one of: {', '.join(map(repr, choices))}."
+        return "**Right.**" if _is(given, right) else f"**Not quite.** {hint}"
+    given = given.item() if getattr(given, "ndim", None) == 0 else given
+    if not isinstance(given, Real) or isinstance(given, bool) or math.isnan(given):
+        return "Answer with one number."
+    if _is(given, right):
+        return "**Right.**"
+    for value, cause in exercise.get("slips", []):
+        if _is(given, value):
+            return f"**Not quite.** {cause}"
+    return f"**Too {'high' if given > right else 'low'}.** {hint}"
+
+
+def check(name: str, answer: Any) -> Markdown:
+    """Whether the answer to an exercise is right, and if not, what is wrong with it."""
+    return Markdown(feedback(name, answer))

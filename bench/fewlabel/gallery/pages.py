@@ -34,7 +34,9 @@ def write_page(executed: Path, page: Path) -> None:
         return new_output("display_data", {"text/html": image + SLIDERS * (WIDGET in output.data)}, metadata=notes)
 
     notebook = nbformat.read(executed, as_version=4)
-    notebook.metadata = {name: notebook.metadata[name] for name in ["kernelspec"]} | {"language_info": {"name": "python"}}
+    notebook.metadata = {name: notebook.metadata[name] for name in ["kernelspec"]} | {
+        "language_info": {"name": "python"}
+    }
     notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
     for cell in notebook.cells:
         is_folded = cell.cell_type == "code" and "shown" not in cell.metadata.get("tags", [])

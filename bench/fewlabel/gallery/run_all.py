@@ -19,7 +19,14 @@ def parser() -> argparse.ArgumentParser:
     add("--only", action="append", default=[], metavar="NAME", help="a notebook (cest_table2) or a folder; repeatable")
     add("--fresh", action="store_true", help="train every run again")
     add("--results", type=Path, default=PROJECT / "results", metavar="DIR", help="write under DIR/P, not results/P")
-    add("--merge", action="append", default=[], type=Path, metavar="DIR", help="first take the records in DIR; repeatable")
+    add(
+        "--merge",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="DIR",
+        help="first take the records in DIR; repeatable",
+    )
     add("--jobs", type=int, metavar="N", help="processes (default: one for each core, or for each GPU)")
     add("--scheduler", metavar="ADDRESS", help="train on the Dask cluster there, such as tcp://node1:8786")
     add("--dry-run", action="store_true", help="list what would be trained and reused, estimate the time, and stop")

@@ -101,7 +101,9 @@ def write_site(folder: Path, project: Path) -> str:
         source, built = Path(scratch, "source"), Path(scratch, "built")
         source.mkdir()
         _write_sources(source, folder, project)
-        Sphinx(source, None, built, Path(scratch, "trees"), "html", dict(SETTINGS), status=None, warning=warnings).build()
+        Sphinx(
+            source, None, built, Path(scratch, "trees"), "html", dict(SETTINGS), status=None, warning=warnings
+        ).build()
         for file in built.rglob("*"):
             if file.is_file() and file.suffix != ".map" and file.name not in (".buildinfo", "objects.inv"):
                 with atomic(folder / file.relative_to(built)) as target:

@@ -62,6 +62,8 @@ def write_decks(folder: Path, pages: dict[str, Any]) -> dict[str, str]:
     for stem, (name, paper, wanted) in DECKS.items():
         if slides := [_slide(page, pages[page]) for page in wanted.split() if page in pages]:
             deck = TEMPLATES.get_template("slides.html.jinja")
-            write_text(folder / f"slides/{stem}.html", deck.render(name=name, paper=paper, profile=folder.name, slides=slides))
+            write_text(
+                folder / f"slides/{stem}.html", deck.render(name=name, paper=paper, profile=folder.name, slides=slides)
+            )
             written[f"slides/{stem}.html"] = name
     return written

@@ -20,9 +20,9 @@ from fewlabel.report.curves import with_intervals
 from fewlabel.report.provenance import budget_and_machine, values
 from fewlabel.report.stats import baseline_for, by_seed, paired, summarise, told_apart
 from fewlabel.report.style import CLASS_COLOURS, GREY, panels
-from fewlabel.study.titles import title
 from fewlabel.runtime.files import atomic, write_text
 from fewlabel.study.study import Study
+from fewlabel.study.titles import title
 
 
 def say(*paragraphs: str) -> None:

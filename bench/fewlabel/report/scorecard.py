@@ -67,7 +67,15 @@ def _self_training_gains(runs: pd.DataFrame) -> Control:
 def part_acted(runs: pd.DataFrame, method: str) -> Control:
     """Whether the part that Table 3 takes from `method` next made a difference in its runs."""
     own = runs[runs["method"] == method]
-    measures = ["seed", "clipped_share", "moved_share", "wrong_edges", "wrong_reliable_edges", "contrastive_loss", "loss"]
+    measures = [
+        "seed",
+        "clipped_share",
+        "moved_share",
+        "wrong_edges",
+        "wrong_reliable_edges",
+        "contrastive_loss",
+        "loss",
+    ]
     steps = histories(own).reindex(columns=measures).astype(float)
     if method == "cest":
         return claims.acted(steps["clipped_share"].mean(), claims.CLIPPED, "PHCE clips {} of the pseudo-labels")
@@ -93,7 +101,9 @@ def of_cest(page: str, runs: pd.DataFrame) -> list[Row]:
         if {better, worse} <= present:
             room = claims.room(paired(runs, "full", worse), theirs[better] - theirs[worse])
             part = [part_acted(runs, better)] if page == "cest_table3" else []
-            rows.append(_row(claim, page, runs, (better, worse), claims.all_of(_self_training_gains(runs), *part, room)))
+            rows.append(
+                _row(claim, page, runs, (better, worse), claims.all_of(_self_training_gains(runs), *part, room))
+            )
     return rows
 
 
@@ -142,7 +152,9 @@ def forest_plot(found: pd.DataFrame) -> Figure:
         own = found[found["verdict"] == verdict]
         fill = "white" if verdict == NOT_TESTED else shade
         spread = own["high"] - own["effect"]
-        axis.errorbar(own["effect"], own.index, xerr=spread, fmt=marker, color=shade, markerfacecolor=fill, label=verdict)
+        axis.errorbar(
+            own["effect"], own.index, xerr=spread, fmt=marker, color=shade, markerfacecolor=fill, label=verdict
+        )
     published = found["published_effect"].astype(float)
     axis.plot(published, found.index, "*", color=BLACK, label="published (quoted)", zorder=3)
     axis.axvline(0, color=GREY, linewidth=0.6)

@@ -46,10 +46,16 @@ def told_apart(runs: pd.DataFrame) -> pd.DataFrame:
     """The runs, each once. Where different runs share a method's name, the settings that differ are added to it."""
     if "run" not in runs:
         return runs
-    runs = runs[~pd.Series([(run.key, name) for run, name in zip(runs["run"], runs["method"], strict=True)]).duplicated().to_numpy()]
+    runs = runs[
+        ~pd.Series([(run.key, name) for run, name in zip(runs["run"], runs["method"], strict=True)])
+        .duplicated()
+        .to_numpy()
+    ]
     while (clashes := runs.duplicated(["dataset", "method", "seed"], keep=False)).any():
         given = pd.DataFrame([run.settings | run.varied for run in runs["run"]], dtype=object).map(repr)
-        values = given[clashes.to_numpy()].groupby([runs.loc[clashes, name].to_numpy() for name in ("dataset", "method")])
+        values = given[clashes.to_numpy()].groupby(
+            [runs.loc[clashes, name].to_numpy() for name in ("dataset", "method")]
+        )
         differing = given.columns[values.nunique().max() > 1]
         if differing.empty:
             raise FewlabelError("These runs were made on two copies of a data set. Collect them in one call.")

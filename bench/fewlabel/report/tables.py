@@ -111,7 +111,9 @@ def latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
     for row, column in product(range(0, len(text), down), range(0, text.shape[1], across)):
         part = text.iloc[row : row + down, column : column + across]
         shares = [0.28] + [0.72 / part.shape[1]] * part.shape[1]
-        columns = "".join(rf">{{\raggedright\arraybackslash}}p{{\dimexpr{share:.2f}\linewidth-4pt}}" for share in shares)
+        columns = "".join(
+            rf">{{\raggedright\arraybackslash}}p{{\dimexpr{share:.2f}\linewidth-4pt}}" for share in shares
+        )
         heading = rf"\caption{{{_in_latex(caption)}}}\label{{tab:{label}}}"
         lines = [r"\begin{table}", rf"\caption{{Table \ref{{tab:{label}}}, continued.}}" if floats else heading]
         lines += [r"\footnotesize\setlength{\tabcolsep}{2pt}", part.to_latex(escape=False, column_format=columns)]

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import torch
-from fewlabel.runs.plane import clusters
 from matplotlib.axes import Axes
 from torch import Tensor
 
@@ -12,6 +11,7 @@ from fewlabel.cest.loop import self_train
 from fewlabel.cest.model import Centre, Head, TextModel
 from fewlabel.cest.settings import METHODS, Settings
 from fewlabel.cest.training import Labelled
+from fewlabel.runs.plane import clusters
 from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import seeded
 from fewlabel.teaching.plane import draw

@@ -4,13 +4,13 @@ from functools import cache
 from typing import Any
 
 import pandas as pd
-from fewlabel.runs.plane import PlaneRun
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fewlabel.novel.training import predict
 from fewlabel.report.ranks import diagrams
 from fewlabel.report.style import RED
+from fewlabel.runs.plane import PlaneRun
 from fewlabel.teaching.plane import draw
 
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from fewlabel.runs.plane import Points
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from torch import Tensor
 
 from fewlabel.report.style import BLACK, CLASS_COLOURS
+from fewlabel.runs.plane import Points
 
 REACH = 3.5  # the pictures span -REACH to REACH
 

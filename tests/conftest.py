@@ -14,8 +14,8 @@ from hypothesis import settings
 
 from fewlabel.cest.settings import Settings
 from fewlabel.encoders.settings import EncoderSettings
-from fewlabel.runs import teachers
-from fewlabel.study.profiles import LAST_LAYER
+from fewlabel.runs import text as text_runs
+from fewlabel.study.profile import read_profile
 from fewlabel.study.study import Study
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
@@ -38,6 +38,12 @@ def own_cache(tmp_path_factory):
         patch.setenv("MPLBACKEND", "agg")
         patch.delenv("FEWLABEL_DATA", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def full_precision(monkeypatch):
+    """So that comparisons with transformers hold on a CPU with bfloat16 too."""
+    monkeypatch.setattr("fewlabel.encoders.unpadded.has_bfloat16", lambda: False)
 
 
 @pytest.fixture(autouse=True)
@@ -122,9 +128,9 @@ def data(tmp_path, monkeypatch, reviews, idx_files):
 @pytest.fixture
 def text_study(data, tmp_path, tiny_encoder):
     small = {"encoder": tiny_encoder, "backend": "torch", "labels_per_class": 5, "teacher_steps": 20, "iterations": 2}
-    teachers._latest.clear()
+    text_runs._teachers.clear()
     defaults = asdict(Settings()) | asdict(EncoderSettings())
-    frozen = {name: defaults[name] for name in LAST_LAYER if name in defaults}
+    frozen = {name: defaults[name] for name in read_profile("laptop").model if name in defaults}
     return Study("laptop", tmp_path / "results", 1, "sst2", frozen | small | {"passes": 3})
 
 
@@ -136,7 +142,7 @@ def image_study(data, tmp_path):
         tmp_path / "results",
         1,
         "mnist",
-        small | {"epochs": 3, "steps_per_epoch": 2, "ramp_start": 1, "ramp_end": 2},
+        small | {"epochs": 3, "steps_per_epoch": 2, "ramp_start": 1, "ramp_end": 2, "first_epoch": 0},
     )
 
 
@@ -156,4 +162,4 @@ def browser():
 @pytest.fixture
 def one_job(monkeypatch):
     """Sweeps run in this process: no worker has to start, and a test can watch or break them."""
-    monkeypatch.setattr("fewlabel.sweep.schedule.default_jobs", lambda small: 1)
+    monkeypatch.setattr("fewlabel.sweep.schedule.default_jobs", lambda small=False: 1)

@@ -15,6 +15,7 @@ from PIL import Image
 from fewlabel.cest.loop import self_train
 from fewlabel.gallery.run_all import main
 from fewlabel.novel.mean_teacher import mean_teacher
+from fewlabel.teaching.exercises import EXERCISES
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("**/[!.]*.ipynb"))
 NOTEBOOKS = [path for path in NOTEBOOKS if ".ipynb_checkpoints" not in path.parts]
@@ -26,8 +27,9 @@ each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path
 def smoke(checkout, tmp_path_factory):
     results = tmp_path_factory.mktemp("results")
     command = [checkout / "run_all.sh", "--profile", "smoke", "--results", results]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr[-3000:]
+    assert "WARNING" not in done.stderr  # of Sphinx
     assert re.search(r"Runs: \d+ trained, 0 reused\.", done.stdout)
     return results / "smoke"
 
@@ -45,18 +47,28 @@ def test_it_is_stored_without_outputs_and_its_solution_holds(path):
     assert len(solutions) == {"00_start_here": 0, "your_own_data": 0, "cest_method": 3, "novel_method": 3}.get(
         path.stem, 1
     )
+    code = "".join(line for cell in cells if cell["cell_type"] == "code" for line in cell["source"])
+    checked = re.findall(r'check\("(\w+)", \.\.\.\)', code)
+    assert len(checked) == len(solutions) and set(checked) <= EXERCISES.keys()
+    assert prose.count("## To discuss") == prose.count("<summary>Model answers")
     for solution in solutions:
         exec(solution, {})
-    for link in re.findall(r"\]\((?!http)([^)#]+)", prose):
+    for link, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)", prose):
         assert (path.parent / link).exists()
+        if anchor and link.endswith(".ipynb"):  # JupyterLab keeps a heading's case
+            assert f"# {anchor.replace('-', ' ')}" in (path.parent / link).read_text()
 
 
 @each_notebook
 def test_smoke_page(smoke, checkout, path):
     page = (smoke / "pages" / f"{path.stem}.html").read_text()
-    pictures = re.findall('<img src="(.*?)"', page)
+    page = re.search("<article.*</article>", page, re.DOTALL)[0]
+    pictures = re.findall('<img class="result" src="(.*?)"', page)
     assert pictures and all((smoke / "pages" / each).exists() for each in pictures) and "Profile: smoke" in page
-    assert not re.search(r"\bnan\b|Warning|\$\$", page) and str(checkout) not in page
+    assert (
+        not re.search(r"\bnan\b|\$\$", re.sub("<pre>.*?</pre>", "", page, flags=re.DOTALL))
+        and str(checkout) not in page
+    )
     assert ("has sliders" in page) == ("play(" in path.read_text())
     assert f"pages/{path.stem}.html" in (smoke / "index.html").read_text()
 
@@ -87,11 +99,12 @@ def test_smoke_table2_agrees_with_the_records(smoke):
     [
         *(("cest_table2", 18, 70), ("cest_table3", 12, 74), ("cest_table4", 8, 71), ("cest_table5", 2, 75)),
         *(("cest_figure4", 7, 74), ("cest_figure5", 12, 66), ("cest_top_layers", 4, 73), ("cest_defaults", 10, 77)),
-        *(("novel_table3_pseudo_label", 6, 81), ("novel_table4_mean_teacher", 6, 85), ("novel_confounds", 8, 81)),
+        *(("novel_table3_pseudo_label", 6, 81), ("novel_table4_mean_teacher", 5, 85), ("novel_confounds", 8, 81)),
         *(("beyond_peers", 16, 69), ("beyond_novel_texts", 9, 69), ("beyond_hard_pools", 36, 42)),
         *(("beyond_grid", 10, 60), ("beyond_trust", 2, 72), ("beyond_labelling", 5, 66)),
-        *(("beyond_names", 3, 67), ("novel_table4_teacher", 12, 84)),
-        *(("novel_figure5", 4, 86), ("novel_tuning", 14, 80), ("novel_weights", 2, 66), ("novel_noisy_teacher", 3, 85)),
+        *(("beyond_names", 3, 67), ("novel_table4_teacher", 10, 84), ("novel_full_length", 5, 60)),
+        *(("novel_figure5", 4, 86), ("novel_tuning", 10, 80), ("novel_weights", 2, 66), ("novel_noisy_teacher", 3, 85)),
+        *(("cest_ladder", 12, 45), ("since_class_mismatch", 18, 60), ("beyond_worst_draws", 2, 50)),
         *(("open_capacity", 6, 80), ("open_detectors", 7, 80), ("open_harm_map", 12, -10)),
         *(("beyond_modern_encoder", 34, 66), ("your_own_method_text", 3, 72), ("your_own_method_images", 3, 81)),
     ],
@@ -130,7 +143,15 @@ def test_smoke_ranks(smoke, figure, k):
 
 def test_smoke_benchmarks_have_their_rows_and_agree_with_the_plain_way(smoke):
     found = table(smoke, "benchmarks")
-    assert found["work"].tolist() == ["encode", "cached_layers", "image_sweep", "nearest_labelled", "pool_10x"]
+    assert found["work"].tolist() == [
+        "encode",
+        "cached_layers",
+        "bert_step",
+        "bert_scoring",
+        "image_sweep",
+        "nearest_labelled",
+        "pool_10x",
+    ]
     assert found["ratio"].tolist() == pytest.approx((found["other_seconds"] / found["seconds"]).tolist(), rel=0.1)
     records = (json.loads(path.read_text()) for path in smoke.glob("runs/*/benchmark-*.json"))
     scores = {record["method"]: record["scores"] for record in records}

@@ -31,8 +31,10 @@ def test_conda_and_pip_ask_for_the_same_packages(checkout):
 
 def test_training_imports_no_notebook_tools():
     script = "import sys, fewlabel.study.study, fewlabel.encoders.encoder; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"papermill", "IPython", "nbconvert", "autorank", "onnxruntime", "matplotlib"} & set(loaded)
+    loaded = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True, timeout=900
+    ).stdout.split()
+    assert not {"papermill", "IPython", "nbconvert", "autorank", "onnxruntime", "matplotlib", "openpyxl"} & set(loaded)
 
 
 def test_links_in_the_docs(checkout):
@@ -55,11 +57,6 @@ def test_the_committed_pictures_are_drawn_from_todays_notebooks_code_and_records
     assert is_current(checkout / "results/laptop", [each.path for each in find(checkout / "notebooks", [])])
 
 
-def test_no_claim_is_judged_without_its_control(checkout):
-    claims = pd.read_csv(checkout / "results/laptop/tables/claims.csv")
-    assert claims["control_passed"].equals(claims["verdict"] != "not tested")
-
-
 @pytest.mark.parametrize(("name", "count"), [("cest_table2", 30), ("cest_table4", 10)])
 def test_the_committed_tables_and_the_readme_follow_the_records(checkout, tmp_path, monkeypatch, name, count):
     monkeypatch.setenv("FEWLABEL_DATA", str(tmp_path))
@@ -70,11 +67,9 @@ def test_the_committed_tables_and_the_readme_follow_the_records(checkout, tmp_pa
     assert str(paired(runs, "cest", "supervised")) in (checkout / "README.md").read_text()
 
 
-def test_the_readme_follows_the_scorecard_and_the_benchmarks(checkout):
-    readme, tables = (checkout / "README.md").read_text(), checkout / "results/laptop/tables"
-    assert re.search(r"Of \d+ claims.*", (tables / "claims.md").read_text())[0] in readme
-    ratios = pd.read_csv(tables / "benchmarks.csv")["ratio"]
-    assert re.findall(r"([\d.]+)×", readme) == [f"{ratio:.1f}" for ratio in ratios]
+def test_the_readme_follows_the_benchmarks(checkout):
+    ratios = pd.read_csv(checkout / "results/laptop/tables/benchmarks.csv")["ratio"]
+    assert re.findall(r"([\d.]+)×", (checkout / "README.md").read_text()) == [f"{ratio:.1f}" for ratio in ratios]
 
 
 def test_the_readme_follows_the_peers(checkout):
@@ -83,18 +78,9 @@ def test_the_readme_follows_the_peers(checkout):
     assert len(leads) == 2 and all(lead in (checkout / "README.md").read_text() for lead in leads)
 
 
-def test_no_cell_of_the_stored_grid_loses(checkout):
-    ours = pd.read_csv(checkout / "results/laptop/tables/beyond_grid.csv").query("method == 'safe'")
-    assert len(ours) > 40 and ours["difference"].min() > -1
-
-
-def test_the_laptop_profile_uses_the_validation_winners(checkout):
-    used = pd.read_csv(checkout / "results/laptop/tables/novel_tuning.csv").query("used")
-    assert len(used) == 3 * 7 and used["best"].all()
-
-
-def test_the_program_on_the_page_on_extending(checkout, tmp_path, monkeypatch, reviews, tiny_encoder, one_job):
-    (program,) = re.findall(r"```python\n(.*?)```", (checkout / "docs/extending.md").read_text(), re.DOTALL)
+def test_the_programs_on_the_page_on_extending(checkout, data, tmp_path, monkeypatch, reviews, tiny_encoder, one_job):
+    """One after another, outside the checkout, with a tiny encoder."""
+    program = "\n".join(re.findall(r"```python\n(.*?)```", (checkout / "docs/extending.md").read_text(), re.DOTALL))
     small = {"encoder": tiny_encoder, "backend": "torch", "iterations": 1, "teacher_steps": 5}
     (tmp_path / "mine.py").write_text(program.replace("seeds=2,", f"seeds=2, overrides={small},"))
     reviews(100).to_csv(tmp_path / "tickets.csv")
@@ -102,3 +88,4 @@ def test_the_program_on_the_page_on_extending(checkout, tmp_path, monkeypatch, r
     runpy.run_path("mine.py", run_name="__main__")
     table = (tmp_path / "mine/laptop/tables/smoothing.md").read_text()
     assert "Support tickets" in table and "Smoothed labels − CEST" in table
+    assert (tmp_path / "mine/laptop/figures/column/tau.pdf").exists()

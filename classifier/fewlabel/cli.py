@@ -23,7 +23,7 @@ def _classify(options: Namespace) -> None:
 def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     if arguments[:1] == ["run"]:
-        from fewlabel.gallery import run_all
+        from fewlabel.gallery import run_all  # noqa: TID251  (the one command that is the bench's)
 
         return run_all.main(arguments[1:])
     options = parser().parse_args(arguments)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fewlabel.errors import FewlabelError
 
+# ruff: noqa: TID251
 if TYPE_CHECKING:
     from fewlabel.estimators.cest import CESTClassifier
     from fewlabel.estimators.labels import LabelledKFold

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy.stats import entropy
 
-from fewlabel.cest import certainty, graph, losses
+from fewlabel.cest import certainty, controls, graph, losses
 from fewlabel.cest.model import Head, TextModel
 from fewlabel.cest.settings import Settings
-from fewlabel.runtime.dropout import Dropout
+from fewlabel.runtime.cpu import Dropout
 
 seeds = st.integers(0, 10_000)
 
@@ -57,8 +57,8 @@ def test_sampling_probabilities():
 def test_a_gain_above_one_is_drawn_last():
     torch.manual_seed(0)
     chances = certainty.sampling_probabilities(torch.tensor([0.2, 1.3, 0.9]))
-    assert all(set(certainty.sample(chances, 2).tolist()) == {0, 2} for _ in range(50))
-    assert sorted(certainty.sample(chances, 3).tolist()) == [0, 1, 2]
+    assert all(set(chances.multinomial(2).tolist()) == {0, 2} for _ in range(50))
+    assert sorted(chances.multinomial(3).tolist()) == [0, 1, 2]
     assert certainty.sampling_probabilities(torch.tensor([1.5, 2.0])).tolist() == approx([0.5, 0.5])
 
 
@@ -76,7 +76,10 @@ def test_reliability():
 
 
 def test_variance_weights():
-    assert losses.variance_weights(torch.tensor([1e-1, 1e-3])).tolist() == approx([0.5, 1.5])
+    # p(label) is 1/2 ± 0.1 and 1/2 ± 0.001, so the variances are 1e-2 and 1e-6, and their logarithms as 1 to 3.
+    p = torch.tensor([[0.6, 0.501], [0.4, 0.499]], dtype=torch.float64)
+    weights = certainty.variance_weights(torch.stack([p, 1 - p], 2), torch.tensor([0, 0]))
+    assert weights.tolist() == approx([0.5, 1.5], rel=0.01)
 
 
 def test_phce_and_its_slope():
@@ -131,6 +134,13 @@ def test_contrastive_has_a_gradient_where_points_coincide(labels):
 
 def test_a_threshold_keeps_the_confident_guesses():
     confidence = torch.tensor([0.95, 0.5, 0.9, 0.89, 0.99])
-    assert sorted(certainty.sample_above(confidence, 0.9, size=5).tolist()) == [0, 2, 4]
-    assert {0, 2, 4} > set(certainty.sample_above(confidence, 0.9, size=2).tolist())
-    assert certainty.sample_above(confidence, 1.0, size=2).tolist() == [4]
+    assert certainty.confident(confidence, 0.9).tolist() == [0, 2, 4]
+    assert certainty.confident(confidence, 1.0).tolist() == [4]
+
+
+@given(seeds, st.integers(2, 4))
+def test_the_control_moves_guesses_to_equal_shares(seed, classes):
+    torch.manual_seed(seed)
+    logits = torch.randn(600, classes) + 2 * torch.randn(classes)
+    guesses = (logits + controls.shift_to_guess_shares(logits, torch.ones(classes) / classes)).argmax(1)
+    assert guesses.bincount().tolist() == approx([600 / classes] * classes, abs=5)

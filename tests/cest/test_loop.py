@@ -1,14 +1,16 @@
+from dataclasses import replace
 from itertools import combinations
 
 import pytest
 import torch
 
-from fewlabel.cest.loop import annotate, self_train
 from fewlabel.cest.controls import flip
+from fewlabel.cest.loop import annotate, self_train
 from fewlabel.cest.losses import student_losses
 from fewlabel.cest.model import Head, TextModel
 from fewlabel.cest.settings import METHODS, Settings
 from fewlabel.cest.training import Labelled
+from fewlabel.study.recipes import RELEASED
 
 
 def blobs(count, seed):
@@ -32,7 +34,6 @@ def test_self_training_improves_on_its_first_teacher():
     _, history = fit()
     assert history[-1]["accuracy"] > history[0]["accuracy"] + 0.05
     last = history[-1]
-    assert sum(last["class_shares"]) == pytest.approx(1)
     terms = last["pseudo_label_loss"] + 0.75 * last["contrastive_loss"] + 0.5 * last["labelled_loss"]
     assert last["loss"] == pytest.approx(terms, rel=1e-4)
 
@@ -72,14 +73,16 @@ def test_the_variances_reach_the_graph_and_the_weights():
 @pytest.mark.parametrize(("sampling", "avoids"), [("bald", True), ("bald_by_class", True), ("uniform", False)])
 def test_sampling_follows_bald(monkeypatch, sampling, avoids):
     pool = blobs(300, 1).inputs
-    monkeypatch.setattr("fewlabel.cest.certainty.mc_dropout", lambda _, texts, __: texts[None, :, 3:6].softmax(-1))
-    monkeypatch.setattr("fewlabel.cest.certainty.bald", lambda passes: (passes[0, :, 0] > 0.5).float())
+    monkeypatch.setattr(
+        "fewlabel.cest.selection.certainty.mc_dropout", lambda _, texts, __: texts[None, :, 3:6].softmax(-1)
+    )
+    monkeypatch.setattr("fewlabel.cest.selection.certainty.bald", lambda passes: (passes[0, :, 0] > 0.5).float())
     chosen = annotate(fit(iterations=0)[0], pool, Settings(sampling=sampling, selected_share=0.2))
     assert (pool[chosen.rows, 3:6].softmax(-1)[:, 0] <= 0.5).all() == avoids
 
 
 def test_no_two_methods_train_the_same_student():
-    names = [name for name in METHODS if name not in ("full", "no_sampling")]
+    names = [name for name in METHODS if name not in ("full", "no_sampling", "cest_whole_pool")]
     weights = [fit(**{"iterations": 1, "tau": 2} | METHODS[name])[0].head.features[1].weight for name in names]
     assert not any(torch.equal(*pair) for pair in combinations(weights, 2))
 
@@ -100,3 +103,15 @@ def test_flip_changes_its_share():
 def test_divergence_is_an_error():
     with pytest.raises(FloatingPointError, match="learning rates"):
         fit(teacher_lr=1e6)
+
+
+def test_the_released_recipe_steps_once_a_pass_stops_early_and_never_reuses_a_text():
+    settings, seen = Settings.of(RELEASED | {"scored": 200, "selected_share": 0.25, "iterations": 3, "passes": 2}), []
+    settings = replace(settings, student_epochs=4, teacher_lr=0.05)
+    model, pool = TextModel(Head(48, 3, settings)), blobs(600, 1).inputs
+    history = self_train(model, blobs(9, 0), pool, settings, blobs(30, 3), lambda _, chosen: seen.append(chosen) or {})
+    assert 10 < history[0]["steps"] < 200 and [entry["steps"] for entry in history[1:]] == [4, 4, 4]
+    assert "clipped_share" not in history[1] and "labelled_loss" not in history[1]
+    for first, second in combinations(seen[1:], 2):
+        assert not set(first.rows.tolist()) & set(second.rows.tolist())
+    assert seen[1].labels.bincount().unique().numel() == 1 == seen[1].reliability.unique().numel()

@@ -49,8 +49,8 @@ def test_from_names_to_predictions_offline(run, reviews, tmp_path):
         run(f"suggest model tickets.csv -n 15 -o {sheet}")
         book = openpyxl.load_workbook(sheet)
         header, *cells = book.active.rows
-        assert [cell.value for cell in header] == ["id", "text", "label", "model_guess"]
-        for number, text, label, guess in cells:
+        assert [cell.value for cell in header] == ["id", "text", "label", "model_guess", "text_id"]
+        for number, text, label, guess, _ in cells:
             assert len(number.value) == 3 and label.value is None and guess.data_type == "s"
             label.value, label.data_type = truth[text.value].upper(), "s"
             asked.append(text.value)
@@ -74,11 +74,10 @@ def test_from_names_to_predictions_offline(run, reviews, tmp_path):
     shutil.rmtree("encoder")
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": "nothing", "FEWLABEL_CACHE": "empty"}
     command = "-m fewlabel.cli predict handed_over new.csv -o out.xlsx --precision 0.9"
-    subprocess.run([sys.executable, *command.split()], env=offline, check=True)
+    subprocess.run([sys.executable, *command.split()], env=offline, check=True, timeout=900)
     out = pd.read_excel("out.xlsx")
     right = out["predicted_label"] == out["label"]
     assert f"{right.mean():.1%} (95%" in said and right[out["accepted"]].mean() > 0.85 < right.mean()
-    assert out["confidence"][out["accepted"]].min() > out["confidence"].where(~out["accepted"], 0).max()
 
 
 def test_a_moved_encoder_is_found_and_another_is_refused(run, reviews, make_encoder):

@@ -117,7 +117,8 @@ def parquet(**columns):
 
 
 def test_a_hub_download_joins_titles_and_drops_test_texts(served):
-    path = "/datasets/fancyzhx/dbpedia_14/resolve/main/dbpedia_14/{}-00000-of-00001.parquet"
+    path = f"/datasets/fancyzhx/dbpedia_14/resolve/{download.REVISIONS['dbpedia_14']}/dbpedia_14/"
+    path += "{}-00000-of-00001.parquet"
     served[path.format("train")] = parquet(
         title=["A", "B", "b", "C"], content=[" x", " y", "Y!", " z"], label=[0, 1, 1, 13]
     )
@@ -129,7 +130,9 @@ def test_a_hub_download_joins_titles_and_drops_test_texts(served):
 
 def test_the_other_text_downloads(served):
     for split in ("train", "test"):
-        served[f"/datasets/SetFit/sst2/resolve/main/{split}.jsonl"] = f'{{"text": "{split}", "label": 1}}\n'.encode()
+        served[f"/datasets/SetFit/sst2/resolve/{download.REVISIONS['sst2']}/{split}.jsonl"] = (
+            f'{{"text": "{split}", "label": 1}}\n'.encode()
+        )
     for mood in ("negative", "positive"):
         served[f"/{download.AMAZON}/review_{mood}"] = "".join(f"{mood} {i}\n" for i in range(6)).encode()
     assert sources.load("sst2").test == ["test"]

@@ -53,7 +53,7 @@ def test_only_the_top_layers_get_a_gradient(tiny_encoder):
     top = made.top()
     top(made.states(TEXTS)).square().sum().backward()
     trained = [name for name, weight in top.named_parameters() if weight.grad is not None]
-    assert trained and all(".layer.0." in name for name in trained)
+    assert trained and all(name.startswith("layers.0.") for name in trained)
 
 
 def test_int8_is_close_to_torch_and_ignores_the_other_texts(tiny_encoder):

@@ -1,4 +1,4 @@
-"""The last layer for the first token alone, against the whole layer of transformers."""
+"""The last layer for the first token alone, and layers without padding, against the whole layers of transformers."""
 
 import pytest
 import torch
@@ -9,6 +9,7 @@ from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.first_token import FirstTokenTop
 from fewlabel.encoders.layers import Top, layer_stack
 from fewlabel.encoders.settings import EncoderSettings
+from fewlabel.encoders.unpadded import UnpaddedTop
 
 TEXTS = ["good film", "the plot was very dull and the cast quite weak", "", "this story was lovely"]
 
@@ -27,7 +28,8 @@ def both_ways(folder, layers):
 @pytest.mark.parametrize(("architecture", "layers"), [("bert", 1), ("bert", 2), ("roberta", 1), ("xlm-roberta", 1)])
 def test_outputs_and_gradients_equal_the_whole_layers(make_encoder, architecture, layers):
     states, quick, whole = both_ways(make_encoder(architecture), layers)
-    assert isinstance(quick, FirstTokenTop) and torch.allclose(quick(states), whole(states), atol=1e-5)
+    assert isinstance(quick, FirstTokenTop if layers == 1 else UnpaddedTop)
+    assert torch.allclose(quick(states), whole(states), atol=1e-5)
     direction = torch.randn(len(TEXTS), 32)
     for top in (quick, whole):
         (top(states) * direction).sum().backward()
@@ -52,6 +54,6 @@ def test_shared_passes_keep_each_texts_place(make_encoder):
     assert torch.allclose(model.read_often(states, 2), model.read(states)[0].expand(2, -1, -1), atol=1e-5)
 
 
-@pytest.mark.parametrize(("architecture", "pooling"), [("distilbert", "cls"), ("mpnet", "cls"), ("bert", "mean")])
+@pytest.mark.parametrize(("architecture", "pooling"), [("distilbert", "cls"), ("mpnet", "cls")])
 def test_other_models_get_the_whole_layer(make_encoder, architecture, pooling):
     assert isinstance(Encoder(EncoderSettings(make_encoder(architecture), "torch", 1, pooling=pooling)).top(), Top)

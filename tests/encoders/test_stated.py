@@ -116,6 +116,6 @@ def test_a_pooling_that_cannot_be_looked_up_is_not_guessed_in_silence(monkeypatc
         raise LocalEntryNotFoundError("offline")
 
     monkeypatch.setattr(stated, "hf_hub_download", offline)
-    for look_up in (lambda: stated.stated("some/model", "bert"), lambda: stated.first_format("some/model")):
+    for look_up in (lambda: stated.stated("some/model", "bert"), lambda: stated.pooling_config("some/model")):
         with pytest.warns(UserWarning, match="cannot be reached"):
             look_up()

@@ -14,7 +14,7 @@ from sklearn.model_selection import cross_val_score
 
 from fewlabel import CESTClassifier, FewlabelError, LabelledKFold, MeanTeacherClassifier, PseudoLabelClassifier
 from fewlabel.estimators import storage
-from fewlabel.estimators.base import given_labels
+from fewlabel.estimators.labels import given_labels
 
 TRUTH = np.arange(60) % 2
 X = np.random.RandomState(0).normal(size=(60, 8)) + 8 * np.eye(8)[TRUTH]

@@ -204,12 +204,12 @@ def test_a_novel_class_is_found_and_weighted_down():
         safe, torch.tensor(x)[:, None], [["known", "known", "strange"][label] for label in truth]
     )
     assert groups and all(group.words[0] == "strange" for group in groups)
-    advised = advice.worth_labelling(safe, torch.tensor(x[:300, None]), 10)
+    advised = safe.suggest(x[:300], 10)
     assert len(set(advised)) == 10
     assert safe.predict_proba(x[advised]).max(1).mean() < safe.predict_proba(x[:300]).max(1).mean()
 
 
-@pytest.mark.filterwarnings("ignore:There are no unlabelled rows")
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     ("x", "y"),
     [
@@ -225,7 +225,8 @@ def test_a_novel_class_is_found_and_weighted_down():
 )
 def test_the_smallest_problems_give_probabilities(x, y):
     model = CESTClassifier(iterations=2, random_state=0).fit(x, y)
-    assert model.predict_proba(x).sum(1) == pytest.approx(1) and np.isfinite(model.novelty(x)).all()
+    assert model.predict_proba(x).sum(1) == pytest.approx(1)
+    assert (np.isfinite(model.novelty(x)) == model.knows_novelty_).all()
 
 
 def test_saving_is_careful(tmp_path, monkeypatch):

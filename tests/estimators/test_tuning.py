@@ -9,11 +9,8 @@ from sklearn.base import clone
 from fewlabel import CESTClassifier, FewlabelError
 from fewlabel.encoders.encoder import Encoder, _opened
 from fewlabel.encoders.settings import EncoderSettings
-from fewlabel.refine.tuning import class_loss, draw_batch, pair_loss, tune, tune_on_guesses
-from fewlabel.estimators.advice import cross_validate
 from fewlabel.refine.calibration import matching_factor
-from fewlabel.refine.lesson import lesson, surer_rows
-from fewlabel.runs import tuned as tuned_runs
+from fewlabel.refine.tuning import class_loss, draw_batch, lesson, pair_loss, surer_rows, tune, tune_on_guesses
 
 
 def test_pair_loss():
@@ -47,7 +44,7 @@ def test_a_lesson_is_balanced_and_points_at_its_classes():
 
 
 def test_tuning_on_guesses_moves_texts_toward_their_class(tiny_encoder, reviews, monkeypatch):
-    monkeypatch.setattr("fewlabel.encoders.tuning.PEAK_RATE", 1e-3)
+    monkeypatch.setattr("fewlabel.refine.tuning.PEAK_RATE", 1e-3)
     settings, rows = EncoderSettings(tiny_encoder, "torch"), reviews(240)
     frozen, texts, guesses = Encoder(settings), list(rows["text"]), torch.tensor(rows["label"])
     before = frozen.states(texts)
@@ -78,7 +75,7 @@ def test_a_tuned_model_claims_no_more_than_the_frozen_one(tiny_encoder, reviews,
 
     monkeypatch.setattr("fewlabel.estimators.on_texts.tune_on_guesses", watched)
     for rate in ("RATE", "PEAK_RATE"):
-        monkeypatch.setattr(f"fewlabel.encoders.tuning.{rate}", 1e-3)
+        monkeypatch.setattr(f"fewlabel.refine.tuning.{rate}", 1e-3)
     frozen = CESTClassifier(tiny_encoder, backend="torch", iterations=iterations, random_state=0).fit(x, y)
     tuned = clone(frozen).set_params(encoder_steps=30).fit(x, y)
     assert len(taught) == on_guesses and tuned.assessment().rows.equals(frozen.assessment().rows)
@@ -86,7 +83,6 @@ def test_a_tuned_model_claims_no_more_than_the_frozen_one(tiny_encoder, reviews,
     assert after.max(1).mean() == pytest.approx(before.max(1).mean(), abs=0.01) and abs(after - before).max() > 0.05
     with pytest.warns(UserWarning, match="No label can test a tuned encoder"):
         assert tuned.routing(0.6).share == 0 < frozen.routing(0.6).share
-    assert cross_validate(tuned, list(x), [*y[:20], *[None] * 180])["CEST"].tested == 20
 
 
 @pytest.mark.parametrize(("sizes", "drawn"), [([50, 5], [4, 4]), ([9, 1, 9], [1, 2, 2]), ([3] * 20, [2] * 7)])
@@ -111,7 +107,7 @@ def test_the_stored_changes_give_the_trained_encoder(make_encoder, reviews, arch
 @pytest.mark.parametrize(("backend", "iterations"), [("torch", 0), ("onnx-int8", 1)])
 def test_a_tuned_model_is_saved_with_its_encoder(tiny_encoder, reviews, tmp_path, monkeypatch, backend, iterations):
     for rate in ("RATE", "PEAK_RATE"):
-        monkeypatch.setattr(f"fewlabel.encoders.tuning.{rate}", 1e-3)  # a random encoder needs more to show a change
+        monkeypatch.setattr(f"fewlabel.refine.tuning.{rate}", 1e-3)  # a random encoder needs more to show a change
     rows = reviews(60)
     x, y = rows["text"], rows["label"].mask(rows.index >= 20)
     model = CESTClassifier(tiny_encoder, backend=backend, iterations=iterations, random_state=0)
@@ -134,6 +130,5 @@ def test_bad_steps():
 
 def test_a_tuned_run(text_study, one_job):
     cache = os.environ["FEWLABEL_CACHE"]
-    (frozen,) = text_study.pool_runs(["safe"], labels_per_class=20)
-    found = text_study.collect([tuned_runs.specify(frozen)]).iloc[0]
+    found = text_study.collect(text_study.pool_runs("tuned", labels_per_class=20)).iloc[0]
     assert found["accuracy"] > 85 and found["labelled"] == 40 and os.environ["FEWLABEL_CACHE"] == cache

@@ -1,29 +1,38 @@
+"""From executed notebooks to a site."""
+
 import re
 
 import nbformat
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from fewlabel.gallery.pages import write_index, write_page
+from fewlabel.gallery.pages import write_page
+from fewlabel.gallery.site import write_site
+
+KERNEL = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
 
 
-def draw(folder, name, *cells):
-    source = folder / f"{name}.ipynb"
-    nbformat.write(new_notebook(cells=list(cells)), source)
-    write_page(source, folder / "pages" / f"{name}.html", source)
-    write_index(folder, folder / "docs")
-    return re.search("<main>.*", (folder / "pages/first.html").read_text(), re.DOTALL)[0]
-
-
-def test_a_link_leads_to_a_page_of_the_site_or_is_plain_text_until_there_is_one(tmp_path):
+def test_links_lead_to_the_sites_pages_and_printed_text_stays_text(tmp_path):
     (tmp_path / "docs").mkdir()
-    (tmp_path / "docs/running.md").write_text("# Running\n\n[its table](../results/laptop/tables/first_more.md)")
-    links = "[a](more/later.ipynb#top) [b](../docs/running.md) [c](../lib/loop.py) [d](https://example.org/a.md)"
-    outside = ["../manual/running.html", "https://example.org/a.md"]
-    assert re.findall('href="(.*?)"', draw(tmp_path, "first", new_markdown_cell(links))) == outside
-    assert re.findall('href="(.*?)"', draw(tmp_path, "later")) == ["../pages/later.html#top", *outside]
-    assert 'href="../pages/first.html" data-to' in (tmp_path / "manual/running.html").read_text()
+    (tmp_path / "docs/running.md").write_text("# Running\n\n[its table](../results/laptop/tables/more.md)")
+    links = "[a](x/later.ipynb#To-discuss) [b](../docs/running.md) [c](absent.ipynb) [d](https://example.org/a.md)"
+    outputs = [
+        new_output("stream", text="<script>alert(1)</script>"),
+        new_output("stream", name="stderr", text="a progress bar"),
+        new_output("display_data", {"text/markdown": "A table"}, metadata={"saved": "more"}),
+    ]
+    pages = {
+        "first": [new_markdown_cell(f"# First\n\n{links}")],
+        "later": [new_markdown_cell("# Later\n\n## To discuss"), new_code_cell("show()", outputs=outputs)],
+    }
+    for name, cells in pages.items():
+        nbformat.write(new_notebook(cells=cells, metadata=KERNEL), tmp_path / "executed.ipynb")
+        write_page(tmp_path / "executed.ipynb", tmp_path / f"site/pages/{name}.ipynb")
+    assert write_site(tmp_path / "site", tmp_path) == ""
 
+    def body(page):
+        return re.search("<article.*</article>", (tmp_path / "site" / page).read_text(), re.DOTALL)[0]
 
-def test_printed_text_stays_text(tmp_path):
-    cell = new_code_cell("print(label)", outputs=[new_output("stream", text="<script>alert(1)</script>")])
-    assert "&lt;script&gt;" in draw(tmp_path, "first", cell)
+    expected = ["later.html#to-discuss", "../manual/running.html", "https://example.org/a.md"]
+    assert re.findall('href="([^#].*?)"', body("pages/first.html")) == expected
+    assert 'href="../pages/later.html"' in body("manual/running.html")
+    assert "&lt;script&gt;" in body("pages/later.html") and "progress" not in body("pages/later.html")

@@ -1,91 +1,62 @@
-"""The committed sites, served on this machine and opened in a real browser."""
+"""The committed site, opened from the disk in a real browser."""
 
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urldefrag
+from pathlib import Path
+from urllib.parse import urldefrag, urlparse
+from urllib.request import url2pathname
 
 import pandas as pd
 import pytest
 
 SURVEY = """() => ({
     broken: [...document.images].filter(each => !each.naturalWidth || !each.alt).map(each => each.src),
-    not_enlarged: [...document.images].filter(each => each.parentElement.href != each.src).map(each => each.src),
     links: [...document.links].map(each => each.href),
     anchors: [...document.querySelectorAll("[id]")].map(each => each.id),
     overflow: document.documentElement.scrollWidth - innerWidth,
-    stacked: [...document.querySelectorAll("mfrac")].map(each => {
-        const [top, bottom] = [...each.children].map(part => part.getBoundingClientRect());
-        return top.height > 0 && top.bottom <= bottom.top;
-    }),
-    prose: [...document.querySelectorAll("p, li, td, math")]
-        .filter(each => !each.querySelector("code")).map(each => each.textContent).join(" "),
+    formulas: document.querySelectorAll(".katex").length,
+    undrawn: document.querySelectorAll(".katex-error, .math:not(:has(.katex))").length,
 })"""
 
 
 @pytest.fixture
-def site(checkout, request):
-    """The address of a server that has one profile's folder, and nothing above it."""
-    handler = partial(SimpleHTTPRequestHandler, directory=checkout / "results" / getattr(request, "param", "laptop"))
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/"
-        server.shutdown()
+def site(checkout):
+    return (checkout / "results/laptop").as_uri() + "/"
 
 
-@pytest.mark.parametrize(
-    ("site", "width", "pages"),
-    [("laptop", 1280, 40), ("laptop", 375, 40), ("paper", 1280, 10), ("shrunken/paper", 1280, 10)],
-    indirect=["site"],
-)
-def test_every_link_leads_to_a_page_that_is_whole(browser, site, width, pages):
-    tab, asked = browser.new_page(viewport={"width": width, "height": 800}), []
+def test_on_a_phone_every_link_leads_to_a_page_that_is_whole_and_needs_no_network(browser, site):
+    tab, asked = browser.new_page(viewport={"width": 375, "height": 800}), []
     tab.on("request", lambda request: asked.append(request.url))
-    links, anchors, fractions = {f"{site}index.html"}, {}, 0
+    links, anchors, formulas = {f"{site}index.html"}, {}, 0
     while unseen := {urldefrag(link).url for link in links} - anchors.keys():
         address = unseen.pop()
         anchors[address] = [""]
-        if not address.endswith(".html"):
-            assert tab.request.get(address).ok, address
-            continue
-        assert tab.goto(address).ok, address
-        found = tab.evaluate(SURVEY)
-        assert not found["broken"] and not found["not_enlarged"], address
-        assert found["overflow"] <= 0 and all(found["stacked"]), address
-        assert "\\" not in found["prose"] and "$" not in found["prose"], address
-        links |= {link for link in found["links"] if link.startswith(site)}
-        anchors[address] += found["anchors"]
-        fractions += len(found["stacked"])
-    assert all(anchor in anchors[address] for address, anchor in map(urldefrag, links))
-    assert sum(address.endswith(".html") for address in anchors) >= pages and (fractions > 15 or pages < 40)
-    assert all(url.startswith(site) for url in asked)
+        assert Path(url2pathname(urlparse(address).path)).is_file(), address
+        if address.endswith(".html"):
+            tab.goto(address)
+            found = tab.evaluate(SURVEY)
+            assert not found["broken"] and not found["undrawn"] and found["overflow"] <= 0, address
+            links |= {link for link in found["links"] if link.startswith("file:")}
+            anchors[address] += found["anchors"]
+            formulas += found["formulas"]
+    assert not [link for link in links if urldefrag(link).fragment not in anchors[urldefrag(link).url]]
+    assert sum(address.endswith(".html") for address in anchors) > 50 and formulas > 100
+    assert {f"{site}slides/cest.html", f"{site}slides/novel_classes.html"} <= anchors.keys()
+    assert all(url.startswith((site, "data:")) for url in asked)
 
 
-def test_the_first_screen_has_the_scorecard(browser, site):
-    tab = browser.new_page(viewport={"width": 1280, "height": 800})
-    tab.goto(site)
-    plot, headline = tab.locator("img").bounding_box(), tab.locator(".headline").bounding_box()
-    assert plot["y"] + plot["height"] < 800 and headline["y"] < 800
+def test_the_search_finds_a_page(browser, site):
+    tab = browser.new_page()
+    tab.goto(f"{site}search.html?q=Nemenyi")
+    tab.locator("ul.search a[href*='novel_method']").first.wait_for(timeout=60_000)
 
 
-def test_each_claim_links_to_a_page_with_the_same_number(browser, site, checkout):
+def test_each_claim_links_to_its_verdict_and_its_published_effect(browser, site, checkout):
     tab = browser.new_page()
     tab.goto(f"{site}pages/claims.html")
     rows = tab.evaluate(
-        "[...document.querySelectorAll('td:first-child a')].map(a => [a.href, a.closest('tr').cells[2].textContent])"
+        "[...document.querySelectorAll('td:first-child a')].map(a => [a.href, a.closest('tr').cells[1].textContent])"
     )
-    assert [effect for _, effect in rows] == pd.read_csv(checkout / "results/laptop/tables/claims.csv")[
-        "shown"
-    ].tolist()
-    for address, effect in rows:
+    claims = pd.read_csv(checkout / "results/laptop/tables/claims.csv")
+    for (address, words), claim in zip(rows, claims.itertuples(), strict=True):
+        assert claim.verdict in words and claim.shown in words and ("quoted" in words) == (claim.page != "cest_figure4")
         tab.goto(address)
-        assert effect in tab.locator("td").all_text_contents(), address
-
-
-def test_on_a_phone_a_wide_table_keeps_its_row_names(browser, site):
-    tab = browser.new_page(viewport={"width": 375, "height": 800})
-    tab.goto(f"{site}pages/cest_table2.html")
-    table = tab.locator("table", has_text="Average").first
-    before = table.locator("td").first.bounding_box()["x"]
-    assert table.evaluate("table => { table.scrollLeft = 200; return table.scrollLeft }") == 200
-    assert table.locator("td").first.bounding_box()["x"] == before
+        assert words in tab.locator(f"#{urldefrag(address).fragment} td").all_text_contents(), address

@@ -6,7 +6,8 @@ import subprocess
 import nbformat
 import pandas as pd
 import pytest
-from nbformat.v4 import new_code_cell, new_notebook
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from PIL import Image
 
 from fewlabel import cli
 from fewlabel.gallery.kernels import Kernels
@@ -43,7 +44,7 @@ def test_bad_input_gets_a_short_message(data, tmp_path, capsys, arguments, messa
 def test_an_unreachable_hub_is_named(checkout, data, tmp_path):
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub")}
     command = [checkout / "run_all.sh", "--only", "cest_table4", "--results", tmp_path, "-p", "datasets", "sst2"]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
     assert done.returncode == 1
     assert "Cannot load the encoder 'google-bert/bert-base-uncased'" in done.stderr and "Traceback" not in done.stderr
 
@@ -62,7 +63,7 @@ def test_a_failed_notebook_is_named_and_the_others_run(tmp_path, capsys):
     said = capsys.readouterr().err
     assert "Failed: a_broken\n  ZeroDivisionError" in said and "Failed: a_killed\n  Its kernel stopped" in said
     assert said.count("Failed:") == 2
-    assert "rate is 2e-07" in (tmp_path / "out/laptop/pages/b_fine.html").read_text()
+    assert "rate is 2e-07" in (tmp_path / "out/laptop/pages/b_fine.ipynb").read_text()
 
 
 def test_a_kernel_that_starts_slowly_is_waited_for(tmp_path, monkeypatch):
@@ -85,10 +86,13 @@ def test_a_dry_run_trains_nothing(data, tmp_path, capsys):
 def test_fewlabel_run_trains_a_changed_parameter_to_the_end(data, tmp_path, tiny_encoder, capsys):
     changes = f"-p datasets sst2 -p seeds 2 -p labels_per_class 4 -p methods supervised,cest -p encoder {tiny_encoder}"
     arguments = f"run --only cest_table2 --jobs 1 --results {tmp_path} {changes} -p backend torch -p iterations 1"
+    arguments += " -p tau 2,5 -p column_width 3.3"
     assert cli.main(arguments.split()) == 0
-    assert "Runs: 4 trained, 0 reused" in capsys.readouterr().out
+    assert "Runs: 6 trained, 0 reused" in capsys.readouterr().out
     table = pd.read_csv(tmp_path / "laptop/tables/cest_table2.csv")
-    assert table["training_labels"].tolist() == [8, 8] and table["published"].isna().all()
+    assert table["training_labels"].tolist() == [8, 8, 8] and table["published"].isna().all()
+    assert table["method"].tolist() == ["supervised", "cest, tau = 2", "cest, tau = 5"]
+    assert Image.open(tmp_path / "laptop/figures/column/cest_table2_tau.png").width == 3.3 * 120
     shown = (tmp_path / "laptop/tables/cest_table2.md").read_text()
     assert "(paper" not in shown and "not the paper's settings" in shown and "trainable layers: 1" in shown
     assert "published 8" not in (tmp_path / "laptop/pages/cest_table2.html").read_text()
@@ -104,9 +108,14 @@ def test_pictures_stay_until_what_they_are_drawn_from_changes(tmp_path):
         note_as_current(tmp_path, [notebook])
         return picture.read_text()
 
-    notebook.write_text("first")
+    def write(code, prose):
+        nbformat.write(new_notebook(cells=[new_code_cell(code), new_markdown_cell(prose)]), notebook)
+
+    write("x = 1", "Words")
     assert redraw("here") == redraw("on another machine") == "here"
-    notebook.write_text("second")
+    write("x = 1  # one", "Other words")
+    assert redraw("on another machine") == "here"
+    write("x = 2", "Words")
     assert redraw("changed") == "changed"
     picture.write_text("damaged")
     assert redraw("mended") == "mended"

@@ -5,8 +5,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewlabel.data.plane import clusters
 from fewlabel.novel import detectors, features
+from fewlabel.novel.weights import rank_weights
+from fewlabel.runs.plane import clusters
 
 LINE = torch.tensor([[0.0], [1.0], [2.5], [4.5], [50.0], [51.0]])  # nearest neighbours make a chain of four, and a pair
 
@@ -40,7 +41,7 @@ def test_a_far_cluster_is_stranger(name):
 
 def test_rank_weights():
     # The ranks are 1, 1/3 and 2/3, so at beta = 3 log 2 the weights are as 1 : 4 : 2.
-    found = detectors.rank_weights(torch.tensor([math.inf, -5, 0.1]), 3 * math.log(2))
+    found = rank_weights(torch.tensor([math.inf, -5, 0.1]), 3 * math.log(2))
     assert found.tolist() == pytest.approx([3 / 7, 12 / 7, 6 / 7])
 
 

@@ -1,6 +1,7 @@
 """A quick slice of the grid in `beyond_hard_pools`, and what the classifier says at its edges."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,14 @@ from sklearn.linear_model import LogisticRegression
 
 from fewlabel import CESTClassifier
 from fewlabel.refine.picking import strange_groups
-from fewlabel.runs.grid import Cell, draw
+from fewlabel.runs.classifier_data import Cell, synthetic
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def fitted(seed=0, parameters=None, **cell):
-    drawn = draw(Cell(**cell), seed)
+    train, is_labelled, test, *_ = synthetic(Cell(**cell), seed)
+    drawn = SimpleNamespace(x=train.x, y=np.where(is_labelled, train.labels, -1), test_x=test.x, test_y=test.labels)
     return CESTClassifier(random_state=seed, **parameters or {}).fit(drawn.x, drawn.y), drawn
 
 
@@ -36,6 +38,7 @@ def recall(model, drawn, label):
         ({"pool": 30}, ""),
         ({"classes": 2, "pool": 200}, ""),
         ({"foreign": 1}, "foreign"),
+        ({"foreign": 1, "labels": 1}, "foreign"),
         ({"copies": 0.8}, ""),
         ({"wrong": 0.2, "pool": 400}, ""),
         ({"classes": 1000, "labels": 1, "pool": 0}, "no pool"),
@@ -81,7 +84,7 @@ def test_classes_that_cut_across_the_clusters():
 def test_with_one_label_a_class_it_says_what_it_cannot_tell():
     model, drawn = fitted(labels=1, pool=100)
     with pytest.warns(UserWarning, match="cannot tell what is novel"):
-        assert (model.novelty(drawn.test_x) == 0.5).all()
+        assert np.isnan(model.novelty(drawn.test_x)).all()
     with pytest.warns(UserWarning, match="too few to promise"):
         assert model.routing().share == 0
 

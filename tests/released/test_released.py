@@ -1,64 +1,40 @@
-"""What release aa11878 stored, and the names that it offered, with today's code. `make.py` made the models."""
+"""What each release stored opens with today's code. `make.py` made the models."""
 
-import importlib
-import json
 import pickle
 import runpy
-import subprocess
-import sys
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn.base import clone
 
-from fewlabel.moves import MOVES
-from fewlabel.study.study import Study
+from fewlabel.sweep.records import Store
 
 HERE = Path(__file__).parent
 MADE = runpy.run_path(str(HERE / "make.py"))
 
 
+@pytest.mark.parametrize("release", ["aa11878", "ff4e283"])
 @pytest.mark.parametrize("name", MADE["models"]())
-def test_saved_and_pickled_models_predict_the_same_and_refit(name, tmp_path, monkeypatch):
+def test_saved_and_pickled_models_predict_the_same_and_can_be_stored_again(release, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     MADE["make_encoder"]("encoder")
-    (model, x), expected = MADE["models"]()[name], np.load(HERE / "expected.npz")[name]
+    (model, x), stored = MADE["models"]()[name], HERE / release
+    expected = np.load(stored / "expected.npz")[name]
     own_network = {"network": model.network} if hasattr(model, "network") else {}
-    for opened in (type(model).load(HERE / name, **own_network), pickle.loads((HERE / f"{name}.pickle").read_bytes())):
-        assert np.allclose(opened.predict_proba(x), expected, atol=1e-4)
-        assert clone(opened).get_params().keys() == model.get_params().keys()
-    refitted = model.fit(x, MADE["LABELS"]).predict_proba(x)
-    if own_network:
-        assert np.allclose(refitted, expected, atol=0.02)
-    else:  # CESTClassifier's recipe has changed, so a refit gives another model. It must not lose by its pool
-        alone = clone(model).set_params(iterations=0).fit(x, MADE["LABELS"])
-        assert model.score(x, MADE["TRUTH"]) >= max(alone.score(x, MADE["TRUTH"]), 0.85)
+    loaded = type(model).load(stored / name, **own_network)
+    for opened in (loaded, pickle.loads((stored / f"{name}.pickle").read_bytes())):
+        opened.save("again")
+        for each in (opened, type(model).load("again", **own_network), pickle.loads(pickle.dumps(opened))):
+            assert np.allclose(each.predict_proba(x), expected, atol=1e-4)
+        if release == "ff4e283" and name in ("vectors", "texts"):
+            assert opened.assessment().accuracy().tested == 12
+    assert clone(loaded).fit(x, MADE["LABELS"]).score(x, MADE["TRUTH"]) > 0.8
 
 
-def test_a_record_opens_whole(checkout):
-    study = Study("paper", checkout / "results", 1, "mnist")
-    runs = study.store.bind_to_records(study.image_runs("pseudo_label", "include_pure"))
-    record = study.store.read(runs[0])
-    assert (record["key"], round(record["scores"]["accuracy"], 2), len(record["history"])) == (
-        "d9e2df88b6e7d6ff",
-        90.02,
-        50,
-    )
-
-
-def test_every_name_that_its_notebooks_import():
-    for module, names in json.loads((HERE / "imports.json").read_text()).items():
-        exec(f"from {module} import {', '.join(names)}", {})
-
-
-@pytest.mark.parametrize("old", MOVES)
-def test_an_old_module_has_the_new_ones_objects(old):
-    module, new = (importlib.import_module(f"fewlabel.{name}") for name in (old, MOVES[old].split()[-1]))
-    names = getattr(new, "__all__", [name for name in vars(new) if not name.startswith("_")])
-    assert names and all(getattr(module, name) is getattr(new, name) for name in names)
-
-
-def test_the_old_module_runs_as_a_script():
-    command = [sys.executable, "-m", "fewlabel.experiments.run_all", "--help"]
-    assert "--dry-run" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+def test_a_record_opens_whole(tmp_path):
+    (tmp_path / "runs/mnist").mkdir(parents=True)
+    shutil.copy(HERE / "aa11878/record.json", tmp_path / "runs/mnist/image-seed0-d9e2df88b6e7d6ff.json")
+    (record,) = Store(tmp_path).everything("mnist", "image")
+    assert (record["scores"], len(record["history"])) == ({"accuracy": 90.0175}, 50)

@@ -7,7 +7,7 @@ from pytest import approx
 from scipy import stats
 
 from fewlabel.errors import FewlabelError
-from fewlabel.report import claims, ranks, tables
+from fewlabel.report import claims, ranks, scorecard, tables
 from fewlabel.report.claims import HELD, NOT_HELD, OPEN, claimed_gain, claimed_tie
 from fewlabel.report.stats import Difference, interval, paired, summarise
 
@@ -117,10 +117,42 @@ def test_the_controls():
     assert [claims.room(clear, published).passed for published in (0.5, 2, 2.1)] == [True, True, False]
     assert claims.room(clear._replace(mean=4), 9).passed and not claims.room(unclear, 0.1).passed
     assert claims.unsteadiness(clear).passed and not claims.unsteadiness(unclear).passed
-    assert claims.pool_matters(unclear, Difference(-2, -3, -1, 9)).passed
-    assert not claims.pool_matters(unclear, unclear).passed
-    cases = (clear, 0.3), (clear, 0.02), (unclear, 0.3)
-    assert [claims.weights_matter(*case).passed for case in cases] == [True, False, False]
+    hurts, small = Difference(-2, -3, -1, 9), Difference(0.7, 0.5, 0.9, 9)
+    for control in (claims.pure_pool_helps, lambda gain: claims.pool_gains(gain, "It")):
+        assert [control(gain).passed for gain in (clear, unclear, hurts)] == [True, False, False]
+    assert claims.harm_to_repair(small, tie=False).passed and not claims.harm_to_repair(small, tie=True).passed
+    assert claims.pool_stays_on(0.3).passed and not claims.pool_stays_on(0.02).passed
+
+
+@pytest.mark.parametrize(
+    ("gain", "clipped", "expected"),
+    [(5, 0.2, NOT_HELD), (5, 0.0, claims.NOT_TESTED), (5, None, claims.NOT_TESTED), (0, 0.2, claims.NOT_TESTED)],
+)
+def test_phce_is_judged_only_if_it_acted_and_self_training_gains(gain, clipped, expected):
+    noise = np.array([0.1, -0.1, 0.2, 0, -0.2])
+    scores = {"full": [95] * 5, "supervised": 80 - noise, "no_sampling": 80 + gain + noise}
+    runs = frame(scores | {"cest": 85 + noise, "no_robust_loss": [85] * 5}, "sst2").assign(trainable_layers=1)
+    runs["history"] = [[{"clipped_share": clipped}]] * len(runs)
+    assert scorecard.judged("cest_table3", runs)["verdict"].tolist() == [expected]
+
+
+@pytest.mark.parametrize(
+    ("alone", "dirty", "expected"),
+    [(80, 82, [HELD] * 3), (80, 84.3, [HELD, HELD, claims.NOT_TESTED]), (86, 82, [claims.NOT_TESTED] * 3)],
+)
+def test_a_harm_needs_a_pure_pool_that_helps_and_a_tie_a_large_harm(alone, dirty, expected):
+    noise = np.array([0.1, -0.1, 0.2, 0, -0.2])
+    scores = {"exclude": alone + noise, "include_pure": [85] * 5, "include_dirty": dirty + noise}
+    runs = frame(scores | {"with_weights_vae": 85 - noise}).assign(steps_per_epoch=1, mean_weight=0.3)
+    assert scorecard.judged("novel_table3_pseudo_label", runs)["verdict"].tolist() == expected
+
+
+def test_methods_are_ranked_on_the_seeds_that_they_share_under_their_tables_names():
+    runs = frame({"cest": [99] * 5, "ust": range(30), "supervised": range(1, 31)})
+    assert ranks.rank(runs).rankdf["meanrank"].to_dict() == {"cest": 1, "supervised": 2, "ust": 3}
+    (axis,) = ranks.diagrams(runs)[0].axes
+    assert "5 seeds that all methods share" in axis.get_title()
+    assert {"CEST", "UST", "Few labels alone"} <= {text.get_text() for text in axis.texts}
 
 
 def test_the_seeds_that_would_settle_a_claim():
@@ -140,3 +172,9 @@ def test_markdown_and_latex_keep_their_cells():
     latex = tables.latex(table, "**Mean** ± spread", "t")
     assert latex.isascii() and r"\caption{Mean \ensuremath{\pm} spread}" in latex
     assert "A claim & 1.10" in latex and r"nor\_x 5\%" in latex
+
+
+def test_latex_splits_a_wide_table_and_never_shrinks_it():
+    latex = tables.latex(pd.DataFrame([[f"cell{n}" for n in range(7)]]), "Wide", "t")
+    assert latex.count(r"\begin{table}") == 3 and "resizebox" not in latex and latex.count(r"\label") == 1
+    assert all(latex.count(f"cell{n}") == 1 for n in range(7))

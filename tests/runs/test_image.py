@@ -7,7 +7,7 @@ from fewlabel.data.splits import split_images
 from fewlabel.novel.mean_teacher import gaussian_ramp
 from fewlabel.novel.pseudo_label import linear_ramp
 from fewlabel.runs import image as image_runs
-from fewlabel.study.profiles import PROFILES
+from fewlabel.study.profile import OURS, read_profile
 from fewlabel.study.study import Study
 
 pytestmark = pytest.mark.usefixtures("one_job")
@@ -31,9 +31,9 @@ def given_to_methods(monkeypatch):
     seen = []
     for name, real in image_runs.METHODS.items():
 
-        def spy(model, data, settings, real=real):
+        def spy(model, data, *rest, real=real):
             seen.append((torch.cat([weight.detach().flatten() for weight in model.parameters()]), data))
-            return real(model, data, settings)
+            return real(model, data, *rest)
 
         monkeypatch.setitem(image_runs.METHODS, name, spy)
     return seen
@@ -68,24 +68,34 @@ def test_the_authors_schedule_and_its_switch(image_study, equal, expected):
     assert image_study.collect(runs)["steps"].tolist() == expected  # 10 labels; pools of 165 and 340; 3 epochs
 
 
-@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize("profile", OURS)
 def test_the_unlabelled_loss_reaches_its_full_weight(profile):
     for run in Study(profile, seeds=1).image_runs("pseudo_label", "include_pure"):
         s = run.settings
         assert linear_ramp(s["epochs"] - 1, s["a"], s["ramp_start"], s["ramp_end"]) == s["a"] > 0
     for run in Study(profile, seeds=1).image_runs("mean_teacher", "include_pure"):
         s = run.settings  # the authors' MNIST ramp ends with the run, at 0.998
-        assert gaussian_ramp(s["epochs"] - 1, s["a"], s["ramp_end"]) > 0.99 * s["a"]
-        assert s["steps_per_epoch"] == 0 or 1 / (1 - s["eta"]) < s["epochs"] * s["steps_per_epoch"] / 5
+        assert gaussian_ramp(s["epochs"] - 1 + s["first_epoch"], s["a"], s["ramp_end"]) > 0.99 * s["a"]
 
 
-def test_the_papers_tables_share_exclude():
-    first, second = (Study("paper").image_runs(algorithm, "exclude") for algorithm in image_runs.METHODS)
-    assert [run.key for run in first] == [run.key for run in second]
+@pytest.mark.parametrize("profile", ["laptop", "night", "paper"])
+def test_mean_teacher_follows_the_supplement(profile):
+    runs = Study(profile, seeds=1).image_runs("mean_teacher", "include_pure")
+    assert [run.settings["a"] for run in runs] == [5, 50, 100] and runs[0].settings["lr"] == 0.3
+    recipe = {"standardise": False, "own_start": True, "mean_over_classes": True, "input_noise": 0, "epochs": 50}
+    assert all(run.pick(*recipe) == recipe for run in runs)
 
 
-@pytest.mark.parametrize("algorithm", image_runs.METHODS)
-@pytest.mark.parametrize("dataset", PROFILES["laptop"].images)
+def test_a_mixed_pool_keeps_its_size(image_study, given_to_methods):
+    for share in (0, 0.25, 1):
+        mixed = {"mixed_pool": True, "novel_share": share, "pool_images": 40}
+        (run,) = image_study.collect(image_study.image_runs("fixmatch", "include_dirty", **mixed))["run"]
+        rows = given_to_methods[-1][1].unlabelled[:, 0, :, 0].argmax(1)  # the bright row gives the class away
+        assert len(rows) == 40 and (rows >= 14).sum() == 40 * share
+
+
+@pytest.mark.parametrize("algorithm", ["pseudo_label", "mean_teacher"])
+@pytest.mark.parametrize("dataset", read_profile("laptop").images)
 def test_a_short_runs_baseline_differs_only_by_its_pool(algorithm, dataset):
     exclude, pure = Study(seeds=1, datasets=dataset).image_runs(algorithm, "exclude,include_pure")
     changed = {name for name, value in exclude.settings.items() if pure.settings[name] != value}
@@ -101,7 +111,7 @@ def test_a_diverged_run_is_recorded(image_study):
 
 
 def test_student_and_teacher_are_both_scored_and_noise_reaches_the_loss(image_study):
-    shared = {"scenarios": "include_pure", "steps_per_epoch": 6, "eta": 0.99, "lr": 0.0005}
+    shared = {"scenarios": "include_pure", "steps_per_epoch": 6, "eta": 0.99, "lr": 0.0005, "own_start": False}
     runs = image_study.image_runs("mean_teacher", scored_network="teacher", **shared)
     runs += image_study.image_runs("mean_teacher", scored_network="student", **shared)
     teacher, student = image_study.collect(runs).itertuples()

@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from fewlabel.errors import FewlabelError
-from fewlabel.runs import teachers, text_data
 from fewlabel.runs import text as text_runs
+from fewlabel.runs import text_data
 from fewlabel.study.study import Study
 
 pytestmark = pytest.mark.usefixtures("one_job")
@@ -40,7 +40,7 @@ def test_no_test_text_or_hidden_label_reaches_training(
         return labels, labelled, validation, unlabelled
 
     monkeypatch.setattr(text_runs, "draw", spoil_hidden_labels)
-    teachers._latest.clear()
+    text_runs._teachers.clear()
     after = text_study.collect([run])
     assert torch.equal(*trained_weights)
     accuracies = [frame["history"][0][-1]["pseudo_label_accuracy"] for frame in (before, after)]
@@ -60,7 +60,7 @@ def test_a_tuning_run_encodes_no_test_text(text_study, data, monkeypatch):
 
 
 def test_a_seed_repeats_and_another_differs(text_study, trained_weights):
-    text_study.seeds = 2
+    text_study.seeds = [0, 1]
     for _ in range(2):
         for run in text_study.collect(text_study.text_runs("cest"))["run"]:
             text_study.store.path(run).unlink()
@@ -98,6 +98,7 @@ def test_the_paper_profile_is_the_paper():
 def test_further_pretraining_lowers_its_loss_and_reaches_the_model(data, tmp_path, tiny_encoder, trained_weights):
     small = {"encoder": tiny_encoder, "labels_per_class": 5, "validation_per_class": 5, "iterations": 1, "passes": 2}
     study = Study("paper", tmp_path, 1, "sst2", small | {"teacher_steps": 2, "encoder_lr": 0})
+    study.overrides |= {"student_epochs": 1, "mlm_epochs": 0, "mlm_block": 32, "max_tokens": 16, "pool_size": 120}
     runs = study.collect([*study.text_runs("cest", mlm_steps=100), *study.text_runs("cest", mlm_steps=0)])
     assert runs["mlm_losses"][0][-1] < runs["mlm_losses"][0][0]
     assert not torch.equal(trained_weights[0][-5000:], trained_weights[1][-5000:])  # the encoder's, at a rate of 0
@@ -122,14 +123,14 @@ def test_too_few_examples_of_a_class(text_study):
 
 
 def test_a_recalled_teacher_gives_the_same_run_as_a_trained_one(text_study, monkeypatch):
-    trained, real = [], teachers.train_teacher
-    monkeypatch.setattr(teachers, "train_teacher", lambda *arguments: trained.append(1) or real(*arguments))
+    trained, real = [], text_runs.train_teacher
+    monkeypatch.setattr(text_runs, "train_teacher", lambda *arguments: trained.append(1) or real(*arguments))
     changes = {"trainable_layers": 1, "pooling": "cls", "validation_per_class": 3}
     other, run = text_study.text_runs(["ust", "cest"], **changes)
     text_study.collect([other])
     recalled = text_study.collect([run]).iloc[0]
     text_study.store.path(recalled["run"]).unlink()
-    teachers._latest.clear()
+    text_runs._teachers.clear()
     assert text_study.collect([run])["history"][0] == recalled["history"] and len(trained) == 2
 
 

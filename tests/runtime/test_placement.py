@@ -16,16 +16,15 @@ from fewlabel.cest.training import Labelled
 from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.layers import Bottom
 from fewlabel.encoders.settings import EncoderSettings
+from fewlabel.errors import FewlabelError
 from fewlabel.novel.networks import network_a
 from fewlabel.novel.settings import Settings as NovelSettings
 from fewlabel.novel.training import Data
 from fewlabel.runs import text as text_runs
 from fewlabel.runs.image import METHODS
 from fewlabel.runtime import devices, gpu
-from fewlabel.runtime.batching import in_blocks
 from fewlabel.sweep import schedule as sweep
-from fewlabel.uda.training import UdaSettings
-from fewlabel.uda.training import train_uda
+from fewlabel.uda.training import UdaSettings, train_uda
 
 META, aten = torch.device("meta"), torch.ops.aten
 
@@ -82,7 +81,7 @@ def test_an_image_step_never_waits(method):
 
     def train(steps):
         settings = NovelSettings(epochs=2, steps_per_epoch=steps, ramp_start=0, ramp_end=0, unlabelled_batch=10)
-        METHODS[method](gpu.MixedPrecision(network_a(5, 0.1).to(META)), data, settings)
+        METHODS[method](gpu.MixedPrecision(network_a(15, 0.1).to(META)), data, settings)
 
     assert waits(train, 1) == waits(train, 3)
 
@@ -92,7 +91,9 @@ def test_an_image_step_never_waits(method):
 def test_a_text_step_never_waits(tiny_encoder, reviews, monkeypatch, layers, method, pooling):
     monkeypatch.setattr("transformers.PreTrainedModel.train", torch.nn.Module.train)  # its own refuses this device
     encoder = Encoder(EncoderSettings(tiny_encoder, "torch", layers, pooling=pooling))
-    inputs, body = gpu.resident(encoder.states(list(reviews(8)["text"])), META), encoder.top()
+    inputs = gpu.resident(encoder.states(list(reviews(8)["text"])), META)
+    monkeypatch.setattr("fewlabel.encoders.encoder.pick_device", lambda: META)
+    body = encoder.top()
     known = Labelled(inputs, torch.arange(8) % 2)
 
     def train(steps):
@@ -132,7 +133,8 @@ def test_half_precision_takes_nearly_the_same_step(half, monkeypatch):
     def moved():
         model = copy.deepcopy(start)
         descent = gpu.Descent(torch.device("cpu"), torch.optim.SGD(model.parameters(), 1e5))
-        descent.step(1e-6 * gpu.MixedPrecision(model)(inputs).square().mean())  # unscaled, fp16 would round it to 0
+        descent.add(1e-6 * gpu.MixedPrecision(model)(inputs).square().mean())  # unscaled, fp16 would round it to 0
+        descent.step()
         return (model.weight - start.weight).detach()
 
     exact = moved()
@@ -140,33 +142,14 @@ def test_half_precision_takes_nearly_the_same_step(half, monkeypatch):
     assert 0 < (moved() - exact).norm() < 0.02 * exact.norm()
 
 
-def test_scoring_blocks_shrink_until_they_fit():
-    def doubled(block):
-        if len(block) > 100:
-            raise torch.OutOfMemoryError
-        return (2 * block,)
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (9.02 GiB)")])
+def test_running_out_of_memory_names_the_remedy(text_study, one_job, monkeypatch, error):
+    def fail(*_):
+        raise error
 
-    with pytest.warns(UserWarning, match="scored (128|64) at a time"):
-        assert torch.equal(in_blocks(doubled, torch.arange(300))[0], 2 * torch.arange(300))
-
-
-@pytest.mark.parametrize("layers", [2, "all"])
-def test_out_of_memory_turns_to_gradient_checkpointing_with_the_same_result(text_study, one_job, monkeypatch, layers):
-    runs = text_study.text_runs(
-        "cest", trainable_layers=layers, teacher_steps=2, teacher_epochs=0, encoder_lr=0.01, iterations=1
-    )
-    plain, real = text_study.collect(runs), text_runs.self_train
-
-    def needs_checkpointing(model, *arguments):
-        if not any(getattr(each, "gradient_checkpointing", False) for each in model.modules()):
-            raise torch.OutOfMemoryError
-        return real(model, *arguments)
-
-    monkeypatch.setattr(text_runs, "self_train", needs_checkpointing)
-    text_study.store.path(plain["run"][0]).unlink()
-    with pytest.warns(UserWarning, match="gradient checkpointing"):
-        frugal = text_study.collect(runs)
-    assert frugal["gradient_checkpointing"][0] and frugal["history"][0] == plain["history"][0]
+    monkeypatch.setattr(text_runs, "self_train", fail)
+    with pytest.raises(FewlabelError, match="too little memory.*batch_size"):
+        text_study.collect(text_study.text_runs("cest"))
 
 
 def test_small_runs_share_each_gpu(monkeypatch):
@@ -176,21 +159,11 @@ def test_small_runs_share_each_gpu(monkeypatch):
     assert (sweep.default_jobs(small=True), sweep.default_jobs(small=False)) == (8, 2)
 
 
-def test_mps_gets_plain_attention_and_its_memory_error_is_known(tiny_encoder, monkeypatch):
+def test_mps_gets_plain_attention(tiny_encoder, monkeypatch):
     encoder = Encoder(EncoderSettings(tiny_encoder, "torch", 2))
-    assert encoder.top().model.config._attn_implementation == "sdpa"
-    monkeypatch.setattr("fewlabel.encoders.encoder.pick_device", lambda: torch.device("mps"))
-    assert encoder.top().model.config._attn_implementation == "eager"
-
-    def doubled(block):
-        if len(block) > 200:
-            raise RuntimeError("MPS backend out of memory (MPS allocated: 9.02 GiB)")
-        return (2 * block,)
-
-    with pytest.warns(UserWarning, match="128 at a time"):
-        assert in_blocks(doubled, torch.arange(300))[0][-1] == 598
-    with pytest.raises(RuntimeError, match="size"):
-        in_blocks(lambda block: (block @ torch.arange(7),), torch.arange(300))
+    for device, attention in (("cuda", "sdpa"), ("mps", "eager")):
+        monkeypatch.setattr("fewlabel.encoders.encoder.pick_device", lambda device=device: torch.device(device))
+        assert encoder.top().model.config._attn_implementation == attention
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fewlabel.runs import teachers
+from fewlabel.runs import text as text_runs
 from fewlabel.runtime.gpu import Descent
 from fewlabel.sweep import worker
 from fewlabel.sweep.schedule import sweep
@@ -22,7 +22,7 @@ def steps(monkeypatch):
         real(*arguments)
 
     monkeypatch.setattr(Descent, "step", step)
-    monkeypatch.setattr(worker, "LONG", 0)
+    monkeypatch.setattr("fewlabel.runtime.resume.SAVE_EVERY", 0)
     return count
 
 
@@ -30,7 +30,7 @@ def stop_near_the_end(study, runs, steps):
     """Returns the uninterrupted run's row, and its number of steps."""
     whole = study.collect(runs).iloc[0]
     study.store.path(whole["run"]).unlink()
-    teachers._latest.clear()  # or the first teacher's steps would be saved
+    text_runs._teachers.clear()  # or the first teacher's steps would be saved
     total = steps["taken"]
     steps.update(taken=0, fatal=total)
     with pytest.raises(KeyboardInterrupt):
@@ -42,6 +42,7 @@ def stop_near_the_end(study, runs, steps):
 CASES = {
     "pseudo_label": lambda _, images: (images, images.image_runs("pseudo_label", "include_dirty", epochs=5)),
     "mean_teacher": lambda _, images: (images, images.image_runs("mean_teacher", "include_dirty", epochs=5, eta=0.9)),
+    "openmatch": lambda _, images: (images, images.image_runs("openmatch", "include_dirty", epochs=5)),
     "cest": lambda texts, _: (
         texts,
         texts.text_runs(

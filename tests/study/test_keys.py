@@ -1,22 +1,20 @@
 """A key covers all that can change a score, and stays the same for runs that are stored."""
 
-import json
 from dataclasses import fields, replace
 
 import pytest
 
 from fewlabel import CESTClassifier, FewlabelError
 from fewlabel.cest.settings import STUDENT_SETTINGS, Settings
-from fewlabel.released_runs import KINDS
-from fewlabel.runs import tuned
+from fewlabel.study.profile import OURS
 from fewlabel.study.study import Study
-from fewlabel.sweep.run import Run
 
 
 def first_keys():
     study = Study(seeds=1)
     released_teacher = {"width": 1, "lr": 0.03, "gamma": 0.95, "steps_per_epoch": 16, "ramp_end": 15, "eta": 0.95}
     released_teacher |= {"labelled_batch": 50, "unlabelled_batch": 50, "standardise": True, "scored_network": "teacher"}
+    released_teacher |= {"epochs": 25, "first_epoch": 0, "own_start": False, "mean_over_classes": False}
     return [
         study.text_runs("cest", frozen=True)[0].key,
         study.text_runs("uda", frozen=True)[0].key,
@@ -41,14 +39,6 @@ def test_pinned_keys():
     ]
 
 
-def test_every_committed_record_has_the_key_of_its_settings(checkout):
-    paths = list(checkout.glob("results/laptop/runs/*/*.json"))
-    for record in (json.loads(path.read_text()) for path in paths):
-        parts = (record[name] for name in ("dataset", "method", "seed", "settings", "fingerprint"))
-        assert Run(KINDS[record["kind"]], *parts).key == record["key"]
-    assert len(paths) > 2000
-
-
 def test_a_new_setting_changes_the_key_unless_it_is_neutral():
     (run,) = Study(seeds=1, datasets="mnist").image_runs("mean_teacher", "include_pure")
     without = replace(run, settings={name: value for name, value in run.settings.items() if name != "dropout"})
@@ -60,9 +50,10 @@ def test_the_estimators_parameters_are_keyed(monkeypatch):
     (ours,), (peer,) = study.pool_runs(["safe"]), study.pool_runs(["label_spreading"])
     assert study.pool_runs(["safe"], tau=2)[0].key != ours.key
     assert study.pool_runs(["label_spreading"], neighbours=5)[0].key != peer.key
+    (tuned,) = study.pool_runs(["tuned"])
     monkeypatch.setitem(CESTClassifier.__init__.__kwdefaults__, "lam", 0.1)
     (changed,) = study.pool_runs(["safe"])
-    assert changed.key != ours.key and tuned.specify(changed).key != tuned.specify(ours).key
+    assert changed.key != ours.key and study.pool_runs(["tuned"])[0].key != tuned.key
 
 
 def test_a_run_with_no_iterations_reads_no_student_setting(text_study, one_job):
@@ -88,9 +79,12 @@ def test_a_misspelt_setting_is_an_error(ask):
         ask(Study())
 
 
-def test_all_scenarios_share_a_but_for_the_retuned_one():
-    scenarios = "include_pure,include_dirty,with_weights_vae,include_dirty_retuned"
-    study = Study(seeds=1, datasets="mnist")
-    images = {"mnist": replace(study.profile.images["mnist"], a={"pseudo_label": (2, 7)})}
-    study.profile = replace(study.profile, images=images)
-    assert [run.settings["a"] for run in study.image_runs("pseudo_label", scenarios)] == [2, 2, 2, 7]
+def test_a_profile_of_ones_own(tmp_path):
+    copy = tmp_path / "mine.toml"
+    copy.write_text(OURS["laptop"].read_text().replace("tables = 5", "tables = 2"), encoding="utf-8-sig")
+    mine, ours = (Study(profile, datasets="sst2").text_runs("cest") for profile in (copy, "laptop"))
+    assert [run.key for run in mine] == [run.key for run in ours[:2]] and Study(copy).name == "mine"
+    for content, message in (("teacher_steps", "Unknown setting 'teacher_step'"), ("text_sets", "cannot be used")):
+        copy.write_text(OURS["laptop"].read_text().replace(content, content[:-1]))
+        with pytest.raises(FewlabelError, match=message):
+            Study(copy)

@@ -1,11 +1,15 @@
 """A reader's own methods and data sets."""
 
+import functools
+import importlib
 import linecache
+import sys
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch.nn.functional import cross_entropy
 
 from fewlabel import FewlabelError
 from fewlabel.data import sources
@@ -14,7 +18,7 @@ from fewlabel.novel.pseudo_label import pseudo_label
 from fewlabel.report.ranks import diagrams
 from fewlabel.study.own import ImageMethod, TextMethod, Weighting, image_set, text_set
 from fewlabel.sweep.schedule import sweep
-from fewlabel.sweep.source import source_digest
+from fewlabel.sweep.source import OwnFunction
 
 CELL = """
 import torch
@@ -41,12 +45,14 @@ def defined(cell):
     "edit", [("mean", "max"), ("POWER = 1", "POWER = 2"), ("**", "*"), ("1 * x", "2 * x"), ("=0", "=1")]
 )
 def test_the_hash_follows_the_function_and_all_of_the_readers_that_it_uses(edit):
-    before = source_digest(defined(CELL))
-    assert source_digest(defined(f"unrelated = 1\n{CELL}")) == before != source_digest(defined(CELL.replace(*edit)))
+    before, elsewhere, edited = (
+        OwnFunction(defined(cell)).digest for cell in (CELL, f"unrelated = 1\n{CELL}", CELL.replace(*edit))
+    )
+    assert elsewhere == before != edited
 
 
 def test_a_cells_function_runs_in_workers_is_ranked_and_is_trained_again_when_it_changes(image_study):
-    image_study.seeds, image_study.overrides["a"] = 5, 10  # so that the scenarios differ
+    image_study.seeds, image_study.overrides["a"] = list(range(5)), 10  # so that the scenarios differ
     image_study.overrides["steps_per_epoch"] = 1
 
     def runs(cell):
@@ -89,6 +95,7 @@ def test_a_function_that_gives_the_wrong_thing_is_told_so(text_study, image_stud
         (text_study, text_study.text_runs(TextMethod("a", sampler=lambda g, size: g.labels == 0)), "as integers"),
         (text_study, text_study.text_runs(TextMethod("b", loss=lambda logits, y: logits[:, :1])), "one value for each"),
         (image_study, image_study.image_runs("pseudo_label", Weighting("c", lambda pool, known: pool)), "c must give"),
+        (image_study, image_study.image_runs("pseudo_label", Weighting("d", lambda p, _: [-1] * len(p))), "negative"),
     ):
         with pytest.raises(FewlabelError, match=message):
             study.collect(runs)
@@ -128,3 +135,61 @@ def test_arrays_and_a_folder_of_images_give_the_same_set(image_study, tmp_path, 
     assert found["accuracy"].min() > 90 and found["unlabelled"][1] > found["unlabelled"][0] + 25
     with pytest.raises(FewlabelError, match="known must name"):
         image_set("Animals", images, labels, known=["cat", "dog"])
+
+
+def test_an_edited_module_runs_its_new_code_in_the_workers(image_study, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    image_study.seeds = [0, 1]
+    for weight in (0.25, 0.5):
+        (tmp_path / "myidea.py").write_text(f"def weigh(pool, known):\n    return [{weight}] * len(pool)\n")
+        module = importlib.reload(importlib.import_module("myidea"))
+        runs = image_study.image_runs("pseudo_label", Weighting("Mine", module.weigh))
+        assert len(sweep(runs, image_study.store, jobs=2).trained) == 2
+        assert image_study.collect(runs)["mean_weight"].tolist() == [weight] * 2
+
+
+def test_decorators_and_lambdas_on_one_line_have_keys_of_their_own(text_study):
+    def times(factor):
+        return lambda loss: functools.wraps(loss)(lambda *arguments: factor * loss(*arguments))
+
+    def plain(logits, labels):
+        return logits.sum(1)
+
+    losses = [times(1)(plain), times(2)(plain), lambda logits, _: logits.sum(1), lambda logits, _: logits.mean(1)]
+    assert len({text_study.text_runs(TextMethod("Mine", loss=loss))[0].key for loss in losses}) == 4
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        (lambda: TextMethod("Mine", like="uda", loss=cross_entropy), "would ignore its loss"),
+        (lambda: TextMethod("Mine", like="ust", settings={"tau": 2}), "does not read tau"),
+        (lambda: TextMethod("Mine", view=str.upper), "would ignore its view"),
+        (lambda: TextMethod("CEST", settings={"k": 3}), "another name"),
+        (lambda: [TextMethod("Mine", settings={"k": k}) for k in (3, 4)], "Two different methods"),
+    ],
+)
+def test_what_would_be_ignored_or_mixed_up_is_refused_before_training(text_study, methods, message):
+    with pytest.raises(FewlabelError, match=message):
+        text_study.text_runs(methods())
+
+
+def test_pictures_are_read_as_a_viewer_shows_them(tmp_path):
+    upright = np.full((28, 28), 255, np.uint8)
+    upright[:7] = 0
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    for folder in ("ant/old", "bee", "cat", ".ipynb_checkpoints"):
+        (place := tmp_path / folder).mkdir(parents=True)
+        Image.fromarray(np.dstack([0 * upright] * 3 + [255 - upright])).save(place / "transparent.png")
+        Image.fromarray(np.rot90(upright).copy()).save(place / "turned.png", exif=turned)
+        Image.fromarray(upright.astype(np.uint16) * 257).save(place / "deep.png")
+    found = sources.load(image_set("Animals", tmp_path, known=["ant", "bee"]))
+    assert found.classes == ["ant", "bee", "cat"] and len(found.train) + len(found.test) == 9
+    assert (np.concatenate([found.train, found.test]) == upright).all()
+
+
+def test_a_table_of_texts_has_the_commands_rule_for_labels(reviews):
+    table = reviews(40).assign(label=["1", "1.0", "Spam", " spam"] * 10)
+    assert len(sources.load(text_set("Spelt", table)).classes) == 2

@@ -63,5 +63,5 @@ def test_a_figure_is_quoted_only_at_the_papers_setting(table, settings, quoted):
 def test_our_error_is_one_line_in_a_notebook():
     command = [sys.executable, "-m", "IPython", "--quick", "--HistoryManager.enabled=False", "-c"]
     code = "from fewlabel.errors import check_choice; check_choice('profile', 'laptp', ['laptop'])"
-    (line,) = subprocess.run([*command, code], capture_output=True, text=True).stdout.strip().splitlines()
+    (line,) = subprocess.run([*command, code], capture_output=True, text=True, timeout=900).stdout.strip().splitlines()
     assert "Did you mean 'laptop'" in line

@@ -99,7 +99,7 @@ def wait_for(condition):
 
 
 def test_kill_9_then_two_sweeps_at_once(image_study, tmp_path, one_job):
-    image_study.seeds, image_study.overrides["steps_per_epoch"] = 12, 10
+    image_study.seeds, image_study.overrides["steps_per_epoch"] = list(range(12)), 10
     runs = image_study.image_runs("pseudo_label", "include_pure")
 
     def records():
@@ -109,12 +109,12 @@ def test_kill_9_then_two_sweeps_at_once(image_study, tmp_path, one_job):
     wait_for(records)
     workers = psutil.Process(process.pid).children()
     os.kill(process.pid, signal.SIGKILL)
-    process.wait()
+    process.wait(300)
     wait_for(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers))
     kept = records()
     assert 0 < len(kept) < 12
 
-    assert [each.wait() for each in [start_sweep(image_study, jobs=1) for _ in range(2)]] == [0, 0]
+    assert [each.wait(300) for each in [start_sweep(image_study, jobs=1) for _ in range(2)]] == [0, 0]
     assert kept.items() <= records().items()
     assert counts(image_study, runs) == (0, 12, 0)
     alone = Study("laptop", tmp_path / "alone", 12, "mnist", image_study.overrides)

@@ -5,8 +5,10 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import nbformat
+import psutil
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
@@ -36,16 +38,19 @@ def lab(tmp_path):
     command += ["--expose-app-in-browser", "--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
     command += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
     environment = os.environ | dict.fromkeys(folders, str(tmp_path / "jupyter"))
-    with subprocess.Popen(command, cwd=tmp_path, env=environment, stderr=subprocess.DEVNULL) as server:
-        try:
-            deadline = time.monotonic() + PATIENCE
-            while not list(tmp_path.glob("jupyter/jpserver-*-open.html")):
-                assert server.poll() is None and time.monotonic() < deadline
-                time.sleep(0.1)
-            found = json.loads(next(tmp_path.glob("jupyter/jpserver-*.json")).read_text())
-            yield f"{found['url']}lab/tree/toy.ipynb?token={found['token']}"
-        finally:
-            server.terminate()
+    server = psutil.Popen(command, cwd=tmp_path, env=environment, stderr=subprocess.DEVNULL)
+    try:
+        deadline = time.monotonic() + PATIENCE
+        while not list(tmp_path.glob("jupyter/jpserver-*-open.html")):
+            assert server.poll() is None and time.monotonic() < deadline
+            time.sleep(0.1)
+        found = json.loads(next(tmp_path.glob("jupyter/jpserver-*.json")).read_text())
+        yield f"{found['url']}lab/tree/toy.ipynb?token={found['token']}"
+    finally:
+        for process in [*server.children(recursive=True), server]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        server.wait(PATIENCE)
 
 
 def test_a_slider_redraws_its_plot_before_and_after_a_reload(browser, lab, tmp_path):

@@ -11,8 +11,7 @@ from fewlabel.cest.settings import Settings
 from fewlabel.cest.training import Labelled
 from fewlabel.errors import FewlabelError
 from fewlabel.uda import augment
-from fewlabel.uda.training import UdaSettings
-from fewlabel.uda.training import annealed_loss, annealing_threshold, consistency_loss, train_uda
+from fewlabel.uda.training import UdaSettings, annealed_loss, annealing_threshold, consistency_loss, train_uda
 
 
 def test_annealing_schedules():

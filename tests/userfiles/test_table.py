@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewlabel import FewlabelError
-from fewlabel.userfiles.options import ReadOptions
-from fewlabel.userfiles.spreadsheet import guard, unguard
+from fewlabel.userfiles.formats import ReadOptions
+from fewlabel.userfiles.spreadsheet import guard, unguard, write_table
 from fewlabel.userfiles.table import Table, read_examples
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(read as Windows-1252|--sheet chooses)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*--sheet chooses")
 
 TEXTS = [
     'Café, and "more"; yes',
@@ -126,17 +126,32 @@ def hundred(header="text,label", separator=",", **special):
     return "\n".join([header, *rows]) + "\n"
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    "content",
+    ("encoding", "texts"),
     [
-        hundred(row_0="café,a", row_1="it#s,b").encode().replace(b"#", b"\x92"),
-        hundred(row_0="Где карта,a").encode("cp1251"),
+        ("cp1251", ["Где моя новая карта?", "Перевод до сих пор не пришёл", "Почему с меня списали деньги дважды"]),
+        ("cp1250", ["Gdzie jest moja nowa karta płatnicza?", "Przelew wciąż nie dotarł", "Dlaczego pobrano opłatę"]),
+        ("ascii", ["a page\fand the next", "plain words", "and more"]),
     ],
-    ids=["a stray byte", "Windows-1251"],
 )
-def test_a_doubtful_encoding_names_the_option(tmp_path, content):
-    with pytest.warns(UserWarning, match="--encoding"):
-        read(written(tmp_path, content))
+def test_other_encodings_read_as_the_clean_file(tmp_path, encoding, texts):
+    rows = pd.DataFrame({"text": [f"{text} {n}" for n in range(10) for text in texts], "label": ["a", "b"] * 15})
+    assert read(written(tmp_path, rows.to_csv(index=False).encode(encoding)))[0] == rows["text"].tolist()
+
+
+def test_a_text_file_that_starts_with_commas_has_one_text_a_line(tmp_path):
+    lines = ["Hello, my card is lost, please help", "Well, text, label and so on", "Where is my refund"]
+    table = Table(written(tmp_path, "\n".join(lines), "pool.txt"))
+    assert read_examples(table, table.text_column(), None).texts == lines
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+@given(st.text("a_x000B\v\r\n\1\ufffe='", max_size=12))
+def test_any_text_survives_the_trip(tmp_path_factory, suffix, middle):
+    path, texts = tmp_path_factory.mktemp("trip") / f"sheet{suffix}", [f"one{middle}two", "a\vb _x000B_"]
+    write_table(path, [["text", "label"], [texts[0], "a"], [texts[1], "b"]])
+    assert read(path)[0] == texts
 
 
 def test_a_stated_encoding(tmp_path):

@@ -28,6 +28,7 @@ from fewlabel.sweep.schedule import Plan, sweep
 
 OWN_FLAG = ("profile", "results", "overrides")  # notebook parameters that are not set through -p
 MOST_KERNELS = 8
+PATIENCE = 10  # seconds to wait for a Dask scheduler
 Parameters = dict[Notebook, dict[str, Any]]
 
 
@@ -112,7 +113,7 @@ def _client(scheduler: str | None) -> AbstractContextManager[Any]:
     try:
         from distributed import Client  # an extra
 
-        return Client(scheduler, timeout=10, set_as_default=False)
+        return Client(scheduler, timeout=PATIENCE, set_as_default=False)
     except ImportError as error:
         raise FewlabelError("--scheduler needs Dask. Install it with: pip install -e '.[cluster]'") from error
     except (OSError, ValueError) as error:

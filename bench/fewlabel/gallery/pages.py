@@ -1,4 +1,4 @@
-"""An executed notebook as the site keeps it: its pictures in files, and nothing that differs from one run to the next."""
+"""An executed notebook as the site keeps it: its pictures in files, and nothing that differs from run to run."""
 
 import base64
 from html import escape
@@ -20,6 +20,8 @@ def write_page(executed: Path, page: Path) -> None:
     numbers = count(1)
 
     def kept(output: Any) -> Any:
+        if output.output_type == "stream":
+            return output
         if "image/png" not in output.data:
             return new_output("display_data", output.data, metadata=output.metadata)
         if name := output.metadata.get("saved"):
@@ -42,7 +44,10 @@ def write_page(executed: Path, page: Path) -> None:
         is_folded = cell.cell_type == "code" and "shown" not in cell.metadata.get("tags", [])
         cell.metadata = {"tags": ["hide-input"]} if is_folded else {}
         if cell.cell_type == "code":  # progress bars and warnings belong to one run, and may name its paths
-            cell.execution_count, cell.outputs = None, [kept(output) for output in cell.outputs if "data" in output]
+            cell.execution_count, cell.outputs = (
+                None,
+                [kept(output) for output in cell.outputs if output.get("name") != "stderr"],
+            )
     write_text(page, nbformat.writes(notebook) + "\n")
 
 
@@ -52,4 +57,4 @@ def read_pages(folder: Path) -> dict[str, Any]:
 
 
 def outputs_of(page: Any) -> list[Any]:
-    return [output for cell in page.cells for output in cell.get("outputs", [])]
+    return [output for cell in page.cells for output in cell.get("outputs", []) if "data" in output]

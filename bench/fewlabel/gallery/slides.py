@@ -1,4 +1,4 @@
-"""A slide deck for each paper. Its headings, questions, figures and tables are those of the pages that were just drawn."""
+"""A slide deck for each paper. Its headings, questions, figures and tables are those of the drawn pages."""
 
 import re
 from pathlib import Path

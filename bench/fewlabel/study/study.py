@@ -250,8 +250,9 @@ class Study:
             recorded = record["scores"].get("accuracy") if record else None
             if record and recorded is not None and abs(recorded - found["accuracy"]) > 1e-3:
                 warnings.warn(
-                    f"Trained again on {found['device']}, {run.method} scores {found['accuracy']:.2f}. Its record, from "
-                    f"{record['device']}, has {recorded:.2f}. Processors round differently, and training magnifies that.",
+                    f"Trained again on {found['device']}, {run.method} scores {found['accuracy']:.2f}. "
+                    f"Its record, from {record['device']}, has {recorded:.2f}. Processors round differently, and "
+                    "training magnifies that.",
                     stacklevel=3,
                 )
             return found["run"], found["accuracy"], recorded

@@ -95,7 +95,8 @@ def gather(options: Namespace) -> Gathered:
         new = counted(sum(map(bool, found.labels)) - labelled, "new label")
         labels = "no labels" if label is None else f"{new} from {table.columns[label]!r}"
         print(
-            f"Read {counted(len(found.texts) - texts, 'new text')} from its column {table.columns[text]!r}, with {labels}."
+            f"Read {counted(len(found.texts) - texts, 'new text')} from its column {table.columns[text]!r}, "
+            f"with {labels}."
         )
     _check_labels(found)
     return found

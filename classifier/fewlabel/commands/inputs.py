@@ -27,7 +27,7 @@ def promise(model: CESTClassifier, routing: Routing, precision: float) -> str:
         return f"No confidence is high enough to promise a precision of {precision:.1%}. {more}"
     tested = model.assessment().accuracy().tested
     return (
-        f"A row needs a confidence of {routing.threshold:.3f} or more, and more still if it or its batch looks strange. "
-        f"The precision should lie from {routing.low:.1%} to {routing.high:.1%} (90% interval, from {tested:,} held-out "
-        f"labels). {more}"
+        f"A row needs a confidence of {routing.threshold:.3f} or more, and more if it or its batch looks strange. "
+        f"The precision should lie from {routing.low:.1%} to {routing.high:.1%} "
+        f"(90% interval, from {tested:,} held-out labels). {more}"
     )

@@ -42,7 +42,7 @@ def reader(settings: dict[str, Any]) -> EncoderSettings:
 
 
 def with_pooling(found: EncoderSettings) -> EncoderSettings:
-    """It also left the pooling to the encoder's files, which may have moved, and so are read only when they are needed."""
+    """It also left the pooling to the encoder's files, which may have moved, and so are read only when needed."""
     if found.pooling != "auto":
         return found
     config = pooling_config(found.encoder)

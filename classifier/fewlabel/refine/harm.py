@@ -44,7 +44,7 @@ def stand_apart(labelled: Tensor, pool: Tensor) -> bool:
 
 
 def shares_near_the_labels(ours: Tensor, plain: Tensor, labels: Tensor) -> Tensor:
-    """The shares of our guesses, kept between those of the labels and those of the guesses that the labels alone make."""
+    """The shares of our guesses, kept between those of the labels and those that the labels alone would guess."""
     classes = int(labels.max()) + 1
     ours, plain, labels = (each.bincount(minlength=classes) / len(each) for each in (ours, plain, labels))
     kept = ours.clamp(torch.minimum(plain, labels), torch.maximum(plain, labels)).clamp(min=0.01)

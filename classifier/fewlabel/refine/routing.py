@@ -62,7 +62,7 @@ class Precisions(NamedTuple):
         return flattened.max(1) / flattened.sum(1)
 
     def routing(self, precision: float, labels: int) -> Routing:
-        """The rule on the pool. The interval is as wide as Clopper and Pearson's for the labels that it would accept."""
+        """The rule on the pool. The interval is Clopper and Pearson's for the labels that it would accept."""
         cautious, likely = (self.expected[self._factor_at(quantile)] for quantile in (1 - SURE, 0.5))
         if labels < labels_needed(precision) or not len(enough := (cautious >= precision).nonzero()):
             return Routing()

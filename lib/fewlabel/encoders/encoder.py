@@ -81,7 +81,7 @@ class Encoder:
         self._lock = threading.Lock()
 
     def load(self, auto_class: Any, **options: Any) -> Any:
-        """`from_pretrained` from the disk if it can. Left to itself it asks the Hub first, and offline waits minutes."""
+        """`from_pretrained` from the disk if it can. Otherwise it asks the Hub first, and offline waits minutes."""
         transformers.logging.disable_progress_bar()
         name = self.settings.encoder
         for local in (True, False):

@@ -134,8 +134,8 @@ def test_contrastive_has_a_gradient_where_points_coincide(labels):
 
 def test_a_threshold_keeps_the_confident_guesses():
     confidence = torch.tensor([0.95, 0.5, 0.9, 0.89, 0.99])
-    assert certainty.confident(confidence, 0.9).tolist() == [0, 2, 4]
-    assert certainty.confident(confidence, 1.0).tolist() == [4]
+    assert certainty.confident(confidence, 0.9).tolist() == [True, False, True, False, True]
+    assert certainty.confident(confidence, 1.0).tolist() == [False] * 4 + [True]
 
 
 @given(seeds, st.integers(2, 4))

@@ -33,7 +33,7 @@ def test_outputs_and_gradients_equal_the_whole_layers(make_encoder, architecture
     direction = torch.randn(len(TEXTS), 32)
     for top in (quick, whole):
         (top(states) * direction).sum().backward()
-    for ours, theirs in zip(quick.layers.parameters(), whole.model.encoder.layer.parameters(), strict=True):
+    for ours, theirs in zip(quick.parameters(), whole.model.encoder.layer.parameters(), strict=True):
         gradient = torch.zeros_like(ours) if ours.grad is None else ours.grad  # the key's bias has no effect
         assert torch.allclose(gradient, theirs.grad, atol=1e-4)
 

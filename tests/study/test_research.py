@@ -46,6 +46,7 @@ def table(study, name):
 def test_a_list_of_values_is_swept_only_for_the_methods_that_read_it(text_study):
     text_study.seeds = [0, 1]
     runs = text_study.collect(text_study.text_runs(["self_training", "cest"], tau=[2, 10]))
+    text_study.overrides.clear()  # a report refuses those that no run reads
     Report(text_study).sweep("tau", runs, "tau")
     found = table(text_study, "tau")
     assert found["method"].tolist() == ["self_training", "cest, tau = 2", "cest, tau = 10"]
@@ -57,6 +58,7 @@ def test_a_list_of_values_is_swept_only_for_the_methods_that_read_it(text_study)
 def test_rows_of_one_name_are_named_by_what_differs(image_study):
     both = [run for name in ("pseudo_label", "mean_teacher") for run in image_study.image_runs(name, "include_pure")]
     rates = [run for a in (1, 2) for run in image_study.image_runs("pseudo_label", "exclude,include_pure", a=a)]
+    image_study.overrides.clear()
     for runs, names in (
         (both, ["include_pure, pseudo_label", "include_pure, mean_teacher"]),
         (rates, ["exclude", "include_pure, a = 1", "include_pure, a = 2"]),

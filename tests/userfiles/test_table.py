@@ -90,7 +90,7 @@ def test_one_column_keeps_its_commas(tmp_path, name, header):
         ("text\nwords\n", "no column of labels"),
         (b"PK\x03\x04 broken", "not a readable XLSX"),
         (b"PAR1 broken", "damaged Parquet"),
-        (b"text,label\n\x81\x8d,a\n", "Save it as UTF-8"),
+        ("text,label\ncafé,a\nnaïve,b\n".encode() + b"it\x92s,b\n", "Save it as UTF-8"),
         ("text,label\n" + "x" * 1_000_002 + ",a\n", "limit of 1,000,000"),
     ],
     ids=lambda value: str(value)[:20],

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -30,13 +31,14 @@ class Progress:
     def times(self) -> dict[str, float]:
         return {"seconds": time.perf_counter() - self._wall, "cpu_seconds": time.process_time() - self._cpu}
 
-    def save(self, done: int, parts: tuple[Any, ...]) -> None:
+    def save(self, done: int, parts: tuple[Any, ...], drawn_from: list[torch.Tensor]) -> None:
         if self.path is None:
             return
         states = [part if isinstance(part, list | torch.Tensor) else part.state_dict() for part in parts]
         random = {name: module.get_rng_state() for name, module in _generators().items()}
         buffer = io.BytesIO()
-        torch.save({"loop": self.loops, "done": done, "states": states, "random": random, **self.times()}, buffer)
+        place = {"loop": self.loops, "done": done, "drawn_from": drawn_from}
+        torch.save(place | {"states": states, "random": random, **self.times()}, buffer)
         with atomic(self.path) as scratch:
             scratch.write_bytes(bytes_digest(buffer.getvalue()).encode() + buffer.getvalue())
 
@@ -72,21 +74,35 @@ def resumable(steps: Iterable[Step], *parts: Any) -> Iterator[Step]:
     """`steps`, less those that an earlier process finished. Outside `saving_to` it is just `steps`.
 
     `parts` are all that the loop carries from step to step: lists, tensors, and objects with a `state_dict`.
-    Finished steps are still drawn, and thrown away; the random state is then put back to where it was.
+    Finished steps are drawn again, each from the random state that it had then, and thrown away.
     """
     progress = _current.get() or Progress(None)
     progress.loops += 1
     saved, last_saved = progress.load(), time.monotonic()
-    done = saved["done"] if saved else 0
-    for place, step in enumerate(steps):
+    done, drawn_from = (saved["done"], saved["drawn_from"]) if saved else (0, [])
+    for place, step in enumerate(_redrawn(steps, drawn_from)):
         if place < done:
             continue
         if saved and place == done:
             _restore(saved, parts)
         elif place and time.monotonic() - last_saved >= SAVE_EVERY:
-            progress.save(place, parts)
+            progress.save(place, parts, drawn_from)
             last_saved = time.monotonic()
         yield step
+
+
+def _redrawn(steps: Iterable[Step], drawn_from: list[torch.Tensor]) -> Iterator[Step]:
+    """Draws each step from its random state in `drawn_from` if it has one, and otherwise notes its state there."""
+    stream = iter(steps)
+    for place in count():
+        if place < len(drawn_from):
+            torch.set_rng_state(drawn_from[place])
+        else:
+            drawn_from.append(torch.get_rng_state())
+        try:
+            yield next(stream)
+        except StopIteration:
+            return
 
 
 def _generators() -> dict[str, Any]:

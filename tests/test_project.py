@@ -78,14 +78,26 @@ def test_the_readme_follows_the_peers(checkout):
     assert len(leads) == 2 and all(lead in (checkout / "README.md").read_text() for lead in leads)
 
 
-def test_the_programs_on_the_page_on_extending(checkout, data, tmp_path, monkeypatch, reviews, tiny_encoder, one_job):
+def run_the_programs_of(page, small, monkeypatch, folder):
     """One after another, outside the checkout, with a tiny encoder."""
-    program = "\n".join(re.findall(r"```python\n(.*?)```", (checkout / "docs/extending.md").read_text(), re.DOTALL))
-    small = {"encoder": tiny_encoder, "backend": "torch", "iterations": 1, "teacher_steps": 5}
-    (tmp_path / "mine.py").write_text(program.replace("seeds=2,", f"seeds=2, overrides={small},"))
-    reviews(100).to_csv(tmp_path / "tickets.csv")
-    monkeypatch.chdir(tmp_path)
+    program = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+    small |= {"backend": "torch", "iterations": 1, "teacher_steps": 5}
+    (folder / "mine.py").write_text(program.replace('results="mine",', f'results="mine", overrides={small},'))
+    monkeypatch.chdir(folder)
     runpy.run_path("mine.py", run_name="__main__")
-    table = (tmp_path / "mine/laptop/tables/smoothing.md").read_text()
+    return folder / "mine/laptop"
+
+
+def test_the_programs_on_the_page_on_extending(checkout, data, tmp_path, monkeypatch, reviews, tiny_encoder, one_job):
+    reviews(100).to_csv(tmp_path / "tickets.csv")
+    results = run_the_programs_of(checkout / "docs/extending.md", {"encoder": tiny_encoder}, monkeypatch, tmp_path)
+    table = (results / "tables/smoothing.md").read_text()
     assert "Support tickets" in table and "Smoothed labels − CEST" in table
-    assert (tmp_path / "mine/laptop/figures/column/tau.pdf").exists()
+    assert pd.read_csv(results / "tables/halves_weight.csv")["weight"].dropna().tolist() == [0, 0.5]
+
+
+def test_the_programs_on_the_page_on_research(checkout, data, tmp_path, monkeypatch, tiny_encoder, one_job):
+    small = {"encoder": tiny_encoder, "labels_per_class": 5}
+    results = run_the_programs_of(checkout / "docs/research.md", small, monkeypatch, tmp_path)
+    assert pd.read_csv(results / "tables/tau.csv")["tau"].dropna().tolist() == [2, 5, 10]
+    assert (results / "figures/column/tau.pdf").exists() and "toprule" in (results / "tables/taus.tex").read_text()

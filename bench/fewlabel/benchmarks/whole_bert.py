@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+import transformers
 from torch.nn.functional import cross_entropy
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
@@ -33,6 +34,7 @@ def _ours(task: Task) -> tuple[Encoder, TextModel]:
 
 def _theirs(task: Task) -> tuple[torch.nn.Module, Callable[[list[str]], torch.Tensor]]:
     """The model, and a function from texts to its logits. A batch is padded to its longest text."""
+    transformers.logging.set_verbosity_error()  # it would say that the head is new
     model = AutoModelForSequenceClassification.from_pretrained(task.settings["encoder"], dtype=torch.float32).train()
     tokenizer = AutoTokenizer.from_pretrained(task.settings["encoder"])
     options = {"padding": True, "truncation": True, "max_length": MAX_TOKENS, "return_tensors": "pt"}

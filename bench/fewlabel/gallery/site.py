@@ -26,7 +26,14 @@ SECTIONS = {  # by the first word of a page's name
 }
 SETTINGS = {
     "project": "fewlabel",
-    "extensions": ["myst_nb", "sphinxcontrib.katex", "sphinx.ext.autodoc", "sphinx.ext.githubpages"],
+    "extensions": [
+        "myst_nb",
+        "sphinxcontrib.katex",
+        "sphinx.ext.autodoc",
+        "sphinx.ext.napoleon",
+        "sphinx.ext.githubpages",
+    ],
+    "napoleon_use_ivar": True,
     "nb_execution_mode": "off",
     "nb_render_markdown_format": "myst",
     "nb_code_prompt_show": "Show the code",

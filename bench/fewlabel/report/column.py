@@ -34,7 +34,8 @@ def fit_to_column(figure: Figure, width: float) -> None:
     for legend in list(figure.legends):
         labels = [_wrapped(text.get_text(), 0.38 * width) for text in legend.get_texts()]
         legend.remove()
-        figure.legend(legend.legend_handles, labels, loc="outside upper center", ncols=2, fontsize=POINTS)
+        handles = [handle for handle in legend.legend_handles if handle]
+        figure.legend(handles, labels, loc="outside upper center", ncols=2, fontsize=POINTS)
         entries += len(labels)
     for text in figure.texts:
         text.set_text(_wrapped(text.get_text(), 0.9 * width))

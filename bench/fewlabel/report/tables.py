@@ -107,7 +107,7 @@ def latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
     text = table.map(_in_latex).rename(index=_in_latex, columns=_in_latex).rename_axis(index=None, columns=None)
     longest = table.map(lambda cell: len(str(cell))).to_numpy().max(initial=0)
     across, down = (3, 14) if longest <= 30 else (2, 8) if longest <= 60 else (1, 8)
-    floats = []
+    floats: list[str] = []
     for row, column in product(range(0, len(text), down), range(0, text.shape[1], across)):
         part = text.iloc[row : row + down, column : column + across]
         shares = [0.28] + [0.72 / part.shape[1]] * part.shape[1]

@@ -139,7 +139,7 @@ def _scores(model: Any, test: Part, case: Case) -> dict[str, float]:
 def _fit_and_score(run: Run[ClassifierSpec], found: Problem) -> Outcome:
     case, (train, first, test, classes, facts) = run.spec.case, found
     y, history, told = np.where(first, train.labels, -1), [], dict[str, Any]()
-    planted = _plant_errors(y, run) if case.wrong_labels else []
+    planted = _plant_errors(y, run) if case.wrong_labels else np.zeros(0, int)
     if case.names:
         told["descriptions"] = {number: name.replace("_", " ") for number, name in enumerate(classes)}
     for turn in range(case.rounds + 1):
@@ -174,11 +174,12 @@ def train(run: Run[ClassifierSpec], device: torch.device) -> Outcome:
         return _fit_and_score(run, found)
 
 
-def work(run: Run[ClassifierSpec]) -> Work:
+def work(run: Run) -> Work:
     return Work(0, 0, {} if run.dataset == GENERATED or reads_texts(run) else text_data.shared_work(run))
 
 
-NEUTRAL = {"iterations": 10, "tau": 10.0, "lam": 0.75, "k": 2, "regression_c": 10.0, "self_training_c": 100.0}
+NEUTRAL: dict[str, Any] = {"iterations": 10, "tau": 10.0, "lam": 0.75, "k": 2}
+NEUTRAL |= {"regression_c": 10.0, "self_training_c": 100.0}
 NEUTRAL |= {"least_confidence": 0.75, "neighbours": 40, "clamping": 0.5, "kept_classes": 0, "wrong_labels": 0.0}
 NEUTRAL |= {"kept_tokens": "ends", "precision": 0.0, "novel_tests": 0.0}
 KIND = Kind("pool", 3, train, prepare=problem, neutral=NEUTRAL, spec=ClassifierSpec, work=work)

@@ -38,7 +38,8 @@ def papers_distances(weighted: Run[ImageSpec]) -> Run[ImageSpec]:
 def _measure_distances(run: Run[ImageSpec], device: torch.device) -> Outcome:
     split, images = image_data.split_of(run), np.asarray(sources.load(run.dataset).train)
     novel, vae = np.arange(len(split.dirty)) >= len(split.pure), image_data.vae_of(run, device)
-    scores, arrays = {}, {"originals": images[vae["shown"]], "reconstructions": vae["reconstructions"]}
+    scores: dict[str, float] = {}
+    arrays = {"originals": images[vae["shown"]], "reconstructions": vae["reconstructions"]}
     for space in ("raw", "vae"):
         distances = image_data.distances_of(run, split, space, device)
         order = distances.argsort(stable=True).numpy()

@@ -27,7 +27,7 @@ from fewlabel.runtime.gpu import resident
 from fewlabel.sweep.run import Kind, Outcome, Run, Work
 from fewlabel.uda.training import train_uda
 
-ALL_METHODS = METHODS | {
+ALL_METHODS: dict[str, dict[str, Any]] = METHODS | {
     "full": {"iterations": 0, "all_labels": True},
     "equal_shares": {"iterations": 0, "equal_shares": True},
     "logistic_regression": {"iterations": 0, "classifier": "logistic_regression"},

@@ -108,8 +108,8 @@ def read_profile(profile: str | Path) -> Profile:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         methods, seeds = tables.pop("methods"), TextSeeds(**tables.pop("seeds"))
         images = {name: _image_plan(name, table, methods) for name, table in tables.pop("images").items()}
-        texts = {name: known_settings(tables.pop(name), TextSpec) for name in ("model", "frozen")}
-        return Profile(path.stem, seeds=seeds, images=images, **texts, **tables)
+        model, frozen = (known_settings(tables.pop(name), TextSpec) for name in ("model", "frozen"))
+        return Profile(path.stem, seeds=seeds, images=images, model=model, frozen=frozen, **tables)
     except KeyError as error:
         raise FewlabelError(f"The profile {path} lacks {error}. Start from a copy of {OURS['laptop']}.") from error
     except (OSError, ValueError, TypeError, AttributeError) as error:

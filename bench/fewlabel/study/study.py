@@ -182,7 +182,8 @@ class Study:
             plan = self.profile.image_plan(dataset)
             rows = [*SCENARIOS, *plan.methods[like].scenarios] if scenarios is None else scenarios
             for each in as_list("scenarios", rows):
-                own, functions = {}, {}
+                own: Changes = {}
+                functions: dict[str, Any] = {}
                 if own_method:
                     own, functions = own_method.settings, {"method": own_method.train}
                 if isinstance(each, Weighting):

@@ -28,7 +28,7 @@ def _findings(model: CESTClassifier, table: Table, text: int, routes: bool) -> n
             first, second = (-chances).argsort(1, kind="stable")[:, :2].T.astype(np.int32)
             cautious = model.precisions_.cautious(chances) if routes else np.zeros(len(block))
             columns = first, second, chances.max(1), novelty, cautious
-            found.append(np.rec.fromarrays(columns, names=FINDINGS))
+            found.append(np.rec.fromarrays(columns, names=FINDINGS))  # type: ignore[call-overload]
             bar.update(len(block))
     if not found:
         raise FewlabelError(f"The column {table.columns[text]!r} of {table.path} has no text.")

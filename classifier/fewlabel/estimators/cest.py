@@ -46,24 +46,38 @@ class CESTClassifier(OnTexts):
 
     Parameters
     ----------
-    encoder : a Hugging Face name or folder. It is not used for embeddings.
-    backend : "onnx-int8", "torch", or "auto", which takes the first on a CPU if it works for the encoder.
-    max_tokens : a longer text is cut.
-    prefix : put before each text. "auto" takes the encoder's default prompt, or "query: " for e5.
-    encoder_steps : also train the encoder itself, on the model's surer guesses; try 60. With 0 it stays frozen.
-    iterations : rounds of self-training; 0 trains on the labels alone.
-    novel_safe : weight down the unlabelled texts that look like none of the labelled classes.
-    class_weight : None expects classes as common as in the pool; "balanced" gives a rare class as much say as any;
-        a dict multiplies each class's probability.
-    tau, lam, k : PHCE's clip (eq. 16), the weight of the contrastive term, and the edges that a node keeps (eq. 13).
-    verbose : show progress while texts are encoded.
-    random_state : a seed, for the same model every time.
+    encoder
+        A Hugging Face name or folder. It is not used for embeddings.
+    backend
+        "onnx-int8", "torch", or "auto", which takes the first on a CPU if it works for the encoder.
+    max_tokens
+        A longer text is cut.
+    prefix
+        Put before each text. "auto" takes the encoder's default prompt, or "query: " for e5.
+    encoder_steps
+        Also train the encoder itself, on the model's surer guesses; try 60. With 0 it stays frozen.
+    iterations
+        Rounds of self-training; 0 trains on the labels alone.
+    novel_safe
+        Weight down the unlabelled texts that look like none of the labelled classes.
+    class_weight
+        None expects classes as common as in the pool; "balanced" gives a rare class as much say as any; a dict
+        multiplies each class's probability.
+    tau, lam, k
+        PHCE's clip (eq. 16), the weight of the contrastive term, and the edges that a node keeps (eq. 13).
+    verbose
+        Show progress while texts are encoded.
+    random_state
+        A seed, for the same model every time.
 
     Attributes
     ----------
-    classes_ : the labels, sorted.
-    class_shares_ : the estimated share of each class in the pool; with a fallback, among the labels.
-    fallback_ : "", or why the model rests on the labels alone: "foreign", "harmful" or "no pool".
+    classes_
+        The labels, sorted.
+    class_shares_
+        The estimated share of each class in the pool; with a fallback, among the labels.
+    fallback_
+        "", or why the model rests on the labels alone: "foreign", "harmful" or "no pool".
     """
 
     _evidence: tuple[Tensor, HeldOut, Precisions] | None  # the first holds the labelled rows' places in X

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from inspect import getdoc
 from typing import Any, Self
 
 import numpy as np
@@ -39,13 +40,19 @@ class _NetworkClassifier(FewLabelClassifier):
 
     Parameters
     ----------
-    network : a torch module that gives one logit a class; a copy is trained, and gets images as (n, c, h, w). None
-        takes the paper's network A for 28 x 28 greyscale, its B for 32 x 32 colour, and otherwise a small perceptron.
-    epochs, steps_per_epoch : the length of the run, in steps of 50 labelled and 50 unlabelled rows.
-    lr : Adam's learning rate.
-    a : the full weight of the unlabelled loss.
-    beta : above 0, an unlabelled row is weighted down by its distance to the nearest labelled one (eq. 4).
-    random_state : a seed, for the same model every time.
+    network
+        A torch module that gives one logit a class; a copy is trained, and gets images as (n, c, h, w). None takes the
+        paper's network A for 28 x 28 greyscale, its B for 32 x 32 colour, and otherwise a small perceptron.
+    epochs, steps_per_epoch
+        The length of the run, in steps of 50 labelled and 50 unlabelled rows.
+    lr
+        Adam's learning rate.
+    a
+        The full weight of the unlabelled loss.
+    beta
+        Above 0, an unlabelled row is weighted down by its distance to the nearest labelled one (eq. 4).
+    random_state
+        A seed, for the same model every time.
     """
 
     _method: Callable[[nn.Module, Data, Settings], tuple[nn.Module, list[dict[str, float]]]]
@@ -151,10 +158,10 @@ class _NetworkClassifier(FewLabelClassifier):
 
 
 class PseudoLabelClassifier(_NetworkClassifier):
-    __doc__ = f"Pseudo-Label (Lee, 2013), with the novel-classes paper's weights.\n\n    {_NetworkClassifier.__doc__}"
+    __doc__ = f"Pseudo-Label (Lee, 2013), with the novel-classes paper's weights.\n\n{getdoc(_NetworkClassifier)}"
     _method = staticmethod(pseudo_label)
 
 
 class MeanTeacherClassifier(_NetworkClassifier):
-    __doc__ = f"Mean Teacher (Tarvainen and Valpola, 2017); the teacher predicts.\n\n    {_NetworkClassifier.__doc__}"
+    __doc__ = f"Mean Teacher (Tarvainen and Valpola, 2017); the teacher predicts.\n\n{getdoc(_NetworkClassifier)}"
     _method = staticmethod(mean_teacher)

@@ -21,7 +21,7 @@ for _name, _module in {
     sys.modules[f"fewlabel.{_name}"] = _module
 vars(calibration)["Precisions"] = routing.Precisions
 
-LATER_ATTRIBUTES = {"class_weight": None, "prefix": "auto", "fallback_": "", "_holds_encoder": False}
+LATER_ATTRIBUTES: dict[str, Any] = {"class_weight": None, "prefix": "auto", "fallback_": "", "_holds_encoder": False}
 LATER_ATTRIBUTES |= {"_evidence": None, "_probes": None, "_labelled": frozenset()}
 
 

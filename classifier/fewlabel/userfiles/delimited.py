@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from fewlabel.errors import FewlabelError
 from fewlabel.spelling import key
@@ -31,7 +32,7 @@ class Delimited:
         """Each row, as it stands in the file."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL + 1))
         with self.path.open(encoding=self.encoding, newline="") as file:
-            quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+            quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
             reader = csv.reader(file, delimiter=self.separator, quoting=quoting, strict=True, skipinitialspace=True)
             line = 0
             try:

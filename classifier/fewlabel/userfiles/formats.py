@@ -73,7 +73,7 @@ class Source(NamedTuple):
     how: str  # in words
     has_names: bool = False  # the format names its columns, in a row 0
     quotes_span_lines: bool = False
-    count: Callable[[], int] = lambda: 0  # quickly: the rows that are not empty, if the format allows that
+    size: Callable[[], int] = lambda: 0  # quickly: the rows that are not empty, if the format allows that
 
 
 def open_rows(path: Path, options: ReadOptions, expected: set[str]) -> Source:
@@ -85,7 +85,7 @@ def open_rows(path: Path, options: ReadOptions, expected: set[str]) -> Source:
     with path.open("rb") as file:
         start = file.read(4)
     if start == b"PAR1":
-        return Source(lambda: _parquet(path), "Parquet", has_names=True, count=lambda: _parquet_rows(path))
+        return Source(lambda: _parquet(path), "Parquet", has_names=True, size=lambda: _parquet_rows(path))
     if start == b"PK\x03\x04":
         sheet = _choose_sheet(path, options.sheet)
         return Source(lambda: _sheet_rows(path, sheet), f"sheet {sheet!r}")
@@ -97,12 +97,12 @@ def open_rows(path: Path, options: ReadOptions, expected: set[str]) -> Source:
     if suffix in (".jsonl", ".ndjson", ".json"):
         return Source(lambda: _json_lines(path, encoding), f"{encoding}, JSON lines", has_names=True)
     if suffix == ".txt" and not options.sep and not delimited.is_a_table(path, encoding):
-        return Source(lambda: _lines(path, encoding), f"{encoding}, one text a line", has_names=True, count=lines)
+        return Source(lambda: _lines(path, encoding), f"{encoding}, one text a line", has_names=True, size=lines)
     separator = options.separator or delimited.find_separator(path, encoding, expected)
     table = delimited.with_its_quoting(delimited.Delimited(path, encoding, separator))
     how = f"{encoding}, one column" if separator == NO_SEPARATOR else f"{encoding}, separator {separator!r}"
     how += "" if table.quoted else ", quotes read as text"
-    return Source(table.rows, how, quotes_span_lines=table.quoted, count=table.count)
+    return Source(table.rows, how, quotes_span_lines=table.quoted, size=table.count)
 
 
 def text_encoding(path: Path, stated: str | None = None) -> str:
@@ -115,7 +115,7 @@ def text_encoding(path: Path, stated: str | None = None) -> str:
     sample, in_utf_8 = b"".join(lines), sum("\ufffd" not in line.decode(errors="replace") for line in lines)
     found = chardet.detect(sample, include_encodings=["ascii", *UNICODE, *WINDOWS], compat_names=False)["encoding"]
     is_windows = found in WINDOWS and 2 * in_utf_8 < len(lines)  # or else it is UTF-8 with stray bytes
-    encoding = stated or (found if found in UNICODE or is_windows else "utf-8")
+    encoding = stated or (found if found and (found in UNICODE or is_windows) else "utf-8")
     try:
         with path.open(encoding=encoding) as text:
             while text.read(2**20):

@@ -36,7 +36,7 @@ class Table:
         above = takewhile(lambda row: row[0] < self._header_row, self._source.rows())
         titles = sum(1 for _, cells in above if filled(cells))
         too_many = FewlabelError(f"{path} has more than the limit of {limit:,} rows. Split it, or take a sample.")
-        if path.stat().st_size > limit and self._source.count() - titles - bool(self._header_row) > limit:
+        if path.stat().st_size > limit and self._source.size() - titles - bool(self._header_row) > limit:
             raise too_many
         self.size, width, several_lines = 0, 0, []
         for number, cells in self.rows():

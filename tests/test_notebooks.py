@@ -29,7 +29,7 @@ def smoke(checkout, tmp_path_factory):
     command = [checkout / "run_all.sh", "--profile", "smoke", "--results", results]
     done = subprocess.run(command, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr[-3000:]
-    assert "WARNING" not in done.stderr  # of Sphinx
+    assert "WARNING" not in done.stderr and "ERROR" not in done.stderr  # of Sphinx
     assert re.search(r"Runs: \d+ trained, 0 reused\.", done.stdout)
     return results / "smoke"
 
@@ -86,7 +86,7 @@ def test_smoke_table2_agrees_with_the_records(smoke):
     wanted = {"labels_per_class": 30, "scored_on": "test", "label_noise": 0, "scored": 2000, "robust_loss": True}
     wanted |= {"sampling": "bald", "own_sampler": None}
     alike = [each for each in records if all(each["settings"].get(name) == value for name, value in wanted.items())]
-    scores = [each["scores"]["accuracy"] for each in alike if each["seed"] < 2]
+    scores = [each["scores"]["accuracy"] for each in alike if each["seed"] < 2 and each["kind"] == "text"]
     row = table(smoke, "cest_table2").query("dataset == 'rotten_tomatoes' and method == 'cest'").iloc[0]
     assert [row["mean"], row["std"], row["runs"]] == pytest.approx(
         [np.mean(scores), np.std(scores, ddof=1), 2], abs=1e-3

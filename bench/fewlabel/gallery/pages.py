@@ -36,18 +36,15 @@ def write_page(executed: Path, page: Path) -> None:
         return new_output("display_data", {"text/html": image + SLIDERS * (WIDGET in output.data)}, metadata=notes)
 
     notebook = nbformat.read(executed, as_version=4)
-    notebook.metadata = {name: notebook.metadata[name] for name in ["kernelspec"]} | {
-        "language_info": {"name": "python"}
-    }
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    notebook.metadata = {"kernelspec": kernel, "language_info": {"name": "python"}}
     notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
     for cell in notebook.cells:
         is_folded = cell.cell_type == "code" and "shown" not in cell.metadata.get("tags", [])
         cell.metadata = {"tags": ["hide-input"]} if is_folded else {}
         if cell.cell_type == "code":  # progress bars and warnings belong to one run, and may name its paths
-            cell.execution_count, cell.outputs = (
-                None,
-                [kept(output) for output in cell.outputs if output.get("name") != "stderr"],
-            )
+            cell.execution_count = None
+            cell.outputs = [kept(output) for output in cell.outputs if output.get("name") != "stderr"]
     write_text(page, nbformat.writes(notebook) + "\n")
 
 

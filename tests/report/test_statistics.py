@@ -171,7 +171,7 @@ def test_markdown_and_latex_keep_their_cells():
     assert r"β \| τ" in tables.markdown(table)
     latex = tables.latex(table, "**Mean** ± spread", "t")
     assert latex.isascii() and r"\caption{Mean \ensuremath{\pm} spread}" in latex
-    assert "A claim & 1.10" in latex and r"nor\_x 5\%" in latex
+    assert "A claim & 1.10" in latex and r"nor\_\allowbreak{}x 5\%" in latex
 
 
 def test_latex_splits_a_wide_table_and_never_shrinks_it():

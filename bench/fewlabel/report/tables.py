@@ -104,7 +104,7 @@ def latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
 
     Cells wrap, and what is too wide or too long for one float goes on in the next. It needs booktabs and array.
     """
-    text = table.map(_in_latex).rename(index=_in_latex, columns=_in_latex).rename_axis(index=None, columns=None)
+    text = table.map(_as_a_cell).rename(index=_as_a_cell, columns=_as_a_cell).rename_axis(index=None, columns=None)
     longest = table.map(lambda cell: len(str(cell))).to_numpy().max(initial=0)
     across, down = (3, 14) if longest <= 30 else (2, 8) if longest <= 60 else (1, 8)
     floats: list[str] = []
@@ -116,9 +116,16 @@ def latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
         )
         heading = rf"\caption{{{_in_latex(caption)}}}\label{{tab:{label}}}"
         lines = [r"\begin{table}", rf"\caption{{Table \ref{{tab:{label}}}, continued.}}" if floats else heading]
-        lines += [r"\footnotesize\setlength{\tabcolsep}{2pt}", part.to_latex(escape=False, column_format=columns)]
+        lines += [r"\footnotesize\setlength{\tabcolsep}{2pt}\setlength{\extrarowheight}{3pt}"]
+        lines += [part.to_latex(escape=False, column_format=columns)]
         floats.append("\n".join(lines) + "\\end{table}\n")
     return "\n".join(floats)
+
+
+def _as_a_cell(text: object) -> str:
+    """An interval or a quoted figure goes under its number, and a long name may break at an underscore."""
+    cell = re.sub(r"(?<=\d) (?=\{\[\}|\(paper)", r"\\newline ", _in_latex(text))
+    return cell.replace(r"\_", r"\_\allowbreak{}")
 
 
 def _in_latex(text: object) -> str:

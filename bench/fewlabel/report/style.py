@@ -6,9 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
-PURPLE, SKY, YELLOW = "#CC79A7", "#56B4E9", "#F0E442"
+PURPLE, SKY, BROWN = "#CC79A7", "#56B4E9", "#7F5A00"
 GREY, BLACK = "#777777", "#222222"
-CLASS_COLOURS = (BLUE, ORANGE, GREEN, PURPLE, RED, SKY, YELLOW)
+CLASS_COLOURS = (BLUE, ORANGE, GREEN, PURPLE, RED, SKY, BROWN)
 
 METHODS_IN = {
     BLACK: ["full", "labels_augmented"],
@@ -18,7 +18,7 @@ METHODS_IN = {
     ORANGE: ["self_training", "no_sampling", "sklearn_self_training", "mean_teacher"],
     GREEN: ["ust", "cest_noisy_strong", "label_spreading", "include_pure", "fixmatch"],
     RED: ["threshold", "no_robust_loss", "no_robust_loss_noisy", "plain", "tuned", "include_dirty", "openmatch"],
-    YELLOW: ["uda", "fixmatch_weights"],
+    BROWN: ["uda", "fixmatch_weights"],
 }
 
 

@@ -33,7 +33,6 @@ SETTINGS = {
         "sphinx.ext.napoleon",
         "sphinx.ext.githubpages",
     ],
-    "napoleon_use_ivar": True,
     "nb_execution_mode": "off",
     "nb_render_markdown_format": "myst",
     "nb_code_prompt_show": "Show the code",

@@ -63,8 +63,12 @@ class CESTClassifier(OnTexts):
     class_weight
         None expects classes as common as in the pool; "balanced" gives a rare class as much say as any; a dict
         multiplies each class's probability.
-    tau, lam, k
-        PHCE's clip (eq. 16), the weight of the contrastive term, and the edges that a node keeps (eq. 13).
+    tau
+        PHCE's clip (eq. 16).
+    lam
+        The weight of the contrastive term.
+    k
+        The edges that a node keeps (eq. 13).
     verbose
         Show progress while texts are encoded.
     random_state

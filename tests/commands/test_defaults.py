@@ -12,7 +12,6 @@ from fewlabel.cli import main
 from fewlabel.runtime.cache import cache_dir, cached
 
 THAI = [f"บัตรของฉันหาย{'ครับ' * (1 + n % 7)} ขอเงินคืน{'ค่ะ' * (1 + n // 7)}" for n in range(60)]
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @pytest.fixture(scope="module")

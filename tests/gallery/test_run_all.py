@@ -31,7 +31,7 @@ from fewlabel.gallery.run_all import main
         ("-p datasets mnist", "Unknown data set 'mnist'"),
         ("-p beta 2", "No run of the chosen notebooks reads beta"),
         ("-p datasets imdb -p tau 3", "The data set imdb is missing"),
-        ("-p datasets sst2 -p labels_per_class 99", "'negative' has 60 examples, but 99"),
+        ("-p datasets sst2 -p methods cest -p labels_per_class 99", "'negative' has 60 examples, but 99"),
         ("-p datasets sst2 -p encoder /no/such/model", "Cannot load the encoder '/no/such/model'"),
     ],
 )

@@ -31,11 +31,15 @@ from fewlabel.gallery.run_all import main
         ("-p datasets mnist", "Unknown data set 'mnist'"),
         ("-p beta 2", "No run of the chosen notebooks reads beta"),
         ("-p datasets imdb -p tau 3", "The data set imdb is missing"),
-        ("-p datasets sst2 -p methods cest -p labels_per_class 99", "'negative' has 60 examples, but 99"),
+        (
+            "-p datasets sst2 -p labels_per_class 99 -p encoder TINY -p backend torch",
+            "'negative' has 60 examples, but 99",
+        ),
         ("-p datasets sst2 -p encoder /no/such/model", "Cannot load the encoder '/no/such/model'"),
     ],
 )
-def test_bad_input_gets_a_short_message(data, tmp_path, capsys, arguments, message):
+def test_bad_input_gets_a_short_message(data, tmp_path, capsys, tiny_encoder, one_job, arguments, message):
+    arguments = arguments.replace("TINY", tiny_encoder)
     assert main(["--only", "cest_table4", "--results", str(tmp_path / "out"), *arguments.split()]) != 0
     error = capsys.readouterr().err
     assert message in error and "Traceback" not in error

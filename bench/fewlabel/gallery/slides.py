@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from fewlabel.gallery.pages import outputs_of
+from fewlabel.report.tables import without_links
 from fewlabel.runtime.files import write_text
 
 TEMPLATES = jinja2.Environment(
@@ -35,7 +36,7 @@ DECKS = {  # its name, its paper, and its pages
 
 def _html(markdown: str) -> Markup:
     """With a link's words alone, and a symbol in italics."""
-    plain = re.sub(r"\$(\w)\$", r"*\1*", re.sub(r"\[([^\]]*)\]\([^)]*\)", r"\1", markdown))
+    plain = re.sub(r"\$(\w)\$", r"*\1*", without_links(markdown))
     return Markup(MarkdownIt("js-default").render(plain))
 
 

@@ -26,6 +26,9 @@ class Control(NamedTuple):
     finding: str
 
 
+NOT_MEASURED = Control(False, "The stored runs did not measure whether this part acted")
+
+
 def all_of(*controls: Control) -> Control:
     """If some fail, the finding is theirs alone."""
     failed = [each for each in controls if not each.passed]
@@ -40,14 +43,14 @@ def pool_gains(gain: Difference, method: str) -> Control:
 def acted(measured: float, needed: float, what: str) -> Control:
     """For a claim about a part. `what` says what was measured, with {} for the share."""
     if math.isnan(measured):
-        return Control(False, "The stored runs did not measure whether this part acted")
+        return NOT_MEASURED
     return Control(measured >= needed, f"{what.format(f'{measured:.1%}')} (needed: {needed:.0%})")
 
 
 def fewer_wrong_edges(saved: Difference) -> Control:
     """For the reliable sub-graph: it must have fewer wrong edges than the whole graph."""
     if not saved.pairs:
-        return acted(math.nan, 0, "")
+        return NOT_MEASURED
     return Control(saved.low > 0, f"The sub-graph's share of wrong edges is lower by {saved} points")
 
 

@@ -1,4 +1,4 @@
-"""One colour for each method, everywhere. The colours are Okabe and Ito's, safe for colour blindness."""
+"""One colour for each method, everywhere. They are Okabe and Ito's, with a brown for their faint yellow."""
 
 import matplotlib.pyplot as plt
 import seaborn as sns

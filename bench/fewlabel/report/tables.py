@@ -122,6 +122,11 @@ def latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
     return "\n".join(floats)
 
 
+def without_links(text: str) -> str:
+    """Markdown in which each link has become its words."""
+    return re.sub(r"\[([^\]]*)\]\([^)]*\)", r"\1", text)
+
+
 def _as_a_cell(text: object) -> str:
     """An interval or a quoted figure goes under its number, and a long name may break at an underscore."""
     cell = re.sub(r"(?<=\d) (?=\{\[\}|\(paper)", r"\\newline ", _in_latex(text))
@@ -130,6 +135,6 @@ def _as_a_cell(text: object) -> str:
 
 def _in_latex(text: object) -> str:
     """Markdown's links and emphasis are dropped, and each character is one that pdfLaTeX knows."""
-    plain = re.sub(r"\*\*|`", "", re.sub(r"\[([^\]]*)\]\([^)]*\)", r"\1", str(text)))
+    plain = re.sub(r"\*\*|`", "", without_links(str(text)))
     plain = re.sub(r"^[✔✘?∅] ", "", plain)  # the scorecard's signs
     return unicode_to_latex(plain).replace("[", "{[}")  # a bracket at the start of a row would be read as an option

@@ -61,8 +61,7 @@ def run(options: Namespace) -> None:
     routing = None if options.precision is None else model.routing(options.precision)
     found, accepted = _findings(model, table, text, routing is not None), None
     if routing:
-        accepted = model.precisions_.select(found.confidence, found.cautious, found.novelty, options.precision)
-        accepted &= found.confidence >= routing.threshold
+        accepted = model._accept(found.confidence, found.cautious, found.novelty, options.precision)
     write_table(options.output, _rows(table, text, model.classes_, found, accepted))
     print(f"Wrote {table.size:,} rows to {options.output}, predicted from the column {table.columns[text]!r}.")
     if routing and accepted is not None:

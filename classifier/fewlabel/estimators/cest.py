@@ -301,7 +301,12 @@ class CESTClassifier(OnTexts):
         return self._what_the_fit_found()[2]
 
     def _select(self, chances: np.ndarray, novelty: np.ndarray, precision: float) -> np.ndarray:
-        confidence, cautious = chances.max(1), self.precisions_.cautious(chances)
+        return self._accept(chances.max(1), self.precisions_.cautious(chances), novelty, precision)
+
+    def _accept(
+        self, confidence: np.ndarray, cautious: np.ndarray, novelty: np.ndarray, precision: float
+    ) -> np.ndarray:
+        """From three numbers a row, which is all that `fewlabel predict` keeps of a large file."""
         is_sure = confidence >= self.routing(precision).threshold
         return is_sure & self.precisions_.select(confidence, cautious, novelty, precision)
 

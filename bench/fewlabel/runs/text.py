@@ -61,7 +61,7 @@ def specify(dataset: str, method: str, changes: dict[str, Any], last: dict[str, 
         unread += ["warmup_steps", "teacher_steps", "teacher_epochs", "check_every"]
         unread += ["translator" if spec.uda.augmentation == "tfidf" else "replaced_share"]
     else:
-        unread += list(spec.uda.by_name())
+        unread += list(spec.uda.by_name()) + ["scored_each_iteration"] * (not loop.iterations)
     settings = {name: value for name, value in settings.items() if name not in unread}
     for name in ("encoder", "translator"):
         if revision := name in settings and folder_revision(settings[name]):
@@ -173,10 +173,13 @@ def fit(run: Run[TextSpec], problem: Problem, watch: Callable[[Selection | None]
         return Outcome({"accuracy": _logistic_regression(problem, spec.setup.logistic_c)}, facts=facts)
     latest: dict[str, Tensor] = {}
 
-    def observe(model: TextModel, chosen: Selection | None = None) -> dict[str, Any]:
+    def score(model: TextModel) -> dict[str, Any]:
         logits, latest["h"] = model.read(scored.inputs)
         seen = {f"{spec.setup.scored_on}_accuracy": text_scores.percent(logits.argmax(1) == scored.labels)}
-        seen["largest_guess_share"] = logits.argmax(1).bincount().max().item() / len(logits)
+        return seen | {"largest_guess_share": logits.argmax(1).bincount().max().item() / len(logits)}
+
+    def observe(model: TextModel, chosen: Selection | None = None) -> dict[str, Any]:
+        seen = score(model) if spec.setup.scored_each_iteration else {}
         watch(chosen)
         return seen if chosen is None else seen | text_scores.of_selection(chosen, hidden_labels, spec.loop)
 
@@ -191,6 +194,8 @@ def fit(run: Run[TextSpec], problem: Problem, watch: Callable[[Selection | None]
         history = self_train(
             model, data.labelled, data.unlabelled, spec.loop, data.validation, observe, _steps(run, data)
         )
+    if not spec.setup.scored_each_iteration:
+        history[-1] |= score(model)
     h, truth = latest["h"][:2000].numpy(), scored.labels[:2000].numpy()
     scores = {"accuracy": history[-1][f"{spec.setup.scored_on}_accuracy"]}
     scores["separation"] = text_scores.separation(h, truth)
@@ -238,7 +243,7 @@ def _shared_teacher(
     """All methods of a seed start from one first teacher, so a worker recalls its weights and the random state."""
     if model.device.type != "cpu":
         return train_teacher(model, labelled, settings, validation)
-    unread = {*STUDENT_SETTINGS, "iterations", "equal_shares", "tsne", "own_sampler", "own_loss"}
+    unread = {*STUDENT_SETTINGS, "iterations", "scored_each_iteration", "equal_shares", "tsne", "own_sampler", "own_loss"}
     key = replace(run, settings={name: run.settings[name] for name in run.settings.keys() - unread}).key
     if key not in _teachers:
         _teachers.clear()
@@ -285,7 +290,8 @@ def work(run: Run[TextSpec]) -> Work:
         scored = min(loop.scored, count(run, "pool"))
         drawn = iterations * min(loop.student_epochs, patient) * scored * loop.selected_share
         trained += drawn * (2 if loop.labelled_weight else 1)
-        read += iterations * (read + scored * (1 if "passes" in idle(run) else 1 + loop.passes))
+        passes = 1 if "passes" in idle(run) else 1 + loop.passes
+        read += iterations * (read * setup.scored_each_iteration + scored * passes)
 
     layers = 12 if encoder.trainable_layers == "all" else int(encoder.trainable_layers)
     tokens = 3 if (layers, encoder.pooling) == (1, "cls") else text_data.tokens_a_text(run)  # see `first_token`
@@ -296,6 +302,7 @@ def work(run: Run[TextSpec]) -> Work:
 
 NEUTRAL = {
     **{"recipe": "equations", "equal_shares": False, "mlm_epochs": 0, "kept_tokens": "ends"},
+    **{"scored_each_iteration": True},
     **{"falling_rate": True, "step_per_pass": False, "student_encoder_share": 1.0},
     **{"first_check": 0, "chosen_by": "accuracy", "patience": 0, "iteration_patience": 0, "teacher_competes": True},
     **{"by_class": False, "replacement": False, "texts_return": True, "phce_trains": True, "equal_reliability": False},

@@ -42,6 +42,7 @@ class TextSettings(Checked):
     validation_per_class: int = number(0, 0)  # further labels, which choose checkpoints
     # A tuning run reads no test text. It is scored on the pool's hidden labels, or on other training texts.
     scored_on: str = choice("test", "pool", "held_out")
+    scored_each_iteration: bool = switch(True)  # or only at the end, which saves time and changes no score
     equal_shares: bool = switch(False)  # a control: the model's guesses on the pool are moved to equal class shares
     classifier: str = choice("head", "logistic_regression", "uda")
     logistic_c: float = number(10.0, 1e-6)

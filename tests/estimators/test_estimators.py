@@ -13,9 +13,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from fewlabel import CESTClassifier, FewlabelError, MeanTeacherClassifier, PseudoLabelClassifier
-from fewlabel.estimators import advice, storage
+from fewlabel.estimators import storage
 from fewlabel.estimators.inputs import Encoded
 from fewlabel.refine.discriminant import Affine, Found
+from fewlabel.refine.picking import unnamed_groups
 from fewlabel.refine.shares import estimate_shares, sharpness
 
 SHORT = {"epochs": 6, "steps_per_epoch": 6, "lr": 0.02, "random_state": 0}
@@ -200,8 +201,8 @@ def test_a_novel_class_is_found_and_weighted_down():
     assert (
         np.linalg.norm(safe.model_.centre.numpy() - middle) < np.linalg.norm(plain.model_.centre.numpy() - middle) / 2
     )
-    groups = advice.unnamed_groups(
-        safe, torch.tensor(x)[:, None], [["known", "known", "strange"][label] for label in truth]
+    groups = unnamed_groups(
+        safe.model_, torch.tensor(x)[:, None], [["known", "known", "strange"][label] for label in truth]
     )
     assert groups and all(group.words[0] == "strange" for group in groups)
     advised = safe.suggest(x[:300], 10)

@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from fewlabel.novel import openmatch
-from fewlabel.novel.fixmatch import fixmatch, fixmatch_loss
+from fewlabel.novel.fixmatch import fixmatch, fixmatch_loss, strong_view, weak_view
 from fewlabel.novel.networks import network_a
 from fewlabel.novel.settings import Settings
 from fewlabel.novel.training import Data, predict
-from fewlabel.novel.views import strong_view, weak_view
 
 
 def detectors(*inside):

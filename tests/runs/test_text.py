@@ -68,6 +68,14 @@ def test_a_seed_repeats_and_another_differs(text_study, trained_weights):
     assert not torch.equal(trained_weights[0], trained_weights[1])
 
 
+def test_scoring_only_at_the_end_changes_nothing_else(text_study, trained_weights):
+    runs = text_study.collect(text_study.text_runs("cest", iterations=2, scored_each_iteration=[True, False]))
+    assert torch.equal(*trained_weights)
+    often, once = runs["history"]
+    assert often[-1] == once[-1] and runs["accuracy"].tolist() == [often[-1]["test_accuracy"]] * 2
+    assert ["test_accuracy" in entry for entry in once] == [False, False, True]
+
+
 def test_label_budgets_are_recorded(text_study):
     runs = text_study.collect(
         text_study.text_runs(["full", "supervised", "logistic_regression"], validation_per_class=4)

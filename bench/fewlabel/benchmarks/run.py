@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from fewlabel.benchmarks import cached_layers, encode, image_sweep, nearest_labelled, pool_10x, predict_10x, whole_bert
+from fewlabel.benchmarks import cached_layers, encode, image_sweep, nearest_labelled, ten_times, whole_bert
 from fewlabel.benchmarks.measure import Task, side_by_side, torch_profile
 from fewlabel.runtime.cpu import cores
 from fewlabel.runtime.devices import describe
@@ -20,8 +20,8 @@ WORKS = {
     "bert_scoring": whole_bert.SCORING,
     "image_sweep": image_sweep.WORK,
     "nearest_labelled": nearest_labelled.WORK,
-    "pool_10x": pool_10x.WORK,
-    "predict_10x": predict_10x.WORK,
+    "pool_10x": ten_times.POOL,
+    "predict_10x": ten_times.PREDICT,
 }
 
 

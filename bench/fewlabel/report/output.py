@@ -12,7 +12,6 @@ import pandas as pd
 from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 
-from fewlabel.data.catalogue import SOURCES
 from fewlabel.errors import FewlabelError, check_number
 from fewlabel.report import tables
 from fewlabel.report.column import fit_to_column
@@ -108,7 +107,7 @@ class Report:
         if paper:
             theirs = tables.quoted(name, list(runs["dataset"].unique())).stack()
             summary["published"] = [theirs.get(key) for key in zip(summary["method"], summary["dataset"], strict=True)]
-            summary["published_for"] = [SOURCES[dataset].published_as or dataset for dataset in summary["dataset"]]
+            summary["published_for"] = summary["dataset"].map(tables.published_key)
         if "validation_labels" in runs:
             used = runs.groupby(["dataset", "method"])[["labelled", "validation_labels"]].max()
             summary = summary.join(used.rename(columns={"labelled": "training_labels"}), on=["dataset", "method"])

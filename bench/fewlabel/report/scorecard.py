@@ -1,24 +1,17 @@
-"""The papers' claims, each judged on the runs of its own page, as tables and as a forest plot."""
+"""The papers' claims, each judged on the runs of its own page."""
 
 from typing import Any
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from fewlabel.report import claims, tables
 from fewlabel.report.claims import HELD, NOT_HELD, NOT_TESTED, OPEN, Control
 from fewlabel.report.curves import drops, histories
 from fewlabel.report.output import say
 from fewlabel.report.stats import by_seed, interval, paired
-from fewlabel.report.style import BLACK, BLUE, GREY, ORANGE, RED, panels
 from fewlabel.study.titles import title
 
-LOOKS = {  # a sign for the table, and a marker and a colour for the plot
-    HELD: ("✔", "o", BLUE),
-    NOT_HELD: ("✘", "X", RED),
-    OPEN: ("?", "D", ORANGE),
-    NOT_TESTED: ("∅", "s", GREY),
-}
+SIGNS = {HELD: "✔", NOT_HELD: "✘", OPEN: "?", NOT_TESTED: "∅"}
 OF_CEST = {  # by page: each claim, with the method that is said to be better, and the worse one
     "cest_table2": {
         "CEST beats 30 labels per class alone": ("cest", "supervised"),
@@ -139,36 +132,15 @@ def _scope(runs: pd.DataFrame) -> str:
     return "short runs" if runs["steps_per_epoch"].max() else ""
 
 
-def _names(found: pd.DataFrame) -> list[str]:
+def names_of(found: pd.DataFrame) -> list[str]:
     return [
         each.claim if each.paper == "cest" else f"{each.claim} ({title(each.dataset)})" for each in found.itertuples()
     ]
 
 
-def forest_plot(found: pd.DataFrame) -> Figure:
-    """One line a claim: our interval, marked by its verdict, and the published effect."""
-    figure, (axis,) = panels(size=(8.8, 0.21 * len(found) + 1.1))
-    for verdict, (_, marker, shade) in LOOKS.items():
-        own = found[found["verdict"] == verdict]
-        fill = "white" if verdict == NOT_TESTED else shade
-        spread = own["high"] - own["effect"]
-        axis.errorbar(
-            own["effect"], own.index, xerr=spread, fmt=marker, color=shade, markerfacecolor=fill, label=verdict
-        )
-    published = found["published_effect"].astype(float)
-    axis.plot(published, found.index, "*", color=BLACK, label="published (quoted)", zorder=3)
-    axis.axvline(0, color=GREY, linewidth=0.6)
-    axis.axhline((found["paper"] == "cest").sum() - 0.5, color=GREY, linewidth=0.6)
-    axis.grid(axis="y", color="#eeeeee")
-    axis.set_yticks(found.index, _names(found))
-    axis.set(xlabel="effect in points, with its 95% interval", ylim=(len(found) - 0.4, -0.6))
-    figure.legend(*axis.get_legend_handles_labels(), loc="outside upper center", ncols=5)
-    return figure
-
-
 def in_words(found: pd.DataFrame, linked: bool = False) -> pd.DataFrame:
     """A table of two columns, which a phone can show. Each claim may be `linked` to its page's verdicts."""
-    names = _names(found)
+    names = names_of(found)
     if linked:
         folders = found["paper"].map({"cest": "cest", "novel": "novel_classes"})
         names = [
@@ -176,7 +148,7 @@ def in_words(found: pd.DataFrame, linked: bool = False) -> pd.DataFrame:
             for name, folder, page in zip(names, folders, found["page"], strict=True)
         ]
     words = [
-        f"{LOOKS[each.verdict][0]} **{each.verdict}**: {each.reading}. Ours: {each.shown}"
+        f"{SIGNS[each.verdict]} **{each.verdict}**: {each.reading}. Ours: {each.shown}"
         + ("" if pd.isna(each.published_effect) else f"; quoted: {each.published_effect:+.2f}")
         + f". Control: {each.control}."
         for each in found.itertuples()

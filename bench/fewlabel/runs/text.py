@@ -243,7 +243,8 @@ def _shared_teacher(
     """All methods of a seed start from one first teacher, so a worker recalls its weights and the random state."""
     if model.device.type != "cpu":
         return train_teacher(model, labelled, settings, validation)
-    unread = {*STUDENT_SETTINGS, "iterations", "scored_each_iteration", "equal_shares", "tsne", "own_sampler", "own_loss"}
+    unread = {*STUDENT_SETTINGS, "iterations", "equal_shares", "own_sampler", "own_loss"}
+    unread |= {"scored_each_iteration", "tsne"}
     key = replace(run, settings={name: run.settings[name] for name in run.settings.keys() - unread}).key
     if key not in _teachers:
         _teachers.clear()

@@ -28,7 +28,9 @@ from fewlabel.sweep.records import Store
 from fewlabel.sweep.run import Run
 from fewlabel.sweep.schedule import sweep
 
-_STRUCTURAL = {"algorithm", "scenario", "all_labels", "equal_shares", "classifier", "scored_on", "tsne"}  # name a row
+# These name a row, or say what a notebook measures, so no override may change them.
+_STRUCTURAL = {"algorithm", "scenario", "all_labels", "equal_shares", "classifier"}
+_STRUCTURAL |= {"scored_on", "scored_each_iteration", "tsne"}
 SETTING_NAMES = sorted((TextSpec().by_name() | ImageSpec().by_name()).keys() - _STRUCTURAL)
 WEIGHTED_ROWS = [name + end for name in SCENARIOS[-2:] for end in ("_tuned", "_mean", "_tuned_mean")]
 FIRST_TUNING_SEED = 100  # reported seeds count up from 0

@@ -80,7 +80,7 @@ def gather(options: Namespace) -> Gathered:
     labels = "no labels" if label is None else f"labels from {found.columns[1]!r}"
     print(f"Read {len(found.texts):,} texts from the column {found.columns[0]!r}, with {labels}.")
 
-    for path in filter(None, [options.unlabelled, *options.more]):
+    for path in options.more:
         table = Table(path, (found.columns[0],), MAX_ROWS_IN_MEMORY, reading(options, second_file=True))
         print(table.description)
         text = table.text_column(found.columns[0] if table.has(found.columns[0]) else None)

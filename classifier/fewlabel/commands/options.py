@@ -28,14 +28,7 @@ def reading(options: argparse.Namespace, second_file: bool = False) -> ReadOptio
 
 def _add_fitting(fit: argparse.ArgumentParser) -> None:
     add = fit.add_argument
-    add(
-        "unlabelled",
-        type=Path,
-        nargs="?",
-        metavar="MORE",
-        help="more texts or labels, such as a filled sheet from suggest",
-    )
-    add("more", type=Path, nargs="*", default=[], metavar="MORE", help="further such files")
+    add("more", type=Path, nargs="*", default=[], metavar="MORE", help="more texts or labels, such as a filled sheet")
     add("-o", "--output", type=Path, required=True, metavar="MODEL", help="the folder to save the model in")
     add("--classes", type=Path, metavar="FILE", help="class names, perhaps with descriptions; then no label is needed")
     add("--class-weight", choices=["balanced"], help="give a rare class as much say as a common one")

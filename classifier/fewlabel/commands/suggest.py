@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from fewlabel.commands.inputs import model_and_table
 from fewlabel.commands.outputs import GUESS, TEXT_ID, check_output, check_replaceable, making_room, shown, text_id
 from fewlabel.errors import FewlabelError, check_number, counted
-from fewlabel.estimators.advice import survey, unnamed_groups
 from fewlabel.estimators.inputs import Encoded
+from fewlabel.refine.picking import unnamed_groups
 from fewlabel.spelling import plain
 from fewlabel.userfiles.spreadsheet import Cell, write_table
 from fewlabel.userfiles.table import MAX_ROWS_IN_MEMORY, Table, read_examples
@@ -40,26 +40,25 @@ def run(options: Namespace) -> None:
     ]
     if not open_rows:
         raise FewlabelError(f"Every text of {table.path} has a label already. Give a file with unlabelled texts.")
-    vectors, guesses, _ = survey(model.set_params(verbose=True), examples.texts)
-    vectors, guesses = vectors[open_rows], guesses[open_rows]
+    vectors = model.set_params(verbose=True).encode(examples.texts)[open_rows]  # all, as the fit has cached them
     lines, texts = [examples.lines[row] for row in open_rows], [examples.texts[row] for row in open_rows]
 
     chosen = model.suggest(Encoded(vectors), options.count)
+    guessed = model.predict(Encoded(vectors[chosen]))
+    guesses = {lines[row]: str(guess) for row, guess in zip(chosen, guessed, strict=True)}
     if options.output:
-        write_table(
-            options.output, _sheet(table, text, label, fitted_on, {lines[row]: str(guesses[row]) for row in chosen})
-        )
+        write_table(options.output, _sheet(table, text, label, fitted_on, guesses))
         print(f"Wrote {counted(len(chosen), 'row')} to {options.output}.")
         print(f"Fill in its column {fitted_on!r}, and then give it to fit, after the files that you gave before.")
     else:
         print("Most worth labelling next (row, the model's guess, text):")
         for row in chosen:
-            print(f"{lines[row]:7}  {shown(str(guesses[row]), 20):20}  {shown(texts[row])}")
+            print(f"{lines[row]:7}  {shown(guesses[lines[row]], 20):20}  {shown(texts[row])}")
 
     if not model.knows_novelty_:
         print("\nWith so few labels the model cannot tell whether a class is missing.")
         return
-    groups = unnamed_groups(model, vectors, texts)
+    groups = unnamed_groups(model.model_, vectors, texts)
     print("\nGroups that look like a class nobody has named:" if groups else "\nNo group looks like an unnamed class.")
     for group in groups:
         print(f"  {len(group.rows):,} texts about: {', '.join(group.words)}")

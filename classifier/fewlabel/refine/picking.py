@@ -1,8 +1,11 @@
 """What to label next, and groups of texts that look like a class nobody has named."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from sklearn.cluster import KMeans
+from sklearn.feature_extraction.text import CountVectorizer
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -10,6 +13,7 @@ from fewlabel.cest.certainty import bald
 from fewlabel.refine.novelty import spherical_k_means
 from fewlabel.refine.vector_model import VectorModel
 from fewlabel.runtime.batching import in_blocks
+from fewlabel.runtime.devices import seeded
 
 STRATEGIES = ("spread_margin", "margin", "bald", "random")  # the first is the default
 CANDIDATES = {"spread_margin": 3, "bald": 10}  # for each pick, when the picks are spread over clusters
@@ -46,7 +50,7 @@ def pick(model: VectorModel, vectors: Tensor, count: int, strategy: str = STRATE
     return ranked[np.sort(np.unique(groups, return_index=True)[1])].tolist()
 
 
-def strange_groups(model: VectorModel, vectors: Tensor) -> list[list[int]]:
+def _strange_clusters(model: VectorModel, vectors: Tensor) -> list[list[int]]:
     """Clusters far from every labelled class, the largest first, each from its most central row.
 
     The cluster nearest to a class is that class's, however badly its few labels stand for it.
@@ -55,7 +59,8 @@ def strange_groups(model: VectorModel, vectors: Tensor) -> list[list[int]]:
     directions, strangeness = in_blocks(
         lambda block: (normalize(block[:, 0] - novelty.mean).float(), model.strangeness(block)), vectors
     )
-    centres = spherical_k_means(directions, min(len(vectors) // 15 + 1, 2 * len(model.shares) + 12))
+    with seeded(0):
+        centres = spherical_k_means(directions, min(len(vectors) // 15 + 1, 2 * len(model.shares) + 12))
     closeness, cluster = (directions @ centres.T).max(1)
     named = (novelty.centres.float() @ centres.T).argmax(1)
     groups = []
@@ -65,3 +70,23 @@ def strange_groups(model: VectorModel, vectors: Tensor) -> list[list[int]]:
         if is_large and each not in named and strangeness[rows].median() > STRANGE + 2 / len(rows) ** 0.5:
             groups.append(rows[closeness[rows].argsort(descending=True)].tolist())
     return sorted(groups, key=len, reverse=True)
+
+
+class Group(NamedTuple):
+    rows: list[int]  # the most central first
+    words: list[str]  # common in the group, and rare outside it
+
+
+def unnamed_groups(model: VectorModel, vectors: Tensor, texts: list[str]) -> list[Group]:
+    """The clusters of these texts that lie far from every labelled class, each with words that describe it."""
+    clusters = _strange_clusters(model, vectors)
+    if not clusters:
+        return []
+    counter = CountVectorizer(binary=True, stop_words="english", token_pattern=r"[^\W\d_]{3,}")
+    present = counter.fit_transform([*texts, "padding"])[:-1]  # so that there is always one word
+    words, everywhere, groups = counter.get_feature_names_out(), np.ravel(present.sum(0)).clip(min=1), []
+    for rows in clusters:
+        inside = np.ravel(present[rows].sum(0))
+        telling = np.argsort(-(inside**2) / everywhere, kind="stable")[:5]
+        groups.append(Group(rows, [words[place] for place in telling if inside[place]]))
+    return groups

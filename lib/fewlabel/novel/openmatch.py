@@ -7,10 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
-from fewlabel.novel.fixmatch import fixmatch_loss
+from fewlabel.novel.fixmatch import fixmatch_loss, strong_view, weak_view
 from fewlabel.novel.settings import Settings
 from fewlabel.novel.training import Data, History, Observer, Trainer, epochs
-from fewlabel.novel.views import strong_view, weak_view
 from fewlabel.runtime.resume import resumable
 
 OUTPUTS_A_CLASS = 3

@@ -28,8 +28,7 @@ def cache_dir() -> Path:
     """Where downloads and encoded texts are kept: `FEWLABEL_CACHE`, or else the system's place for caches."""
     if chosen := os.environ.get("FEWLABEL_CACHE"):
         return Path(chosen).expanduser()
-    as_on_linux = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "fewlabel"
-    return as_on_linux if as_on_linux.is_dir() else platformdirs.user_cache_path("fewlabel", appauthor=False)
+    return platformdirs.user_cache_path("fewlabel", appauthor=False)
 
 
 def cache_folder(kind: str) -> Path:

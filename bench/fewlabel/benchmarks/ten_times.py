@@ -1,18 +1,45 @@
-"""`fewlabel predict` on a file, and on one with ten times the rows."""
+"""Some work beside ten times as much: CEST's loop on a pool, and `fewlabel predict` on a file."""
 
 import io
 from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 
 import pandas as pd
+import torch
 
 from fewlabel.benchmarks.measure import Task, Timed, Work
+from fewlabel.cest.loop import self_train
+from fewlabel.cest.model import Head, TextModel
+from fewlabel.cest.settings import Settings
+from fewlabel.cest.training import Labelled
 from fewlabel.commands import predict as command
 from fewlabel.commands.options import parser
 from fewlabel.data import sources
 from fewlabel.estimators.cest import CESTClassifier
+from fewlabel.runtime.cpu import threads
+from fewlabel.runtime.devices import seeded
 
+CLASSES, WIDTH, LABELLED = 4, 768, 120
 FITTED_ON = 40
+
+
+def _loop(task: Task, factor: int) -> Timed:
+    """All of the pool is scored in each iteration. The vectors are random."""
+    count = factor * task.settings["texts"]
+    labels, settings = torch.arange(LABELLED + count) % CLASSES, Settings.of(task.settings | {"scored": count})
+    with seeded(0):
+        vectors = 0.2 * torch.randn(CLASSES, WIDTH)[labels] + torch.randn(len(labels), WIDTH)
+
+    def run(repeat: int, settings: Settings = settings) -> None:
+        with seeded(repeat), threads(1):  # as the sweep runs it
+            model = TextModel(Head(WIDTH, CLASSES, settings))
+            self_train(model, Labelled(vectors[:LABELLED], labels[:LABELLED]), vectors[LABELLED:], settings)
+
+    run(0, Settings(iterations=0))
+    return run
+
+
+POOL = Work({"the usual pool": partial(_loop, factor=1), "ten times the pool": partial(_loop, factor=10)})
 
 
 def prepare(task: Task) -> None:
@@ -26,7 +53,7 @@ def prepare(task: Task) -> None:
         table.to_csv(task.folder / f"{name}.csv", index=False)
 
 
-def _side(task: Task, name: str) -> Timed:
+def _predicting(task: Task, name: str) -> Timed:
     def predict(file: str) -> None:
         paths = [str(task.folder / each) for each in ("model", f"{file}.csv", f"predicted_{name}.csv")]
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
@@ -41,8 +68,8 @@ def profile(task: Task) -> dict[str, float]:
     return {}
 
 
-WORK = Work(
-    {"the file": partial(_side, name="1"), "ten times the rows": partial(_side, name="10")},
+PREDICT = Work(
+    {"the file": partial(_predicting, name="1"), "ten times the rows": partial(_predicting, name="10")},
     profile=profile,
     prepare=prepare,
 )

@@ -50,7 +50,7 @@ def pick(model: VectorModel, vectors: Tensor, count: int, strategy: str = STRATE
     return ranked[np.sort(np.unique(groups, return_index=True)[1])].tolist()
 
 
-def _strange_clusters(model: VectorModel, vectors: Tensor) -> list[list[int]]:
+def strange_groups(model: VectorModel, vectors: Tensor) -> list[list[int]]:
     """Clusters far from every labelled class, the largest first, each from its most central row.
 
     The cluster nearest to a class is that class's, however badly its few labels stand for it.
@@ -79,7 +79,7 @@ class Group(NamedTuple):
 
 def unnamed_groups(model: VectorModel, vectors: Tensor, texts: list[str]) -> list[Group]:
     """The clusters of these texts that lie far from every labelled class, each with words that describe it."""
-    clusters = _strange_clusters(model, vectors)
+    clusters = strange_groups(model, vectors)
     if not clusters:
         return []
     counter = CountVectorizer(binary=True, stop_words="english", token_pattern=r"[^\W\d_]{3,}")

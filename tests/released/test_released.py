@@ -15,7 +15,7 @@ HERE = Path(__file__).parent
 MADE = runpy.run_path(str(HERE / "make.py"))
 
 
-@pytest.mark.parametrize("release", ["aa11878", "ff4e283"])
+@pytest.mark.parametrize("release", ["aa11878", "ff4e283", "7d351e6"])
 @pytest.mark.parametrize("name", MADE["models"]())
 def test_saved_and_pickled_models_predict_the_same_and_can_be_stored_again(release, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -28,7 +28,7 @@ def test_saved_and_pickled_models_predict_the_same_and_can_be_stored_again(relea
         opened.save("again")
         for each in (opened, type(model).load("again", **own_network), pickle.loads(pickle.dumps(opened))):
             assert np.allclose(each.predict_proba(x), expected, atol=1e-4)
-        if release == "ff4e283" and name in ("vectors", "texts"):
+        if release != "aa11878" and name in ("vectors", "texts"):
             assert opened.assessment().accuracy().tested == 12
     assert clone(loaded).fit(x, MADE["LABELS"]).score(x, MADE["TRUTH"]) > 0.8
 

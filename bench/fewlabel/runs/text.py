@@ -27,10 +27,13 @@ from fewlabel.runtime.gpu import resident
 from fewlabel.sweep.run import Kind, Outcome, Run, Work
 from fewlabel.uda.training import train_uda
 
+NO_POOL = {"iterations": 0, "mlm_steps": 0, "mlm_epochs": 0}  # a baseline learns nothing from unlabelled texts
 ALL_METHODS: dict[str, dict[str, Any]] = METHODS | {
-    "full": {"iterations": 0, "all_labels": True},
+    "full": NO_POOL | {"all_labels": True},
+    "supervised": NO_POOL,
+    "pretrained": {"iterations": 0},  # the first teacher of the methods that use the pool
     "equal_shares": {"iterations": 0, "equal_shares": True},
-    "logistic_regression": {"iterations": 0, "classifier": "logistic_regression"},
+    "logistic_regression": NO_POOL | {"classifier": "logistic_regression"},
     "uda": {"iterations": 0, "classifier": "uda"},
 }
 EVENED_ON = 2000  # texts of the pool, for the control with equal shares
@@ -47,16 +50,18 @@ def specify(dataset: str, method: str, changes: dict[str, Any], last: dict[str, 
     spec = TextSpec.of(changes | ALL_METHODS[method] | (last or {}))
     setup, loop, settings = spec.setup, spec.loop, spec.by_name()
     check_number("labels_per_class", setup.labels_per_class, 1)
-    if setup.pretrains and not spec.encoder.trainable_layers:
-        raise FewlabelError("Further pre-training needs layers to train: raise trainable_layers, or leave it out.")
+    if method == "pretrained" and not spec.pretrains:
+        raise FewlabelError("The method 'pretrained' needs further pre-training: set mlm_steps or mlm_epochs.")
     unread = ["labels_per_class"] * setup.all_labels + ["threshold"] * (loop.sampling != "threshold")
     if setup.classifier == "logistic_regression":
-        settings |= {"recipe": "equations", "mlm_steps": 0, "mlm_epochs": 0, "validation_per_class": 0, "centre": True}
+        settings |= {"recipe": "equations", "validation_per_class": 0, "centre": True}
         if spec.encoder.trainable_layers == "all":  # any other number only says which cached states it starts from
             settings |= {"trainable_layers": 0, "pooling": spec.encoder.pooling.removeprefix("padded_")}
-        unread += [name for name in loop.by_name() if name != "iterations"] + ["mlm_block"]
+        unread += [name for name in loop.by_name() if name != "iterations"]
     else:
-        unread += ["logistic_c"] + ["mlm_block"] * (not setup.pretrains) + STUDENT_SETTINGS * (not loop.iterations)
+        unread += ["logistic_c"] + STUDENT_SETTINGS * (not loop.iterations)
+    if not spec.pretrains:
+        unread += list(spec.pretraining.by_name().keys() - NO_POOL.keys())
     if setup.classifier == "uda":
         unread += ["warmup_steps", "teacher_steps", "teacher_epochs", "check_every"]
         unread += ["translator" if spec.uda.augmentation == "tfidf" else "replaced_share"]
@@ -121,13 +126,12 @@ class Problem(NamedTuple):
 
 def _model(run: Run[TextSpec], inputs: dict[str, Any], device: torch.device) -> tuple[TextModel, dict[str, Any]]:
     """The model at its first step, and facts about it. With no trainable layer, `inputs` are centred in place."""
-    setup, encoder, weights = run.spec.setup, text_data.encoder_of(run), None
+    setup, encoder = run.spec.setup, text_data.encoder_of(run)
     facts: dict[str, Any] = {"model_revision": encoder.revision}
-    if setup.pretrains:
-        weights, losses = text_data.pretrained(run, device)
-        facts |= losses
+    if run.spec.pretrains:
+        facts |= text_data.pretrained_of(run).facts
     with seeded(run.seed):  # loading a model may draw random numbers
-        body = encoder.top(weights)
+        body = encoder.top()
     head = Head(encoder.config.hidden_size, len(text_data.data_of(run).classes), run.spec.loop)
     model = TextModel(head, body).to(device)
     if body is None:

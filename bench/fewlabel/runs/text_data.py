@@ -7,19 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-import transformers
 from torch import Tensor
 
-from fewlabel.cest.pretraining import BLOCKS, blocks_of, pretrain
+from fewlabel.cest.pretraining import Pretraining
 from fewlabel.cest.settings import Settings
 from fewlabel.data import sources
 from fewlabel.data.catalogue import SOURCES, Dataset
 from fewlabel.data.splits import draw_labels, fixed_sample
 from fewlabel.encoders.encoder import Encoder, opened
-from fewlabel.encoders.layers import layer_stack
 from fewlabel.encoders.settings import STATES_VERSION, EncoderSettings
-from fewlabel.errors import FewlabelError, first_line
-from fewlabel.runtime.cache import Arrays, cache_folder, cached
+from fewlabel.errors import FewlabelError
+from fewlabel.runs import pretrained
+from fewlabel.runtime.cache import cache_folder, cached
 from fewlabel.runtime.devices import seeded
 from fewlabel.runtime.files import digest, write_text
 from fewlabel.settings import Checked, choice, number, switch
@@ -48,14 +47,7 @@ class TextSettings(Checked):
     logistic_c: float = number(10.0, 1e-6)
     centre: bool = switch(True)
     encoder_dropout: float = number(0.1, 0, 0.95)  # in the trainable layers
-    mlm_steps: int = number(0, 0)  # of further pre-training of the trainable layers, on the pool,
-    mlm_epochs: int = number(0, 0)  # or so many passes over it, if that is longer
-    mlm_block: int = number(512, 8)  # tokens in each row of a batch, which holds texts end to end
     tsne: bool = switch(False)  # keep a t-SNE map of the scored texts' h
-
-    @property
-    def pretrains(self) -> bool:
-        return bool(self.mlm_steps or self.mlm_epochs)
 
 
 @dataclass(frozen=True)
@@ -64,6 +56,11 @@ class TextSpec(Checked):
     encoder: EncoderSettings = EncoderSettings()
     loop: Settings = Settings()
     uda: UdaSettings = UdaSettings()
+    pretraining: Pretraining = Pretraining()
+
+    @property
+    def pretrains(self) -> bool:
+        return bool(self.pretraining.mlm_steps or self.pretraining.mlm_epochs)
 
 
 class States(NamedTuple):
@@ -160,7 +157,9 @@ def unmixed(run: Run[Any]) -> list[Run[Any]]:
 def _part_key(run: Run[TextSpec], part: str) -> str:
     read = ["encoder_files", "test_size" if part in ("test", "held_out") else "pool_size"]
     read += ["augmentation", "replaced_share", "translator", "translator_files", "own_view"] * (part == "altered")
-    return digest(STATES_VERSION, run.dataset, run.fingerprint, part, asdict(run.spec.encoder), run.pick(*read))
+    weights = [_pretraining_key(run)] if run.spec.pretrains else []
+    what = run.dataset, run.fingerprint, part, asdict(run.spec.encoder), run.pick(*read)
+    return digest(STATES_VERSION, *what, *weights)
 
 
 def _mark(key: str) -> Path:
@@ -171,7 +170,7 @@ def _mark(key: str) -> Path:
 _unreachable: dict[str, FewlabelError] = {}
 
 
-def encoder_of(run: Run[TextSpec]) -> Encoder:
+def _plain_encoder(run: Run[TextSpec]) -> Encoder:
     """A host that cannot be reached is waited for only once."""
     key = digest(asdict(run.spec.encoder), run.settings.get("encoder_files"))
     if key not in _unreachable:
@@ -182,6 +181,25 @@ def encoder_of(run: Run[TextSpec]) -> Encoder:
     raise _unreachable[key]
 
 
+def _pretraining_key(run: Run[TextSpec]) -> str:
+    """It leaves out which layers are trained afterwards, so all such runs share one pre-training."""
+    pool = run.pick("encoder", "encoder_files", "prefix", "pool_size", "max_tokens", "kept_tokens")
+    return digest(VERSION, run.dataset, run.fingerprint, pool, asdict(run.spec.pretraining))
+
+
+def pretrained_of(run: Run[TextSpec], jobs: int = 1) -> pretrained.Pretrained:
+    """Further pre-training on the run's pool. No other text is read."""
+    plain, pool, key = _plain_encoder(run), texts_of(run, "pool"), _pretraining_key(run)
+    found = pretrained.once(key, plain, pool, run.spec.pretraining, run.dataset, jobs)
+    write_text(_mark(key), "")
+    return found
+
+
+def encoder_of(run: Run[TextSpec]) -> Encoder:
+    """The encoder that the run starts from."""
+    return opened(run.spec.encoder, pretrained_of(run).tuning) if run.spec.pretrains else _plain_encoder(run)
+
+
 _recent: dict[tuple[str, bool], tuple[str, States]] = {}
 
 
@@ -189,14 +207,15 @@ def states_of(run: Run[TextSpec], part: str, jobs: int = 0, inner: bool = False)
     """Encode one of `parts_of(run)`, or read it from the cache. `jobs` also shows progress."""
     key = _part_key(run, part), inner
     if key not in _recent:
-        for other, (dataset, states) in list(_recent.items()):  # token states are large: keep one set's at a time
-            if len(_recent) > 40 or (dataset != run.dataset and not isinstance(states.inputs, Tensor)):
+        pool = _part_key(run, "pool")
+        for other, (its_pool, states) in list(_recent.items()):  # token states are large: keep one pool's at a time
+            if len(_recent) > 40 or (its_pool != pool and not isinstance(states.inputs, Tensor)):
                 del _recent[other]
         encoder = encoder_of(run)
         before, title = encoder.cpu_seconds, f"Encoding {run.dataset} ({part})" if jobs else ""
         inputs = encoder.states(texts_of(run, part), inner=inner, jobs=max(jobs, 1), title=title)
         encoder.release()
-        _recent[key] = run.dataset, States(inputs, encoder.cpu_seconds - before)
+        _recent[key] = pool, States(inputs, encoder.cpu_seconds - before)
         write_text(_mark(key[0]), "")
     return _recent[key][1]
 
@@ -204,50 +223,21 @@ def states_of(run: Run[TextSpec], part: str, jobs: int = 0, inner: bool = False)
 def encode(run: Run[TextSpec], jobs: int) -> None:
     """Fill the cache with the texts that a run reads. Token states are large, so none stays in this process.
 
-    Back-translation is left to the workers, which may have the GPUs that this machine lacks.
+    Back-translation is left to the workers, which may have the GPUs that this machine lacks. So is further
+    pre-training, if there are no frozen layers to run after it.
     """
     layers = run.spec.encoder.trainable_layers
+    if layers == "all":
+        _plain_encoder(run)  # refuses one that cannot be had
+        return
     for part in parts_of(run):
         is_translated = part == "altered" and run.spec.uda.augmentation == "back_translation"
-        if not is_translated and (layers == "all" or not _mark(_part_key(run, part)).exists()):
+        if not is_translated and not _mark(_part_key(run, part)).exists():
+            if run.spec.pretrains:
+                pretrained_of(run, jobs)
             states_of(run, part, jobs)
-            if layers not in (0, "all"):
+            if layers:
                 _recent.clear()
-
-
-def _pretraining_key(run: Run[TextSpec]) -> str:
-    read = ("mlm_steps", "mlm_epochs", "mlm_block")
-    return digest(VERSION, _part_key(run, "pool"), run.pick(*read))
-
-
-def pretrained(run: Run[TextSpec], device: torch.device) -> tuple[Any, dict[str, list[float]]]:
-    """The encoder after further pre-training, which is done once for all of a set's seeds and methods."""
-    setup, encoder = run.spec.setup, encoder_of(run)
-
-    def fit() -> Arrays:
-        with seeded(0):
-            try:
-                model = encoder.model(transformers.AutoModelForMaskedLM).to(device)
-            except FewlabelError as error:
-                raise FewlabelError(
-                    f"{first_line(error)} Further pre-training needs a masked language model."
-                ) from error
-            if encoder.cut:  # the layers below stay as they are, and so do their cached states
-                model.requires_grad_(False)
-                layer_stack(model)[encoder.cut :].requires_grad_(True)
-            blocks = blocks_of(encoder.tokens(texts_of(run, "pool")).items, min(setup.mlm_block, encoder.most_tokens))
-            losses = pretrain(model, encoder.tokenizer, blocks, setup.mlm_steps, setup.mlm_epochs)
-        weights = {f"w.{name}": value.cpu().numpy() for name, value in model.base_model.state_dict().items()}
-        return weights | {"losses": np.array(losses)}
-
-    pool = [run.fingerprint, encoder.prefix, run.pick("pool_size", "max_tokens", "kept_tokens")]
-    length = run.pick("mlm_steps", "mlm_epochs", "mlm_block")
-    arrays = cached("pretrained", digest(VERSION, encoder.revision, encoder.cut, pool, length), fit)
-    write_text(_mark(_pretraining_key(run)), "")
-    with seeded(0):
-        model = encoder.model()
-    model.load_state_dict({k[2:]: torch.from_numpy(v) for k, v in arrays.items() if k.startswith("w.")}, strict=False)
-    return model, {"mlm_losses": [float(part.mean()) for part in np.array_split(arrays["losses"], 10) if len(part)]}
 
 
 def count(run: Run[TextSpec], part: str) -> int:
@@ -273,15 +263,15 @@ def operations_a_token(run: Run[TextSpec]) -> float:
 
 def shared_work(run: Run[TextSpec]) -> dict[str, float]:
     """The operations of the encoding, back-translation and further pre-training that the cache lacks."""
-    setup, encoder, found = run.spec.setup, run.spec.encoder, {}
+    encoder, found = run.spec.encoder, {}
     through_all = 12 * operations_a_token(run)
     a_token = 0 if encoder.trainable_layers == "all" else through_all / (3 if encoder.backend == "onnx-int8" else 1)
     for own in unmixed(run):
         for part in parts_of(own):
             translating = TRANSLATING * (part == "altered" and run.spec.uda.augmentation == "back_translation")
             found[_part_key(own, part)] = count(own, part) * tokens_a_text(own) * (a_token + translating)
-    if setup.pretrains:
-        in_pool = count(run, "pool") * min(SOURCES[run.dataset].tokens, encoder.max_tokens)
-        tokens = max(setup.mlm_steps * BLOCKS * setup.mlm_block, setup.mlm_epochs * in_pool)
-        found[_pretraining_key(run)] = 4 * tokens * through_all  # forward and back, and the vocabulary's logits
+    if run.spec.pretrains:
+        length, in_pool = run.spec.pretraining, count(run, "pool") * SOURCES[run.dataset].tokens
+        tokens = max(length.mlm_steps * length.mlm_batch_tokens, length.mlm_epochs * in_pool)
+        found[_pretraining_key(run)] = 3 * tokens * through_all  # forward, and twice that on the way back
     return {key: operations for key, operations in found.items() if not _mark(key).exists()}

@@ -20,12 +20,12 @@ from filelock import FileLock, Timeout
 
 from fewlabel.data import sources
 from fewlabel.errors import FewlabelError
-from fewlabel.runtime.cache import Arrays, cache_folder
+from fewlabel.runtime.cache import Arrays
 from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import describe, pick_device, seeded
 from fewlabel.runtime.files import digest
 from fewlabel.runtime.gpu import is_out_of_memory
-from fewlabel.runtime.resume import saving_to
+from fewlabel.runtime.resume import checkpoint_of, saving_to
 from fewlabel.sweep.records import Record
 from fewlabel.sweep.run import Outcome, Run
 
@@ -35,15 +35,15 @@ _one_at_a_time = threading.Lock()  # a process has one random generator, however
 Result = tuple[Record, Arrays] | str  # or what went wrong, so that the other runs can go on
 
 
-def checkpoint_of(run: Run) -> Path:
-    return cache_folder("checkpoints") / f"{run.key}.pt"
-
-
 def attempt(run: Run, slots: Path) -> Result:
     """Train one run."""
     try:
-        checkpoint = checkpoint_of(run)
-        with _claim_device(slots) as device, threads(1), seeded(run.seed), saving_to(checkpoint) as progress:
+        with (
+            _claim_device(slots) as device,
+            threads(1),
+            seeded(run.seed),
+            saving_to(checkpoint := checkpoint_of(run.key, device)) as progress,
+        ):
             try:
                 outcome, status = run.code.train(run, device), "finished"
             except FloatingPointError as error:

@@ -1,47 +1,129 @@
-"""Further masked-language-model training on the unlabelled pool, which the authors do before self-training."""
+"""Further pre-training: the encoder learns to fill in masked words of the unlabelled pool, before it sees a label."""
 
 import math
-from itertools import islice
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, count, islice
 from typing import Any
 
 import torch
 import transformers
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+from tqdm import tqdm
 
-from fewlabel.runtime.batching import batches
+from fewlabel.encoders.layers import Sequences, attention_mask, has_berts_layers, layer_stack
+from fewlabel.encoders.unpadded import embedded, through_layers
 from fewlabel.runtime.gpu import Descent, mixed_precision, send
+from fewlabel.runtime.resume import resumable
+from fewlabel.settings import Checked, number, switch
 
-BLOCKS = 4  # in a batch
-RATE = 5e-5
+NOT_MASKED = -100  # the target that transformers gives a token which need not be predicted
+STEPS_BETWEEN_SAVES = 25  # a checkpoint of BERT and its optimiser is over a gigabyte
 
 
-def blocks_of(token_ids: list[Tensor], length: int) -> Tensor:
-    """The texts end to end, cut into rows of `length` tokens, so that nothing is padded. A remainder is dropped."""
+@dataclass(frozen=True)
+class Pretraining(Checked):
+    """MLM stands for masked language modelling."""
+
+    mlm_steps: int = number(0, 0)  # it takes this many steps,
+    mlm_epochs: int = number(0, 0)  # or this many passes over the pool if that is longer
+    mlm_batch_tokens: int = number(1536, 8)  # a batch is as many rows as fit into this many tokens
+    mlm_block: int = number(0, 0)  # above 0, whole texts are joined and cut into rows this long. At 0 a row is a text
+    mlm_share: float = number(0.2, 0.01, 1)  # of the tokens, that must be predicted
+    mlm_lr: float = number(1e-4, 0)  # the highest learning rate, from which it falls linearly to 0
+    mlm_warmup: float = number(0.05, 0, 1)  # the share of the steps over which the rate first rises
+    mlm_dropout: float = number(0.0, 0, 0.95)
+    mlm_word_vectors: bool = switch(False)  # whether they are trained too
+
+
+def blocks_of(token_ids: list[Tensor], length: int) -> list[Tensor]:
+    """The texts end to end, cut into rows of `length` tokens. A remainder is dropped."""
     tokens = torch.cat(token_ids)
     length = min(length, len(tokens))
-    return tokens[: len(tokens) // length * length].view(-1, length)
+    return list(tokens[: len(tokens) // length * length].split(length))
 
 
-def pretrain(model: Any, tokenizer: Any, blocks: Tensor, steps: int, epochs: int) -> list[float]:
-    """Train a `...ForMaskedLM` model in place, for `steps` or `epochs`, whichever is longer. Returns each step's loss.
+def batches_of(rows: list[Tensor], most_tokens: int) -> Iterator[Sequences]:
+    """Batches without end, shuffled anew for each pass over the rows. A batch has at least one row."""
+    batch: list[Tensor] = []
+    tokens = 0
+    for place in chain.from_iterable(torch.randperm(len(rows)).tolist() for _ in count()):
+        if batch and tokens + len(rows[place]) > most_tokens:
+            yield Sequences(batch)
+            batch, tokens = [], 0
+        batch.append(rows[place])
+        tokens += len(rows[place])
 
-    As in the authors' code, 15% of the tokens are masked, and the rate falls to 0 with no warm-up.
+
+def masked(batch: Sequences, tokenizer: Any, share: float) -> tuple[Sequences, Tensor]:
+    """The batch with a `share` of its words hidden as BERT hides them, and each token's target, rows end to end."""
+    tokens = torch.cat(batch.items)[None]
+    is_special = torch.isin(tokens, torch.tensor(tokenizer.all_special_ids))
+    collator = transformers.DataCollatorForLanguageModeling(tokenizer, mlm_probability=share)
+    inputs, targets = collator.torch_mask_tokens(tokens, special_tokens_mask=is_special)
+    return Sequences(list(inputs[0].split([len(row) for row in batch.items]))), targets[0]
+
+
+def masked_loss(model: Any, inputs: Sequences, targets: Tensor) -> Tensor:
+    """The mean cross-entropy of the hidden words. A model like BERT scores the vocabulary at their positions alone."""
+    device, places = model.device, (targets != NOT_MASKED).nonzero()[:, 0]
+    if device.type == "cpu" and has_berts_layers(model):
+        states = embedded(model.base_model.embeddings, inputs, model.config.pad_token_id or 0)
+        states = through_layers(layer_stack(model), states, [len(row) for row in inputs.items], places)
+        return cross_entropy(_head(model)(states), targets[places])
+
+    input_ids, mask = inputs.padded(torch.device("cpu"), model.config.pad_token_id or 0)
+    in_padded = send(mask.flatten().nonzero()[places, 0], device)
+    padded = {"input_ids": send(input_ids, device), "attention_mask": attention_mask(model, send(mask, device))}
+    with mixed_precision(device):
+        if has_berts_layers(model):
+            logits = _head(model)(model.base_model(**padded).last_hidden_state.flatten(0, 1)[in_padded])
+        else:
+            logits = model(**padded).logits.flatten(0, 1)[in_padded]
+    return cross_entropy(logits.float(), send(targets[places], device))
+
+
+def _head(model: Any) -> nn.Module:
+    return model.cls if model.config.model_type == "bert" else model.lm_head
+
+
+def pretrain(
+    model: Any, tokenizer: Any, rows: list[Tensor], settings: Pretraining, title: str = ""
+) -> tuple[list[float], int]:
+    """Train a `...ForMaskedLM` model in place on rows of token ids. Returns each step's loss, and the tokens read.
+
+    A `title` shows a progress bar.
     """
-    steps = max(steps, epochs * math.ceil(len(blocks) / BLOCKS))
-    mask = transformers.DataCollatorForLanguageModeling(tokenizer, mlm_probability=0.15)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=RATE, weight_decay=0, fused=True)
-    schedule = transformers.get_linear_schedule_with_warmup(optimizer, 0, steps)
+    steps_a_pass = math.ceil(sum(map(len, rows)) / settings.mlm_batch_tokens)
+    steps = max(settings.mlm_steps, settings.mlm_epochs * steps_a_pass)
+    batches = list(islice(batches_of(rows, settings.mlm_batch_tokens), steps))
+
+    model.train().get_input_embeddings().requires_grad_(settings.mlm_word_vectors)
+    for module in model.modules():
+        if isinstance(module, nn.Dropout):
+            module.p = settings.mlm_dropout
+    if model.device.type == "mps":  # its fused attention has no dropout
+        model.set_attn_implementation("eager")
+    optimizer = torch.optim.AdamW(model.parameters(), lr=settings.mlm_lr, weight_decay=0, fused=True)
+    schedule = transformers.get_linear_schedule_with_warmup(optimizer, round(settings.mlm_warmup * steps), steps)
     descent = Descent(model.device, optimizer)
-    model.train()
-    losses = []
-    for rows in islice(batches(len(blocks), BLOCKS), steps):
-        batch = mask(blocks[rows].tolist())
-        if (batch["labels"] == -100).all():  # by chance nothing was masked, and the loss would be 0 / 0
-            continue
-        with mixed_precision(model.device):
-            loss = model(**{name: send(values, model.device) for name, values in batch.items()}).loss
-        descent.add(loss)
-        descent.step(clip=1.0)
-        schedule.step()
-        losses.append(loss.detach())
-    return [loss.item() for loss in losses]
+
+    losses: list[Tensor] = []
+    starts = range(0, steps, STEPS_BETWEEN_SAVES)
+    with tqdm(total=steps, desc=title, unit="step", disable=not title, delay=1) as bar:
+        for start in resumable(starts, model, optimizer, schedule, descent.scaler, losses):
+            bar.update(start - bar.n)
+            for batch in batches[start : start + STEPS_BETWEEN_SAVES]:
+                inputs, targets = masked(batch, tokenizer, settings.mlm_share)
+                if (targets != NOT_MASKED).any():  # otherwise the loss would be 0 / 0
+                    loss = masked_loss(model, inputs, targets)
+                    descent.add(loss)
+                    descent.step(clip=1.0)
+                    schedule.step()
+                    losses.append(loss.detach())
+                bar.update()
+    values = [loss.item() for loss in losses]
+    if not math.isfinite(sum(values)):
+        raise FloatingPointError("The loss of further pre-training is no longer finite: lower mlm_lr.")
+    return values, sum(len(row) for batch in batches for row in batch.items)

@@ -238,7 +238,7 @@ class Encoder:
         return Sequences([text for texts in by_chunk for text in texts])
 
     def top(self, model: Any = None) -> nn.Module | None:
-        """The trainable layers of `model` (default: the pre-trained weights), or None if all are frozen."""
+        """The trainable layers of `model` (default: a fresh copy of this encoder), or None if all are frozen."""
         if self.cut == self.depth:
             return None
         model, device = (self.model() if model is None else model).eval(), pick_device()

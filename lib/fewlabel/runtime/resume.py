@@ -13,10 +13,17 @@ from typing import Any, TypeVar
 
 import torch
 
-from fewlabel.runtime.files import atomic, bytes_digest
+from fewlabel.runtime.cache import cache_folder
+from fewlabel.runtime.files import atomic, bytes_digest, digest
+from fewlabel.runtime.gpu import half_type
 
 Step = TypeVar("Step")
 SAVE_EVERY = 60  # seconds, so a short loop never saves
+
+
+def checkpoint_of(key: str, device: torch.device) -> Path:
+    """Each kind of device has its own, since one kind's optimiser and loss scale do not load on another."""
+    return cache_folder("checkpoints") / f"{key}-{digest(device.type, str(half_type(device)))}.pt"
 
 
 @dataclass

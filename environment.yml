@@ -18,6 +18,7 @@ dependencies:
   - pooch>=1.8
   - psutil>=6
   - pyarrow>=17
+  - pydantic>=2.10
   - safetensors>=0.5
   - scikit-learn>=1.6
   - scipy>=1.13

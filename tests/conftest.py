@@ -129,7 +129,7 @@ def data(tmp_path, monkeypatch, reviews, idx_files):
 def text_study(data, tmp_path, tiny_encoder):
     small = {"encoder": tiny_encoder, "backend": "torch", "labels_per_class": 5, "teacher_steps": 20, "iterations": 2}
     text_runs._teachers.clear()
-    defaults = asdict(Settings()) | asdict(EncoderSettings())
+    defaults = Settings().values | asdict(EncoderSettings())
     frozen = {name: defaults[name] for name in read_profile("laptop").model if name in defaults}
     return Study("laptop", tmp_path / "results", 1, "sst2", frozen | small | {"passes": 3})
 
@@ -144,6 +144,12 @@ def image_study(data, tmp_path):
         "mnist",
         small | {"epochs": 3, "steps_per_epoch": 2, "ramp_start": 1, "ramp_end": 2, "first_epoch": 0},
     )
+
+
+@pytest.fixture(scope="session")
+def record_of():
+    """The file behind a row that `collect` gave."""
+    return lambda study, key: next(study.store.folder.glob(f"runs/*/*-{key}.json"))
 
 
 @pytest.fixture(scope="module")

@@ -84,7 +84,7 @@ def test_smoke_figure(smoke, name):
 def test_smoke_table2_agrees_with_the_records(smoke):
     records = [json.loads(path.read_text()) for path in smoke.glob("runs/rotten_tomatoes/*.json")]
     wanted = {"labels_per_class": 30, "scored_on": "test", "label_noise": 0, "scored": 2000, "robust_loss": True}
-    wanted |= {"sampling": "bald", "own_sampler": None}
+    wanted |= {"sampling": "bald", "own_sampler": None, "mlm_steps": 2}
     alike = [each for each in records if all(each["settings"].get(name) == value for name, value in wanted.items())]
     scores = [each["scores"]["accuracy"] for each in alike if each["seed"] < 2 and each["kind"] == "text"]
     row = table(smoke, "cest_table2").query("dataset == 'rotten_tomatoes' and method == 'cest'").iloc[0]
@@ -97,14 +97,19 @@ def test_smoke_table2_agrees_with_the_records(smoke):
 @pytest.mark.parametrize(
     ("name", "rows", "floor"),
     [
-        *(("cest_table2", 18, 70), ("cest_table3", 12, 74), ("cest_table4", 8, 71), ("cest_table5", 2, 75)),
-        *(("cest_figure4", 7, 74), ("cest_figure5", 12, 66), ("cest_top_layers", 4, 73), ("cest_defaults", 10, 77)),
+        *(("cest_table2", 20, 70), ("cest_table3", 12, 74), ("cest_table4", 10, 71), ("cest_table5", 2, 75)),
+        *(("cest_figure4", 7, 74), ("cest_figure5", 12, 66), ("cest_top_layers", 4, 73), ("cest_defaults", 7, 77)),
         *(("novel_table3_pseudo_label", 6, 81), ("novel_table4_mean_teacher", 5, 85), ("novel_confounds", 8, 81)),
         *(("beyond_peers", 16, 69), ("beyond_novel_texts", 9, 69), ("beyond_hard_pools", 36, 42)),
         *(("beyond_grid", 10, 60), ("beyond_trust", 2, 72), ("beyond_labelling", 5, 66)),
         *(("beyond_names", 3, 67), ("novel_table4_teacher", 10, 84), ("novel_full_length", 5, 60)),
         *(("novel_figure5", 4, 86), ("novel_tuning", 10, 80), ("novel_weights", 2, 66), ("novel_noisy_teacher", 3, 85)),
-        *(("cest_ladder", 12, 45), ("since_class_mismatch", 18, 60), ("beyond_worst_draws", 2, 50)),
+        *(
+            ("cest_ladder", 11, 60),
+            ("cest_pretraining", 2, 60),
+            ("since_class_mismatch", 18, 60),
+            ("beyond_worst_draws", 2, 50),
+        ),
         *(("open_capacity", 6, 80), ("open_detectors", 7, 80), ("open_harm_map", 12, -10)),
         *(("beyond_modern_encoder", 34, 66), ("your_own_method_text", 3, 72), ("your_own_method_images", 3, 81)),
     ],
@@ -122,6 +127,20 @@ def test_smoke_claims_agree_with_their_table(smoke):
         table(smoke, "cest_table4").query("method == 'cest'")["difference"].mean(), abs=1e-3
     )
     assert claim["scope"] == "frozen encoder" and claim["published_effect"] == pytest.approx(90.65 - 75.40)
+
+
+def test_smoke_the_steps_of_the_gain_add_up_to_table_2s(smoke):
+    steps = table(smoke, "cest_gain").query("dataset == 'Average'")
+    whole = table(smoke, "cest_table2").query("method == 'cest_by_class'")["difference"].mean()
+    assert len(steps) == 5 and [steps["added"].sum(), steps["gain"].iloc[-1]] == pytest.approx([whole] * 2, abs=1e-3)
+    assert "figures/cest_gain.png" in (smoke / "index.html").read_text()
+    assert table(smoke, "cest_ladder")["pretraining_tokens"].gt(0).tolist() == [False] * 8 + [True] * 3
+
+
+def test_smoke_a_slide_names_the_runs_of_the_figure_that_it_shows(smoke):
+    slides = (smoke / "slides/novel_classes.html").read_text().split("<section")
+    (weights,) = (slide for slide in slides if "figures/novel_weights.png" in slide)
+    assert "Seed 0, on" in weights
 
 
 def test_smoke_notebooks_share_their_runs(smoke):
@@ -148,6 +167,7 @@ def test_smoke_benchmarks_have_their_rows_and_agree_with_the_plain_way(smoke):
         "cached_layers",
         "bert_step",
         "bert_scoring",
+        "pretraining_short",
         "image_sweep",
         "nearest_labelled",
         "pool_10x",

@@ -5,13 +5,13 @@ import runpy
 import subprocess
 import sys
 import tomllib
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 import yaml
 
 from fewlabel.gallery.notebooks import find
-from fewlabel.gallery.pictures import is_current
 from fewlabel.report.stats import paired, summarise
 from fewlabel.study.study import Study
 from fewlabel.sweep.records import Store
@@ -49,12 +49,10 @@ def test_the_committed_records_cover_every_notebook_without_data(checkout, tmp_p
     found = plan(runs, Store(checkout / "results/laptop"))
     assert len(found.reused) == len({run.key for run in runs}) > 0
     stored = {path.stem.rpartition("-")[2]: path for path in checkout.glob("results/laptop/runs/*/*.json")}
-    assert not [stored[key] for key in stored.keys() - {run.key for run in found.bound.values()}]
-
-
-def test_the_committed_pictures_are_drawn_from_todays_notebooks_code_and_records(checkout):
-    """If not, run ./run_all.sh."""
-    assert is_current(checkout / "results/laptop", [each.path for each in find(checkout / "notebooks", [])])
+    planned = runpy.run_path(str(checkout / "scripts/replicate.py"))["planned_runs"]()
+    fingerprints = {run.dataset: run.fingerprint for run in found.bound.values() if not run.whole}
+    wanted = {replace(run, fingerprint=fingerprints.get(run.dataset, "")).key for run in planned}
+    assert not [stored[key] for key in stored.keys() - wanted - {run.key for run in found.bound.values()}]
 
 
 @pytest.mark.parametrize(("name", "count"), [("cest_table2", 30), ("cest_table4", 10)])

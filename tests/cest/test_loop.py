@@ -1,4 +1,3 @@
-from dataclasses import replace
 from itertools import combinations
 
 import pytest
@@ -48,10 +47,12 @@ def test_every_method_starts_from_the_baseline():
 )
 def test_each_switch_changes_the_gradient(switch):
     teacher, pool = fit(iterations=0, weight_decay=0)[0], blobs(64, 1).inputs
-    batch = annotate(teacher, pool, Settings(label_noise=0.5))  # some labels that the student doubts, for PHCE
+    batch = annotate(
+        teacher, pool, Settings(label_noise=0.5).selection
+    )  # some labels that the student doubts, for PHCE
 
     def gradient(settings):
-        loss = student_losses(*teacher.eval()(pool[batch.rows]), batch, settings)["loss"]
+        loss = student_losses(*teacher.eval()(pool[batch.rows]), batch, settings.student)["loss"]
         return torch.autograd.grad(loss, teacher.head.features[1].weight)[0]
 
     assert (gradient(Settings(**switch)) - gradient(Settings())).norm() > 1e-3 * gradient(Settings()).norm()
@@ -59,12 +60,12 @@ def test_each_switch_changes_the_gradient(switch):
 
 def test_the_variances_reach_the_graph_and_the_weights():
     teacher, pool = fit(iterations=0)[0], blobs(64, 1).inputs
-    batch = annotate(teacher, pool, Settings(variance_weights=True))
+    batch = annotate(teacher, pool, Settings(variance_weights=True).selection)
     assert len(batch.reliability.unique()) == 32 and batch.reliability.max() < 1
     logits, h = teacher.eval()(pool[batch.rows])
-    real = student_losses(logits, h, batch, Settings())
+    real = student_losses(logits, h, batch, Settings().student)
     other = student_losses(
-        logits, h, batch._replace(reliability=-batch.reliability, weights=torch.ones(32)), Settings()
+        logits, h, batch._replace(reliability=-batch.reliability, weights=torch.ones(32)), Settings().student
     )
     assert real["contrastive_loss"] != other["contrastive_loss"]
     assert real["pseudo_label_loss"] != other["pseudo_label_loss"]
@@ -77,7 +78,7 @@ def test_sampling_follows_bald(monkeypatch, sampling, avoids):
         "fewlabel.cest.selection.certainty.mc_dropout", lambda _, texts, __: texts[None, :, 3:6].softmax(-1)
     )
     monkeypatch.setattr("fewlabel.cest.selection.certainty.bald", lambda passes: (passes[0, :, 0] > 0.5).float())
-    chosen = annotate(fit(iterations=0)[0], pool, Settings(sampling=sampling, selected_share=0.2))
+    chosen = annotate(fit(iterations=0)[0], pool, Settings(sampling=sampling, selected_share=0.2).selection)
     assert (pool[chosen.rows, 3:6].softmax(-1)[:, 0] <= 0.5).all() == avoids
 
 
@@ -107,7 +108,7 @@ def test_divergence_is_an_error():
 
 def test_the_released_recipe_steps_once_a_pass_stops_early_and_never_reuses_a_text():
     settings, seen = Settings.of(RELEASED | {"scored": 200, "selected_share": 0.25, "iterations": 3, "passes": 2}), []
-    settings = replace(settings, student_epochs=4, teacher_lr=0.05)
+    settings = settings.changed(student_epochs=4, teacher_lr=0.05)
     model, pool = TextModel(Head(48, 3, settings)), blobs(600, 1).inputs
     history = self_train(model, blobs(9, 0), pool, settings, blobs(30, 3), lambda _, chosen: seen.append(chosen) or {})
     assert 10 < history[0]["steps"] < 200 and [entry["steps"] for entry in history[1:]] == [4, 4, 4]
@@ -115,3 +116,14 @@ def test_the_released_recipe_steps_once_a_pass_stops_early_and_never_reuses_a_te
     for first, second in combinations(seen[1:], 2):
         assert not set(first.rows.tolist()) & set(second.rows.tolist())
     assert seen[1].labels.bincount().unique().numel() == 1 == seen[1].reliability.unique().numel()
+
+
+@pytest.mark.parametrize(("recipe", "sizes"), [({}, [4, 4]), (RELEASED, [2, 10])])
+def test_the_released_code_caps_a_small_class_and_does_not_shrink_s(recipe, sizes):
+    teacher = TextModel(Head(2, 2, Settings(hidden=2)))
+    for layer in (teacher.head.features[1], teacher.head.classifier[1]):
+        layer.weight.data, layer.bias.data = torch.eye(2), torch.zeros(2)
+    pool = torch.eye(2)[[0] * 2 + [1] * 14]  # 16 texts are left, where 40 should be scored
+    chosen = annotate(teacher, pool, Settings.of(recipe | {"by_class": True, "scored": 40}).selection)
+    # Half of the 16, shared equally; or else half of the 40, but no more than a class has.
+    assert chosen.labels.bincount().tolist() == sizes

@@ -6,13 +6,14 @@ import subprocess
 import nbformat
 import pandas as pd
 import pytest
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from nbformat.v4 import new_code_cell, new_notebook
 from PIL import Image
 
-from fewlabel import cli
+from fewlabel import FewlabelError, cli
 from fewlabel.gallery.kernels import Kernels
-from fewlabel.gallery.pictures import kept_if_current, note_as_current
 from fewlabel.gallery.run_all import main
+from fewlabel.study.profile import OURS
+from fewlabel.study.study import Study
 
 
 @pytest.mark.parametrize(
@@ -95,34 +96,39 @@ def test_fewlabel_run_trains_a_changed_parameter_to_the_end(data, tmp_path, tiny
     assert "Runs: 6 trained, 0 reused" in capsys.readouterr().out
     table = pd.read_csv(tmp_path / "laptop/tables/cest_table2.csv")
     assert table["training_labels"].tolist() == [8, 8, 8] and table["published"].isna().all()
-    assert table["method"].tolist() == ["supervised", "cest, tau = 2", "cest, tau = 5"]
+    assert table["method"].tolist() == ["supervised", "cest", "cest"] and table["tau"][1:].tolist() == [2, 5]
     assert Image.open(tmp_path / "laptop/figures/column/cest_table2_tau.png").width == 3.3 * 120
     shown = (tmp_path / "laptop/tables/cest_table2.md").read_text()
     assert "(paper" not in shown and "not the paper's settings" in shown and "trainable layers: 1" in shown
-    assert "published 8" not in (tmp_path / "laptop/pages/cest_table2.html").read_text()
+    page = (tmp_path / "laptop/pages/cest_table2.html").read_text()
+    assert "published 8" not in page and "at tau = 2" in page and "No claim is judged" in page
 
 
-def test_pictures_stay_until_what_they_are_drawn_from_changes(tmp_path):
-    notebook, picture = tmp_path / "a.ipynb", tmp_path / "figures/a.png"
-    picture.parent.mkdir()
+def test_a_page_with_an_axis_of_its_own_is_drawn_once_for_each_swept_value(data, tmp_path, one_job):
+    profile = OURS["laptop"].read_text().replace("widths = [0.125, 0.25, 0.5, 1]", "widths = [0.1, 0.2]")
+    (tmp_path / "mine.toml").write_text(profile)
+    small = "-p seeds 2 -p labels 10 -p validation_images 50 -p epochs 15 -p steps_per_epoch 1 -p lr 0.05,0.1"
+    assert (
+        main(f"--profile {tmp_path}/mine.toml --only open_capacity --jobs 1 --results {tmp_path} {small}".split()) == 0
+    )
+    tables = [pd.read_csv(tmp_path / f"mine/tables/open_capacity_lr_{lr}.csv") for lr in (0.05, 0.1)]
+    assert not tables[0]["mean"].equals(tables[1]["mean"]) and "lr=0.1" in tables[1]["profile"][0]
+    assert "figures/open_capacity_lr_0.05.png" in (tmp_path / "mine/pages/open_capacity_lr_0.05.html").read_text()
+    with pytest.raises(FewlabelError, match="one value of lr at a time"):
+        Study(overrides={"lr": [0.05, 0.1]}, sweeps=False).image_runs("pseudo_label")
 
-    def redraw(content):
-        with kept_if_current(tmp_path, [notebook]):
-            picture.write_text(content)
-        note_as_current(tmp_path, [notebook])
-        return picture.read_text()
 
-    def write(code, prose):
-        nbformat.write(new_notebook(cells=[new_code_cell(code), new_markdown_cell(prose)]), notebook)
-
-    write("x = 1", "Words")
-    assert redraw("here") == redraw("on another machine") == "here"
-    write("x = 1  # one", "Other words")
-    assert redraw("on another machine") == "here"
-    write("x = 2", "Words")
-    assert redraw("changed") == "changed"
-    picture.write_text("damaged")
-    assert redraw("mended") == "mended"
+def test_a_dry_run_counts_what_a_merge_would_bring(image_study, tmp_path, capsys, one_job):
+    image_study.collect(image_study.image_runs("pseudo_label", "exclude,include_pure"))
+    changes = [
+        word
+        for name, value in image_study.overrides.items()
+        if name != "vae_steps"
+        for word in ("-p", name, str(value))
+    ]
+    arguments = f"--dry-run --only novel_figure1 -p datasets mnist -p seeds 1 --results {tmp_path}/out --merge"
+    assert main([*arguments.split(), str(image_study.store.folder), *changes]) == 0
+    assert "1 runs would be trained, and 2 reused" in capsys.readouterr().out and not list(tmp_path.glob("out/*/runs"))
 
 
 def test_a_notebook_with_no_runs_takes_any_setting(tmp_path):

@@ -49,11 +49,20 @@ def test_the_strong_view_changes_more_and_both_stay_images(seed):
 
 
 @pytest.mark.parametrize(("method", "outputs"), [(fixmatch, 2), (openmatch.openmatch, 6)])
-def test_a_method_learns_and_uses_its_pool(method, outputs):
+def test_a_method_learns_and_uses_its_pool(method, outputs, monkeypatch):
     labels = torch.arange(100) % 2
     images = 0.2 * torch.rand(100, 1, 28, 28)
     images[labels == 0, :, 12:16] = images[labels == 1, :, :, 12:16] = 1
     batches = {"labelled_batch": 10, "unlabelled_batch": 10, "optimizer": "adam", "lr": 0.01}
-    settings = Settings(epochs=4, steps_per_epoch=10, ramp_start=1, ramp_end=1, **batches)
-    model, history = method(network_a(outputs, 0.2), Data(images[:10], labels[:10], images, torch.ones(100)), settings)
-    assert (predict(model, images).argmax(1) == labels).float().mean() > 0.95 and history[-1]["unsupervised"] > 0
+
+    def trained():
+        torch.manual_seed(0)
+        settings = Settings(epochs=4, steps_per_epoch=10, ramp_start=1, ramp_end=1, **batches)
+        model, _ = method(network_a(outputs, 0.2), Data(images[:10], labels[:10], images, torch.ones(100)), settings)
+        return predict(model, images)
+
+    with monkeypatch.context() as patch:  # the same views are drawn, but no pseudo-label counts
+        patch.setattr(f"{method.__module__}.fixmatch_loss", lambda weak, strong, *_: 0 * strong.sum())
+        without = trained()
+    logits = trained()
+    assert (logits.argmax(1) == labels).float().mean() > 0.95 and not torch.allclose(logits, without, atol=0.01)

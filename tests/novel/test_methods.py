@@ -99,7 +99,9 @@ def test_labelled_batches_do_not_depend_on_the_pool():
     def labelled_rows(pool_size):
         torch.manual_seed(0)
         data = Data(*plane(20, 0), torch.zeros(pool_size, 2), torch.ones(pool_size))
-        return [rows.tolist() for steps in epochs(data, Settings(**SHORT, labelled_batch=5)) for rows, _ in steps]
+        return [
+            rows.tolist() for steps in epochs(data, Settings(**SHORT, labelled_batch=5).training) for rows, _ in steps
+        ]
 
     assert labelled_rows(60) == labelled_rows(500)
 

@@ -10,6 +10,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.report import claims, ranks, scorecard, tables
 from fewlabel.report.claims import HELD, NOT_HELD, OPEN, claimed_gain, claimed_tie
 from fewlabel.report.stats import Difference, interval, paired, summarise
+from fewlabel.study.recipes import authors_settings
 
 
 def frame(scores, dataset="mnist"):
@@ -84,67 +85,73 @@ def test_the_quoted_tables_have_the_papers_averages():
         assert tables.published(name).query("method == 'cest'")["accuracy"].mean() == approx(average, abs=0.005)
 
 
-@pytest.mark.parametrize(
-    ("low", "high", "gain", "tie"),
-    [(0.1, 0.4, HELD, HELD), (-0.2, 0.4, NOT_HELD, HELD), (-0.2, 3, OPEN, OPEN), (-4, -2, NOT_HELD, NOT_HELD)],
-)
-def test_verdicts_on_a_published_gain_of_2(low, high, gain, tie):
-    effect = Difference((low + high) / 2, low, high, 5)
-    assert (claimed_gain(effect, 2.0), claimed_tie(effect)) == (gain, tie)
-    assert claimed_gain(effect._replace(pairs=1), 2.0) == claimed_tie(effect._replace(pairs=1)) == OPEN
+PASSED, FAILED = claims.Control(True, ""), claims.Control(False, "")
 
 
 @pytest.mark.parametrize(
-    ("low", "high", "expected"),
+    ("low", "high", "published", "with_control", "without"),
     [
-        (1.5, 2.5, (HELD, "as large as published")),
-        (0.1, 0.4, (HELD, "smaller than published")),
-        (-0.2, 0.4, (NOT_HELD, "no effect")),
-        (-2.2, 0.1, (NOT_HELD, "no gain, and perhaps a loss")),
-        (-0.2, 1.5, (NOT_HELD, "smaller than published, if there at all")),
-        (-2, -1, (NOT_HELD, "the reverse")),
+        (0.1, 0.4, 2, HELD, HELD),
+        (-0.2, 1.9, 2, NOT_HELD, OPEN),
+        (-0.2, 2.1, 2, OPEN, OPEN),
+        (-4, -2, 2, NOT_HELD, OPEN),
+        (-0.2, 0.4, None, OPEN, OPEN),
+        (-0.4, -0.2, None, NOT_HELD, OPEN),
     ],
 )
-def test_no_verdict_stands_without_its_control(low, high, expected):
+def test_a_gain_holds_by_its_interval_and_fails_only_with_a_control(low, high, published, with_control, without):
     effect = Difference((low + high) / 2, low, high, 5)
-    assert claims.verdict(effect, 2.0, claims.Control(True, "")) == expected
-    for tie in (False, True):
-        assert claims.verdict(effect, 2.0, claims.Control(False, ""), tie)[0] == claims.NOT_TESTED
-
-
-def test_the_controls():
-    clear, unclear = Difference(2, 1, 3, 9), Difference(0.5, -1, 2, 9)
-    assert [claims.room(clear, published).passed for published in (0.5, 2, 2.1)] == [True, True, False]
-    assert claims.room(clear._replace(mean=4), 9).passed and not claims.room(unclear, 0.1).passed
-    assert claims.unsteadiness(clear).passed and not claims.unsteadiness(unclear).passed
-    hurts, small = Difference(-2, -3, -1, 9), Difference(0.7, 0.5, 0.9, 9)
-    for control in (claims.pure_pool_helps, lambda gain: claims.pool_gains(gain, "It")):
-        assert [control(gain).passed for gain in (clear, unclear, hurts)] == [True, False, False]
-    assert claims.harm_to_repair(small, tie=False).passed and not claims.harm_to_repair(small, tie=True).passed
-    assert claims.pool_stays_on(0.3).passed and not claims.pool_stays_on(0.02).passed
+    assert [claimed_gain(effect, published, control)[0] for control in (PASSED, FAILED)] == [with_control, without]
+    assert claimed_gain(effect._replace(pairs=1), published, PASSED)[0] == OPEN
 
 
 @pytest.mark.parametrize(
-    ("gain", "clipped", "expected"),
-    [(5, 0.2, NOT_HELD), (5, 0.0, claims.NOT_TESTED), (5, None, claims.NOT_TESTED), (0, 0.2, claims.NOT_TESTED)],
+    ("low", "high", "with_control", "without"),
+    [(-1.72, -0.98, NOT_HELD, NOT_HELD), (-1.2, -0.5, OPEN, OPEN), (-0.8, -0.1, HELD, OPEN), (-0.3, 0.3, HELD, OPEN)],
 )
-def test_phce_is_judged_only_if_it_acted_and_self_training_gains(gain, clipped, expected):
-    noise = np.array([0.1, -0.1, 0.2, 0, -0.2])
-    scores = {"full": [95] * 5, "supervised": 80 - noise, "no_sampling": 80 + gain + noise}
-    runs = frame(scores | {"cest": 85 + noise, "no_robust_loss": [85] * 5}, "sst2").assign(trainable_layers=1)
-    runs["history"] = [[{"clipped_share": clipped}]] * len(runs)
+def test_a_tie_fails_if_the_interval_rules_out_zero_and_the_published_difference(low, high, with_control, without):
+    effect = Difference((low + high) / 2, low, high, 5)
+    assert [claimed_tie(effect, -0.73, control)[0] for control in (PASSED, FAILED)] == [with_control, without]
+
+
+NOISE = np.array([0.1, -0.1, 0.2, 0, -0.2])
+
+
+@pytest.mark.parametrize(
+    ("ust", "clipped", "expected"), [(87, 0.2, NOT_HELD), (87, 0.0, OPEN), (87, None, OPEN), (84, 0.2, OPEN)]
+)
+def test_phce_fails_only_if_it_acted_and_ust_beats_its_own_teacher(ust, clipped, expected):
+    scores = {"supervised": [80] * 5, "pretrained": 84 - NOISE, "ust": ust + NOISE}
+    runs = frame(scores | {"cest": 85 + NOISE, "no_robust_loss": [85] * 5}, "sst2")
+    runs = runs.assign(trainable_layers=1, pretraining_tokens=1000, history=[[{"clipped_share": clipped}]] * len(runs))
     assert scorecard.judged("cest_table3", runs)["verdict"].tolist() == [expected]
 
 
-@pytest.mark.parametrize(
-    ("alone", "dirty", "expected"),
-    [(80, 82, [HELD] * 3), (80, 84.3, [HELD, HELD, claims.NOT_TESTED]), (86, 82, [claims.NOT_TESTED] * 3)],
-)
-def test_a_harm_needs_a_pure_pool_that_helps_and_a_tie_a_large_harm(alone, dirty, expected):
-    noise = np.array([0.1, -0.1, 0.2, 0, -0.2])
-    scores = {"exclude": alone + noise, "include_pure": [85] * 5, "include_dirty": dirty + noise}
-    runs = frame(scores | {"with_weights_vae": 85 - noise}).assign(steps_per_epoch=1, mean_weight=0.3)
-    assert scorecard.judged("novel_table3_pseudo_label", runs)["verdict"].tolist() == expected
+def mean_teachers(dirty, dataset="fashion_mnist", **changes):
+    runs = frame({"exclude": 86 + NOISE, "include_pure": [85] * 5, "include_dirty": dirty + NOISE}, dataset)
+    settings = [authors_settings("mean_teacher", scenario, dataset) | changes for scenario in runs["method"]]
+    return runs.join(pd.DataFrame(settings)).assign(algorithm="mean_teacher", scenario=runs["method"])
+
+
+def test_runs_at_the_authors_size_need_no_control_and_replace_the_short_ones():
+    def verdict(*runs):
+        return scorecard.judged("novel_table4_mean_teacher", *runs)["verdict"].item()
+
+    assert verdict(mean_teachers(82, steps_per_epoch=32)) == HELD  # though a pure pool does not help
+    assert verdict(mean_teachers(85, steps_per_epoch=32)) == verdict(mean_teachers(85, lr=0.5)) == OPEN
+    assert verdict(mean_teachers(82, steps_per_epoch=32), mean_teachers(85)) == NOT_HELD
+    assert verdict(mean_teachers(82, steps_per_epoch=32), mean_teachers(85).query("seed == 0")) == HELD
+    assert verdict(mean_teachers(82, "cifar10", steps_per_epoch=32)) == claims.NEEDS_A_GPU
+    assert verdict(mean_teachers(82, "cifar10")) == HELD
+
+
+@pytest.mark.parametrize(("known", "said"), [(0.4, "Known images keep 40.0%"), (None, "The whole pool keeps 23.0%")])
+def test_a_control_says_whose_weight_it_measured(known, said):
+    scores = {"exclude": 80 + NOISE, "include_pure": [85] * 5, "include_dirty": 82 + NOISE}
+    runs = frame(scores | {"with_weights_vae": 85 - NOISE}).assign(algorithm="pseudo_label", steps_per_epoch=1)
+    runs = runs.assign(scenario=runs["method"], mean_weight=0.23, known_weight=known)
+    found = scorecard.judged("novel_table3_pseudo_label", runs)
+    assert found["verdict"].tolist() == [HELD] * 3 and said in scorecard.controls_in_words(found)
 
 
 def test_methods_are_ranked_on_the_seeds_that_they_share_under_their_tables_names():
@@ -155,21 +162,15 @@ def test_methods_are_ranked_on_the_seeds_that_they_share_under_their_tables_name
     assert {"CEST", "UST", "Few labels alone"} <= {text.get_text() for text in axis.texts}
 
 
-def test_the_seeds_that_would_settle_a_claim():
-    # The mean is 2 and the deviation 2. With 6 seeds the interval reaches 2.571 * 2 / sqrt(6) = 2.10, and with 7, 1.85.
-    assert claims.seeds_to_settle(interval(pd.Series([0, 2, 4])), published=3) == 7
-    assert claims.seeds_to_settle(interval(pd.Series([-1, 0, 1])), published=None) is None
-
-
 def test_one_run_with_all_labels_is_compared_with_every_seed():
     assert paired(frame({"full": [90], "a": [80, 82, 84]}), "full", "a") == approx(interval(pd.Series([10, 8, 6])))
 
 
 def test_markdown_and_latex_keep_their_cells():
     table = pd.DataFrame({"β | τ": ["1.10", "a|b"]}, index=["[A claim](page.ipynb)", "… nor_x 5%"])
-    assert " ".join(tables.markdown(table).split()).endswith(r"| 1.10 | | … nor_x 5% | a\|b |")
+    assert " ".join(tables.markdown(table, is_markdown=True).split()).endswith(r"| 1.10 | | … nor_x 5% | a\|b |")
     assert r"β \| τ" in tables.markdown(table)
-    latex = tables.latex(table, "**Mean** ± spread", "t")
+    latex = tables.latex(table.rename(index=tables.without_markup), "**Mean** ± spread", "t")
     assert latex.isascii() and r"\caption{Mean \ensuremath{\pm} spread}" in latex
     assert "A claim & 1.10" in latex and r"nor\_\allowbreak{}x 5\%" in latex
 

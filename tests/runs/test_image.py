@@ -89,7 +89,7 @@ def test_mean_teacher_follows_the_supplement(profile):
 def test_a_mixed_pool_keeps_its_size(image_study, given_to_methods):
     for share in (0, 0.25, 1):
         mixed = {"mixed_pool": True, "novel_share": share, "pool_images": 40}
-        (run,) = image_study.collect(image_study.image_runs("fixmatch", "include_dirty", **mixed))["run"]
+        image_study.collect(image_study.image_runs("fixmatch", "include_dirty", **mixed))
         rows = given_to_methods[-1][1].unlabelled[:, 0, :, 0].argmax(1)  # the bright row gives the class away
         assert len(rows) == 40 and (rows >= 14).sum() == 40 * share
 
@@ -102,12 +102,12 @@ def test_a_short_runs_baseline_differs_only_by_its_pool(algorithm, dataset):
     assert changed - {"algorithm"} == {"scenario", "a"}
 
 
-def test_a_diverged_run_is_recorded(image_study):
+def test_a_diverged_run_is_recorded(image_study, record_of):
     (row,) = image_study.collect(
         image_study.image_runs("pseudo_label", "exclude", optimizer="sgd", lr=1e20)
     ).itertuples()
     assert row.status == "diverged" and np.isnan(row.accuracy)
-    assert image_study.store.read(row.run)["status"] == "diverged"
+    assert '"status": "diverged"' in record_of(image_study, row.key).read_text()
 
 
 def test_student_and_teacher_are_both_scored_and_noise_reaches_the_loss(image_study):

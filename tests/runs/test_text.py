@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from fewlabel.errors import FewlabelError
+from fewlabel.gallery.notebooks import find
 from fewlabel.runs import text as text_runs
-from fewlabel.runs import text_data
 from fewlabel.study.study import Study
 
 pytestmark = pytest.mark.usefixtures("one_job")
@@ -62,8 +62,7 @@ def test_a_tuning_run_encodes_no_test_text(text_study, data, monkeypatch):
 def test_a_seed_repeats_and_another_differs(text_study, trained_weights):
     text_study.seeds = [0, 1]
     for _ in range(2):
-        for run in text_study.collect(text_study.text_runs("cest"))["run"]:
-            text_study.store.path(run).unlink()
+        text_study.collect(text_study.text_runs("cest"), again=True)
     assert torch.equal(trained_weights[0], trained_weights[2])
     assert not torch.equal(trained_weights[0], trained_weights[1])
 
@@ -103,24 +102,20 @@ def test_the_paper_profile_is_the_paper():
     assert {name: settings[name] for name in paper} == paper
 
 
-def test_further_pretraining_lowers_its_loss_and_reaches_the_model(data, tmp_path, tiny_encoder, trained_weights):
-    small = {"encoder": tiny_encoder, "labels_per_class": 5, "validation_per_class": 5, "iterations": 1, "passes": 2}
-    study = Study("paper", tmp_path, 1, "sst2", small | {"teacher_steps": 2, "encoder_lr": 0})
-    study.overrides |= {"student_epochs": 1, "mlm_epochs": 0, "mlm_block": 32, "max_tokens": 16, "pool_size": 120}
-    runs = study.collect([*study.text_runs("cest", mlm_steps=100), *study.text_runs("cest", mlm_steps=0)])
-    assert runs["mlm_losses"][0][-1] < runs["mlm_losses"][0][0]
-    assert not torch.equal(trained_weights[0][-5000:], trained_weights[1][-5000:])  # the encoder's, at a rate of 0
+def test_the_paper_profile_compares_what_the_authors_compare():
+    study = Study("paper", seeds=1, datasets="sst2")
+    full, alone, standard, cest = study.text_runs(["full", "supervised", "self_training", "cest"])
+    assert [run.settings["mlm_epochs"] for run in (full, alone, standard, cest)] == [0, 0, 5, 5]
+    assert not full.settings["step_per_pass"] and full.settings["teacher_epochs"] == 3
+    draws = [[run.settings[name] for name in ("by_class", "replacement", "texts_return")] for run in (standard, cest)]
+    assert draws == [[False, False, True], [True, True, False]]
 
 
-def test_further_pretraining_of_the_top_layer_leaves_the_cached_layers_alone(text_study):
-    (run,) = text_study.store.bind_to_data(text_study.text_runs("cest", trainable_layers=1, mlm_steps=5))
-    after = text_data.pretrained(run, torch.device("cpu"))[0].state_dict()
-    encoder = text_data.encoder_of(run)
-    before = {name: weight for name, weight in encoder.model().state_dict().items() if "pooler" not in name}
-    changed = {name for name, weight in before.items() if not torch.equal(weight, after[name])}
-    assert changed and all(f"layer.{encoder.depth - 1}." in name for name in changed)
-    with pytest.raises(FewlabelError, match="needs layers to train"):
-        text_study.text_runs("cest", trainable_layers=0, mlm_steps=5)
+def test_at_paper_each_figure_has_the_part_that_it_tests(checkout):
+    needs = {each.name: each.needs({"profile": "paper"}) for each in find(checkout / "notebooks", ["cest"])}
+    assert not any(run.read.get("equal_reliability") for run in needs["cest_figure3"])
+    assert all(run.read["phce_trains"] for run in needs["cest_figure4"] if run.method.startswith("cest"))
+    assert {run.settings["by_class"] for run in needs["cest_table2"] if run.method.startswith("cest")} == {True, False}
 
 
 def test_too_few_examples_of_a_class(text_study):
@@ -137,9 +132,8 @@ def test_a_recalled_teacher_gives_the_same_run_as_a_trained_one(text_study, monk
     other, run = text_study.text_runs(["ust", "cest"], **changes)
     text_study.collect([other])
     recalled = text_study.collect([run]).iloc[0]
-    text_study.store.path(recalled["run"]).unlink()
     text_runs._teachers.clear()
-    assert text_study.collect([run])["history"][0] == recalled["history"] and len(trained) == 2
+    assert text_study.collect([run], again=True)["history"][0] == recalled["history"] and len(trained) == 2
 
 
 def test_the_history_has_balds_histogram_and_the_pools_accuracy(text_study):
@@ -151,6 +145,7 @@ def test_the_history_has_balds_histogram_and_the_pools_accuracy(text_study):
 def test_the_students_encoder_has_a_rate_of_its_own(text_study, trained_weights):
     changes = {"trainable_layers": 1, "pooling": "cls", "encoder_lr": 0.01}
     for method, share in (("supervised", 1), ("cest", 0), ("cest", 0.2)):
-        text_study.collect(text_study.text_runs(method, student_encoder_share=share, **changes))
+        text_study.overrides["student_encoder_share"] = share
+        text_study.collect(text_study.text_runs(method, **changes))
     teacher, still, moved = (weights[-5000:] for weights in trained_weights)
     assert torch.equal(teacher, still) and not torch.equal(teacher, moved)

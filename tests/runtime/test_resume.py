@@ -1,10 +1,11 @@
 """A long run that is stopped goes on from its checkpoint, to the same record."""
 
 import pytest
+import torch
 
 from fewlabel.runs import text as text_runs
 from fewlabel.runtime.gpu import Descent
-from fewlabel.sweep import worker
+from fewlabel.runtime.resume import checkpoint_of
 from fewlabel.sweep.schedule import sweep
 
 pytestmark = pytest.mark.usefixtures("one_job")
@@ -29,7 +30,7 @@ def steps(monkeypatch):
 def stop_near_the_end(study, runs, steps):
     """Returns the uninterrupted run's row, and its number of steps."""
     whole = study.collect(runs).iloc[0]
-    study.store.path(whole["run"]).unlink()
+    next(study.store.folder.glob(f"runs/*/*-{whole['key']}.json")).unlink()
     text_runs._teachers.clear()  # or the first teacher's steps would be saved
     total = steps["taken"]
     steps.update(taken=0, fatal=total)
@@ -60,14 +61,22 @@ def test_a_resumed_run_ends_the_same(text_study, image_study, steps, case):
     resumed = study.collect(runs).iloc[0]
     assert 0 < steps["taken"] < total / 2
     assert (resumed["history"], resumed["accuracy"]) == (whole["history"], whole["accuracy"])
-    assert not worker.checkpoint_of(whole["run"]).exists()
+    assert not checkpoint_of(whole["key"], torch.device("cpu")).exists()
 
 
 def test_a_damaged_checkpoint_starts_the_run_again(image_study, steps):
     study, runs = CASES["pseudo_label"](None, image_study)
     whole, total = stop_near_the_end(study, runs, steps)
-    path = worker.checkpoint_of(whole["run"])
+    path = checkpoint_of(whole["key"], torch.device("cpu"))
     path.write_bytes(path.read_bytes()[:-1] + b"x")
     with pytest.warns(UserWarning, match="checkpoint .* is damaged"):
         assert study.collect(runs)["history"][0] == whole["history"]
     assert steps["taken"] == total
+
+
+def test_a_checkpoint_from_another_kind_of_device_is_not_loaded(image_study, steps, monkeypatch):
+    study, runs = CASES["pseudo_label"](None, image_study)
+    _, total = stop_near_the_end(study, runs, steps)
+    for module in ("gpu", "resume"):  # as on an older GPU, whose loss scale a CPU's checkpoint lacks
+        monkeypatch.setattr(f"fewlabel.runtime.{module}.half_type", lambda _: torch.float16)
+    assert study.collect(runs)["status"][0] == "finished" and steps["taken"] == total

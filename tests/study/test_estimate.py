@@ -1,7 +1,6 @@
 """`--dry-run`'s estimate, and the benchmarks' way of measuring. No test here depends on a time."""
 
 import re
-from dataclasses import replace
 
 import pytest
 
@@ -16,29 +15,28 @@ from fewlabel.sweep.schedule import sweep
 def test_a_stored_runs_time_serves_its_other_seeds(tmp_path, monkeypatch):
     monkeypatch.setenv("FEWLABEL_DATA", str(tmp_path))
     study = Study("laptop", tmp_path, datasets="sst2")
-    runs = study.collect(study.text_runs("cest"))
-    times = estimate.Times(study.store)
-    assert runs["cpu_seconds"].min() <= times(replace(runs["run"][0], seed=50)) <= runs["cpu_seconds"].max()
-    short, long = (times(study.text_runs("full", teacher_epochs=epochs)[0]) for epochs in (20, 200))
-    assert long > 5 * short
+    seconds, times = study.collect(study.text_runs("cest"))["cpu_seconds"], estimate.Times(study.store)
+    assert times(study.text_runs("cest", seeds=[50])[0]) == seconds.median()
+    assert times(study.text_runs("cest", tau=3)[0]) is not None
+    assert times(study.text_runs("cest", iterations=50, scored=2000)[0]) is None
 
 
 def test_texts_are_counted_once_and_not_when_cached(text_study):
     runs = text_study.store.bind_to_data(text_study.text_runs(["supervised", "cest"], max_tokens=21))
-    assert estimate.shared_operations(runs) == estimate.shared_operations(runs[:1]) > 0
+
+    def encoding(runs):
+        return estimate.costs(runs, estimate.Times(text_study.store), jobs=1)[0].get("encoding", 0)
+
+    assert encoding(runs) == encoding(runs[:1]) > 0
     sweep(runs[:1], text_study.store, jobs=1)
-    assert estimate.shared_operations(runs) == 0
+    assert encoding(runs) == 0
 
 
-def test_the_paper_profile_can_be_estimated_without_data(tmp_path, capsys, monkeypatch):
+def test_a_dry_run_says_which_times_it_does_not_know(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("FEWLABEL_DATA", str(tmp_path))
-    assert (
-        main(["--profile", "paper", "--only", "novel_table3,novel_table4", "--dry-run", "--results", str(tmp_path)])
-        == 0
-    )
+    assert main(["--profile", "paper", "--only", "cest_table4", "--dry-run", "--results", str(tmp_path)]) == 0
     said = capsys.readouterr().out
-    assert re.search(r"about [\d,]+ (days|hours)", said) and "0 reused" in said
-    assert re.search(r"On one consumer GPU: about .* an estimate", said)
+    assert re.search(r"further pre-training [\d,]+ (days|hours).*, and more for 75 runs unlike any", said)
 
 
 def test_a_benchmark_in_processes_of_its_own(image_study, one_job):
@@ -51,12 +49,12 @@ def test_a_benchmark_in_processes_of_its_own(image_study, one_job):
 
 
 def test_a_notebook_says_what_it_trains_if_that_takes_long(image_study, monkeypatch, capsys, one_job):
-    runs = image_study.image_runs("pseudo_label", "exclude,include_pure")
-    monkeypatch.setattr(estimate, "slowness", lambda: 1)
+    runs = image_study.image_runs("pseudo_label", "include_pure", seeds=3)
     image_study.collect(runs[:1])
+    assert "no estimate of the time for 1 run" in capsys.readouterr().out
+    image_study.collect(runs[:2])
     assert not capsys.readouterr().out
-    monkeypatch.setattr(estimate, "slowness", lambda: 1000)
+    monkeypatch.setattr(estimate.Times, "__call__", lambda self, run: 1200)
     image_study.collect(runs)
-    assert re.match(
-        r"Training 1 run \(include_pure; on mnist\), since no record.* about \d+ minutes", capsys.readouterr().out
-    )
+    said = capsys.readouterr().out
+    assert re.match(r"Training 1 run \(include_pure; on mnist\), since no record.* about \d+ (minutes|hours)", said)

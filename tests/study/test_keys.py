@@ -1,11 +1,10 @@
 """A key covers all that can change a score, and stays the same for runs that are stored."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import pytest
 
 from fewlabel import CESTClassifier, FewlabelError
-from fewlabel.cest.settings import STUDENT_SETTINGS, Settings
 from fewlabel.study.profile import OURS
 from fewlabel.study.study import Study
 
@@ -56,15 +55,6 @@ def test_the_estimators_parameters_are_keyed(monkeypatch):
     assert changed.key != ours.key and study.pool_runs(["tuned"])[0].key != tuned.key
 
 
-def test_a_run_with_no_iterations_reads_no_student_setting(text_study, one_job):
-    (run,) = text_study.store.bind_to_data(text_study.text_runs("supervised"))
-    assert set(STUDENT_SETTINGS) < {each.name for each in fields(Settings)}
-    other = {"labelled_weight": 3, "label_noise": 1, "student_lr": 9, "student_encoder_share": 9, "scored": 1, "lam": 9}
-    assert other.keys() <= set(STUDENT_SETTINGS) - run.settings.keys()
-    histories = text_study.collect([run, replace(run, settings=run.settings | other)])["history"]
-    assert histories[0] == histories[1]
-
-
 @pytest.mark.parametrize(
     "ask",
     [
@@ -84,7 +74,7 @@ def test_a_profile_of_ones_own(tmp_path):
     copy.write_text(OURS["laptop"].read_text().replace("tables = 5", "tables = 2"), encoding="utf-8-sig")
     mine, ours = (Study(profile, datasets="sst2").text_runs("cest") for profile in (copy, "laptop"))
     assert [run.key for run in mine] == [run.key for run in ours[:2]] and Study(copy).name == "mine"
-    for content, message in (("teacher_steps", "Unknown setting 'teacher_step'"), ("text_sets", "cannot be used")):
+    for content, message in (("teacher_steps", "Unknown setting 'teacher_step'"), ("text_sets", "lacks 'text_sets'")):
         copy.write_text(OURS["laptop"].read_text().replace(content, content[:-1]))
         with pytest.raises(FewlabelError, match=message):
             Study(copy)

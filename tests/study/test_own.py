@@ -3,6 +3,7 @@
 import functools
 import importlib
 import linecache
+import subprocess
 import sys
 
 import numpy as np
@@ -17,17 +18,30 @@ from fewlabel.data.catalogue import SOURCES
 from fewlabel.novel.pseudo_label import pseudo_label
 from fewlabel.report.ranks import diagrams
 from fewlabel.study.own import ImageMethod, TextMethod, Weighting, image_set, text_set
+from fewlabel.sweep.by_value import OwnFunction
 from fewlabel.sweep.schedule import sweep
-from fewlabel.sweep.source import OwnFunction
 
 CELL = """
+import dataclasses, enum, functools
 import torch
-POWER = 1
+POWER, SHIFT = 1, torch.zeros(1)
+class Kind(enum.Enum):
+    PLAIN = 0
+@dataclasses.dataclass
 class Scale:
+    _share = 1.0
+    by: float = 1
+    @property
+    def factor(self):
+        return self.by * self._share
     def of(self, x):
-        return 1 * x
+        return 1 * x * self.factor + Kind.PLAIN.value
+@functools.cache
+def constant():
+    return 0.0
+@torch.no_grad()
 def helper(x):
-    return Scale().of(x) ** POWER
+    return Scale().of(x) ** POWER + SHIFT[0] + constant()
 def weigh(unlabelled, labelled, floor=0):
     return torch.stack([helper(each.mean()) + floor for each in unlabelled])
 """
@@ -42,13 +56,37 @@ def defined(cell):
 
 
 @pytest.mark.parametrize(
-    "edit", [("mean", "max"), ("POWER = 1", "POWER = 2"), ("**", "*"), ("1 * x", "2 * x"), ("=0", "=1")]
+    "edit",
+    [("mean", "max"), ("POWER = 1", "POWER = 2"), ("**", "*"), ("1 * x", "2 * x"), ("=0", "=1")]
+    + [
+        ("_share = 1.0", "_share = 0.5"),
+        ("float = 1", "float = 2"),
+        ("zeros", "ones"),
+        ("0.0", "0.1"),
+        ("N = 0", "N = 1"),
+    ],
 )
 def test_the_hash_follows_the_function_and_all_of_the_readers_that_it_uses(edit):
     before, elsewhere, edited = (
         OwnFunction(defined(cell)).digest for cell in (CELL, f"unrelated = 1\n{CELL}", CELL.replace(*edit))
     )
     assert elsewhere == before != edited
+
+
+def test_the_hash_is_the_same_in_another_process():
+    script = (
+        "import runpy, sys; m = runpy.run_path(sys.argv[1]); print(m['OwnFunction'](m['defined'](m['CELL'])).digest)"
+    )
+    other = subprocess.run([sys.executable, "-c", script, __file__], capture_output=True, text=True, timeout=900)
+    assert other.stdout.strip() == OwnFunction(defined(CELL)).digest
+
+
+def test_runs_follow_their_code_as_it_is_when_they_are_collected(image_study, one_job):
+    weigh = defined("def weigh(pool, known):\n    return [0.25] * len(pool)\n")
+    runs = image_study.image_runs("pseudo_label", Weighting("Mine", weigh))
+    assert image_study.collect(runs)["mean_weight"].item() == 0.25
+    weigh.__code__ = defined("def weigh(pool, known):\n    return [0.5] * len(pool)\n").__code__  # as %autoreload does
+    assert image_study.collect(runs)["mean_weight"].item() == 0.5
 
 
 def test_a_cells_function_runs_in_workers_is_ranked_and_is_trained_again_when_it_changes(image_study):
@@ -180,14 +218,26 @@ def test_pictures_are_read_as_a_viewer_shows_them(tmp_path):
     upright[:7] = 0
     turned = Image.Exif()
     turned[0x0112] = 6
-    for folder in ("ant/old", "bee", "cat", ".ipynb_checkpoints"):
+    for mark, folder in enumerate(("ant/old", "bee", "cat", ".ipynb_checkpoints")):
+        upright[7:, 0] = 255 * (np.arange(21) != mark)  # so that the classes differ
         (place := tmp_path / folder).mkdir(parents=True)
         Image.fromarray(np.dstack([0 * upright] * 3 + [255 - upright])).save(place / "transparent.png")
         Image.fromarray(np.rot90(upright).copy()).save(place / "turned.png", exif=turned)
         Image.fromarray(upright.astype(np.uint16) * 257).save(place / "deep.png")
     found = sources.load(image_set("Animals", tmp_path, known=["ant", "bee"]))
-    assert found.classes == ["ant", "bee", "cat"] and len(found.train) + len(found.test) == 9
-    assert (np.concatenate([found.train, found.test]) == upright).all()
+    assert found.classes == ["ant", "bee", "cat"] and len(found.train) + len(found.test) == 3  # all three are copies
+    assert all((picture[0, :, 1:] == upright[:, 1:]).all() for picture in (*found.train, *found.test))
+
+
+def test_no_picture_is_in_both_the_pool_and_the_test_set_and_a_novel_class_may_be_small(image_study, one_job):
+    noise, labels = np.random.RandomState(0).rand(220, 28, 28), np.repeat(["ant", "bee", "cat"], [100, 100, 20])
+    name = image_set("Noise", np.tile(noise, (4, 1, 1)), np.tile(labels, 4), known=["ant", "bee"])
+    found = sources.load(name)
+    assert (
+        len({picture.tobytes() for picture in (*found.train, *found.test)}) == len(found.train) + len(found.test) == 220
+    )
+    runs = image_study.collect(image_study.image_runs("pseudo_label", on=name, labels=40))
+    assert runs["unlabelled"][2] - runs["unlabelled"][1] == (found.train_labels == 2).sum()
 
 
 def test_a_table_of_texts_has_the_commands_rule_for_labels(reviews):

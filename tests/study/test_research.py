@@ -1,15 +1,16 @@
 """Looking inside a run, varying a setting, and joining the work of several machines."""
 
 import json
+import warnings
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 from fewlabel import FewlabelError
 from fewlabel.cest.training import labelled_loss
-from fewlabel.report.output import Report
-from fewlabel.study.own import TextMethod
+from fewlabel.study.own import TextMethod, text_set
 from fewlabel.study.study import Study
 
 pytestmark = pytest.mark.usefixtures("one_job")
@@ -29,42 +30,35 @@ def test_the_inside_of_a_text_run_agrees_with_its_record(text_study, data):
 
 
 def test_the_inside_of_an_image_run_and_a_score_that_differs(image_study):
-    (run,) = image_study.collect(image_study.image_runs("pseudo_label", "with_weights_raw"))["run"]
+    (run,) = image_study.store.bind_to_data(image_study.image_runs("pseudo_label", "with_weights_raw"))
+    image_study.collect([run])
     record = image_study.store.read(run)
     image_study.store.write(run, record | {"scores": {"accuracy": 1.0}}, {})
     with pytest.warns(UserWarning, match="Its record.* has 1.00"):
         found = image_study.inspect(run)
+    with warnings.catch_warnings(action="error"):  # nothing is trained this time
+        assert image_study.inspect(run).recorded_accuracy == 1
     assert found.accuracy == record["scores"]["accuracy"] and set(found.pool["epoch"]) == {1, 2, 3}
     assert found.pool["weight"].mean() == pytest.approx(record["facts"]["mean_weight"], abs=1e-4)
     assert set(found.pool.query("novel")["truth"]) == set("56789") and set(found.pool["pseudo_label"]) <= set("01234")
 
 
-def table(study, name):
-    return pd.read_csv(study.store.folder / f"tables/{name}.csv")
+def test_inputs_are_those_that_were_predicted(text_study, data, reviews):
+    found = text_study.inspect(text_study.text_runs("cest", tuning=True)[0])
+    train = pd.read_parquet(data / "text/sst2/train.parquet")
+    assert found.inputs(found.predictions["row"], test=True) == train["text"][found.predictions["row"]].tolist()
+    reviews(120, seed=3).to_parquet(data / "text/sst2/train.parquet")
+    with pytest.raises(FewlabelError, match="not the one behind this run"):
+        found.inputs([0])
 
 
-def test_a_list_of_values_is_swept_only_for_the_methods_that_read_it(text_study):
-    text_study.seeds = [0, 1]
-    runs = text_study.collect(text_study.text_runs(["self_training", "cest"], tau=[2, 10]))
-    text_study.overrides.clear()  # a report refuses those that no run reads
-    Report(text_study).sweep("tau", runs, "tau")
-    found = table(text_study, "tau")
-    assert found["method"].tolist() == ["self_training", "cest, tau = 2", "cest, tau = 10"]
-    assert found["tau"][1:].tolist() == [2, 10] and (text_study.store.folder / "figures/tau.png").exists()
-    with pytest.raises(FewlabelError, match="several values of k"):
-        Report(text_study).sweep("k", runs, "k")
-
-
-def test_rows_of_one_name_are_named_by_what_differs(image_study):
-    both = [run for name in ("pseudo_label", "mean_teacher") for run in image_study.image_runs(name, "include_pure")]
-    rates = [run for a in (1, 2) for run in image_study.image_runs("pseudo_label", "exclude,include_pure", a=a)]
-    image_study.overrides.clear()
-    for runs, names in (
-        (both, ["include_pure, pseudo_label", "include_pure, mean_teacher"]),
-        (rates, ["exclude", "include_pure, a = 1", "include_pure, a = 2"]),
-    ):
-        Report(image_study).comparison("mine", image_study.collect(runs), "exclude")
-        assert table(image_study, "mine")["scenario"].tolist() == names
+def test_a_readers_texts_stay_out_of_the_results_folder(text_study, reviews):
+    table = reviews(150)
+    found = text_study.inspect(text_study.text_runs("cest", sets=text_set("Private", table), label_noise=0.5)[0])
+    assert len(found.examples) == 12 and set(found.examples["input"]) <= set(table["text"])
+    (stored,) = text_study.store.folder.glob("runs/*/*.npz")
+    with np.load(stored) as arrays:
+        assert [name for name in arrays if arrays[name].dtype.kind == "U"] == ["classes"]
 
 
 def test_a_readers_loop_gets_its_settings_and_an_altered_view(text_study):

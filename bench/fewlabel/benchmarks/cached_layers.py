@@ -48,7 +48,8 @@ def _side(task: Task, cache: bool) -> Timed:
     encoder.release()
     with seeded(0):
         head, top = Head(encoder.config.hidden_size, len(data.classes), settings), encoder.top()
-    assert top is not None
+    selection = settings.selection
+    assert top is not None and selection is not None
     model = TextModel(head, top if cache else WholePass(encoder, top))
     trained = [each for each in model.parameters() if each.requires_grad]
     start, head_at_first = copy.deepcopy(trained), parameters_to_vector(head.parameters())
@@ -59,7 +60,7 @@ def _side(task: Task, cache: bool) -> Timed:
             for weights, first in zip(trained, start, strict=True):
                 weights.copy_(first)
         with seeded(repeat):
-            train_student(model, known, pool, annotate(model, pool, settings), settings)
+            train_student(model, known, pool, annotate(model, pool, selection), settings)
         return (parameters_to_vector(head.parameters()) - head_at_first).detach().numpy()
 
     return iteration

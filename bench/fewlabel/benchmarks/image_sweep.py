@@ -19,6 +19,7 @@ from fewlabel.novel.pseudo_label import linear_ramp
 from fewlabel.novel.settings import Settings
 from fewlabel.runs import image as image_runs
 from fewlabel.runs import image_data
+from fewlabel.runs.image_settings import ImageSpec
 from fewlabel.runtime.cpu import cores
 from fewlabel.runtime.devices import seeded
 from fewlabel.sweep.records import Store
@@ -30,7 +31,8 @@ WARM_UP = {"epochs": 1, "ramp_start": 0, "ramp_end": 0}
 
 def _runs(task: Task, repeat: int, **changes: Any) -> list[Run]:
     """As many runs as there are cores."""
-    settings = Settings().by_name() | task.settings | {"scenario": "include_dirty"} | changes
+    own = {name: value for name, value in task.settings.items() if name in ImageSpec.names()}
+    settings = Settings().values | own | {"scenario": "include_dirty"} | changes
     run = image_runs.specify(task.dataset, "", settings)
     return [replace(run, seed=cores() * repeat + each) for each in range(cores())]
 

@@ -18,6 +18,8 @@ WORKS = {
     "cached_layers": cached_layers.WORK,
     "bert_step": whole_bert.STEP,
     "bert_scoring": whole_bert.SCORING,
+    "pretraining_short": whole_bert.PRETRAINING,
+    "pretraining_long": whole_bert.PRETRAINING,
     "image_sweep": image_sweep.WORK,
     "nearest_labelled": nearest_labelled.WORK,
     "pool_10x": ten_times.POOL,

@@ -1,4 +1,4 @@
-"""A training step and a scoring pass of a whole encoder, beside plain transformers with padded batches."""
+"""Training, scoring and further pre-training of a whole encoder, beside plain transformers with padded batches."""
 
 from collections.abc import Callable
 
@@ -6,11 +6,12 @@ import numpy as np
 import torch
 import transformers
 from torch.nn.functional import cross_entropy
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModelForMaskedLM, AutoModelForSequenceClassification, AutoTokenizer
 
 from fewlabel.benchmarks.measure import Task, Timed, Work
 from fewlabel.cest.model import Head, TextModel
-from fewlabel.cest.settings import Settings
+from fewlabel.cest.pretraining import Pretraining, pretrain
+from fewlabel.cest.settings import Optimiser, Settings
 from fewlabel.cest.training import optimisers
 from fewlabel.data import sources
 from fewlabel.data.splits import fixed_sample
@@ -18,7 +19,7 @@ from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.runtime.gpu import Descent
 
-MAX_TOKENS, BATCH = 128, 32
+MAX_TOKENS, BATCH, MLM_STEPS = 128, 32, 2
 
 
 def _sample(task: Task, repeat: int) -> tuple[list[str], torch.Tensor]:
@@ -48,7 +49,7 @@ def _warmed_up(call: Timed, task: Task) -> Timed:
 
 def our_step(task: Task) -> Timed:
     encoder, model = _ours(task)
-    descent = Descent(model.device, *optimisers(model, 1e-3, 100, Settings(head_optimizer="adamw"))[0])
+    descent = Descent(model.device, *optimisers(model, 1e-3, 1e-5, 100, Optimiser(head_optimizer="adamw"))[0])
 
     def step(repeat: int) -> None:
         texts, labels = _sample(task, repeat)
@@ -87,5 +88,39 @@ def their_pass(task: Task) -> Timed:
     return _warmed_up(score, task)
 
 
+def our_pretraining(task: Task) -> Timed:
+    encoder = Encoder(EncoderSettings(task.settings["encoder"], "torch", "all", MAX_TOKENS, "cls", prefix=""))
+    model = encoder.model(AutoModelForMaskedLM)
+
+    def steps(repeat: int) -> None:
+        rows = encoder.tokens(_sample(task, repeat)[0]).items
+        pretrain(model, encoder.tokenizer, rows, Pretraining(MLM_STEPS, mlm_batch_tokens=sum(map(len, rows))))
+
+    return _warmed_up(steps, task)
+
+
+def their_pretraining(task: Task) -> Timed:
+    """By our recipe, with no dropout and with frozen word vectors, so that only the computing differs."""
+    transformers.logging.set_verbosity_error()
+    name, recipe = task.settings["encoder"], Pretraining()
+    no_dropout = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+    model = AutoModelForMaskedLM.from_pretrained(name, dtype=torch.float32, **no_dropout).train()
+    model.get_input_embeddings().requires_grad_(False)
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    collate = transformers.DataCollatorForLanguageModeling(tokenizer, mlm_probability=recipe.mlm_share)
+
+    def steps(repeat: int) -> None:
+        rows = [tokenizer(text, truncation=True, max_length=MAX_TOKENS) for text in _sample(task, repeat)[0]]
+        optimizer = torch.optim.AdamW(model.parameters(), recipe.mlm_lr, weight_decay=0, fused=True)
+        for _ in range(MLM_STEPS):
+            model(**collate(rows)).loss.backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+            optimizer.zero_grad()
+
+    return _warmed_up(steps, task)
+
+
+PRETRAINING = Work({"fewlabel": our_pretraining, "transformers": their_pretraining})
 STEP = Work({"fewlabel": our_step, "transformers": their_step})
 SCORING = Work({"fewlabel": our_pass, "transformers": their_pass})  # with dropout on, as in eq. 4

@@ -6,6 +6,7 @@ import tempfile
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,12 @@ from fewlabel.gallery.dry_run import dry_run
 from fewlabel.gallery.kernels import Kernels
 from fewlabel.gallery.notebooks import Notebook, find
 from fewlabel.gallery.pages import write_page
-from fewlabel.gallery.pictures import kept_if_current, note_as_current
 from fewlabel.gallery.site import write_site
 from fewlabel.runtime.cpu import cores
 from fewlabel.runtime.devices import device_and_why
 from fewlabel.study.places import COMMITTED
 from fewlabel.study.profile import OURS, read_profile
-from fewlabel.study.study import SETTING_NAMES
+from fewlabel.study.study import SETTING_NAMES, OneAtATime, suffix_of
 from fewlabel.study.variants import unread
 from fewlabel.sweep.records import Store
 from fewlabel.sweep.run import Run
@@ -63,10 +63,17 @@ def _parameters(options: Namespace, notebooks: list[Notebook]) -> Parameters:
 
 def _needs(parameters: Parameters, failed: dict[str, str]) -> dict[Notebook, list[Run]]:
     """Each notebook's runs. An override that they do not read is taken from it, and one that none reads is refused."""
-    needs, unread_by = {}, []
-    for each, given in parameters.items():
+    needs, unread_by, waiting = {}, [], list(parameters)
+    while waiting:
+        given = parameters[each := waiting.pop(0)]
         try:
             needs[each] = each.needs(given)
+        except OneAtATime as error:
+            for value in given["overrides"][error.setting]:
+                overrides = given["overrides"] | {error.setting: [value]}
+                waiting.append(replace(each, suffix=suffix_of(overrides)))
+                parameters[waiting[-1]] = given | {"overrides": overrides}
+            continue
         except FewlabelError as error:  # a bad parameter: stop before anything is trained
             raise FewlabelError(f"{error} (In the notebook {each.name}.)") from error
         except Exception as error:  # a notebook's own code may raise anything
@@ -133,10 +140,13 @@ def build(options: Namespace, folder: Path) -> dict[str, str]:
             os.environ[variable] = str(Path(os.environ[variable]).expanduser().resolve())
 
     failed: dict[str, str] = {}
-    store = Store(options.results / profile, None if profile == "smoke" else COMMITTED)
+    store = Store(options.results / profile, *[] if profile == "smoke" else [COMMITTED])
     parameters = _parameters(options, notebooks)
-    for other in [] if options.dry_run else options.merge:
-        print(f"Took {counted(store.merge(other), 'new record')} from {other}.")
+    for other in options.merge:
+        if options.dry_run:
+            store.also += (store.folder_in(other),)
+        else:
+            print(f"Took {counted(store.merge(other), 'new record')} from {other}.")
     needs = _needs(parameters, failed)
     redone = [each for each in needs if options.fresh and (options.only or not each.has_tag("kept-by-fresh"))]
     fresh = {run.key for each in redone for run in needs[each]}
@@ -149,12 +159,8 @@ def build(options: Namespace, folder: Path) -> dict[str, str]:
     lost = f", {len(done.failures)} failed" if done.failures else ""
     print(f"Runs: {len(done.trained)} trained, {len(done.reused)} reused{lost}.", flush=True)
 
-    sources = [each.path for each in find(folder, [])]
-    with nullcontext() if options.parameter else kept_if_current(store.folder, sources):
-        failed |= _draw(needs, parameters, done, store.folder / "pages", options.jobs or cores())
-    if not (options.parameter or options.only or failed):
-        note_as_current(store.folder, sources)
-    if len(failed) < len(notebooks):
+    failed |= _draw(needs, parameters, done, store.folder / "pages", options.jobs or cores())
+    if any(each.name not in failed for each in needs):
         print(write_site(store.folder, folder.parent), end="", file=sys.stderr)
         print(f"Open {store.folder / 'index.html'}")
     return failed

@@ -16,10 +16,11 @@ class Notebook:
     """Its cell tagged `parameters` holds its defaults, and its cell tagged `runs` sets `needs`, a list of runs."""
 
     path: Path
+    suffix: str = ""  # of its page, if it is drawn once for each value of a sweep
 
     @property
     def name(self) -> str:
-        return self.path.stem
+        return self.path.stem + self.suffix
 
     @cached_property
     def _cells(self) -> list[dict[str, Any]]:

@@ -32,7 +32,7 @@ def write_page(executed: Path, page: Path) -> None:
                 scratch.write_bytes(base64.b64decode(output.data["image/png"]))
         alt = escape(output.metadata.get("image/png", {}).get("alt", ""))
         image = f'<a href="{address}"><img class="result" src="{address}" alt="{alt}"></a>'
-        notes = {"saved": name} if name else {}
+        notes = {each: output.metadata[each] for each in ("saved", "provenance") if each in output.metadata}
         return new_output("display_data", {"text/html": image + SLIDERS * (WIDGET in output.data)}, metadata=notes)
 
     notebook = nbformat.read(executed, as_version=4)

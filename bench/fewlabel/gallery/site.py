@@ -94,7 +94,7 @@ def _write_sources(source: Path, folder: Path, project: Path) -> None:
     for file in manual:
         (source / "manual" / file.name).write_text(_linked(file.read_text(encoding="utf-8"), targets), encoding="utf-8")
     contents["Manual"] = [f"manual/{file.stem}" for file in manual if file.suffix == ".md"]
-    shown = {"profile": folder.name, "decks": write_decks(folder, pages), "has_scorecard": "claims" in pages}
+    shown = {"profile": folder.name, "decks": write_decks(folder, pages), "drawn": pages}
     index = TEMPLATES.get_template("index.md.jinja").render(contents=contents, **shown)
     (source / "index.md").write_text(_linked(index, targets), encoding="utf-8")
     shutil.copytree(THEME, source / "static", ignore=shutil.ignore_patterns("*.md", "*.jinja"))

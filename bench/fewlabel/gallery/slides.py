@@ -22,7 +22,7 @@ DECKS = {  # its name, its paper, and its pages
     "cest": (
         "CEST",
         "Tsai, Lin and Fu, AAAI 2022",
-        "cest_method cest_table2 cest_table4 cest_table3 cest_figure3 cest_figure4 cest_figure5 cest_ladder "
+        "cest_method cest_table2 cest_gain cest_table4 cest_table3 cest_figure3 cest_figure4 cest_figure5 cest_ladder "
         "beyond_modern_encoder claims",
     ),
     "novel_classes": (
@@ -44,16 +44,15 @@ def _slide(name: str, page: Any) -> dict[str, Any]:
     """The page's question, with its first figure, or else its first table."""
     heading, question, *_ = page.cells[0].source.split("\n\n")
     saved = [output for output in outputs_of(page) if "saved" in output.metadata]
-    figures = [output.metadata["saved"] for output in saved if "text/html" in output.data]
-    paragraphs = [each for output in outputs_of(page) for each in output.data.get("text/markdown", "").split("\n\n")]
-    first_table = next((place for place, each in enumerate(paragraphs) if each.startswith("|")), 0)
+    shown = next((output for output in saved if "text/html" in output.data), saved[0])
+    caption_and_table = shown.data.get("text/markdown", "").split("\n\n")[:2]
     return {
         "page": name,
         "heading": heading.removeprefix("# "),
         "question": _html(question.removeprefix("**Question.**")),
-        "figure": figures[0] if figures else "",
-        "table": _html("\n\n".join(paragraphs[first_table - 1 : first_table + 1])),
-        "budget": _html(next((each for each in paragraphs if each.startswith("**Profile")), "")),
+        "figure": shown.metadata["saved"] if "text/html" in shown.data else "",
+        "table": _html("\n\n".join(caption_and_table)),
+        "budget": _html(shown.metadata.get("provenance", "")),
     }
 
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from fewlabel.report.stats import Difference, interval
-from fewlabel.report.style import BLUE, GREY, colour
+from fewlabel.report.style import BLUE, GREY, colour, in_a_plot
 from fewlabel.study.titles import title
 
 
@@ -26,6 +26,25 @@ def with_intervals(axis: Axes, rows: pd.DataFrame, x: str, y: str, label: str, s
     found = pd.DataFrame({value: interval(part[y])._asdict() for value, part in rows.groupby(x)}).T
     reach = found["high"] - found["mean"]
     axis.errorbar(found.index, found["mean"], reach, marker=marker, markersize=4, capsize=2, color=shade, label=label)
+
+
+def against(axis: Axes, rows: pd.DataFrame, setting: str, score: str, label: str, shade: str) -> None:
+    """The mean score at each value `x` of a setting. A cross on the axis marks a value at which runs diverged.
+
+    Learning rates, and values that span a factor of ten, get a logarithmic axis.
+    """
+    values = sorted(rows["x"].unique()) if pd.api.types.is_numeric_dtype(rows["x"]) else []
+    if not values or pd.api.types.is_bool_dtype(rows["x"]):
+        rows = rows.assign(x=rows["x"].map(str).map(in_a_plot))
+    elif values[0] > 0 and (setting.endswith("lr") or values[-1] >= 10 * values[0]):
+        axis.set_xscale("log")
+        axis.set_xticks(values, [f"{value:g}" for value in values])
+        axis.xaxis.set_minor_locator(NullLocator())
+    with_intervals(axis, rows, "x", score, label, shade)
+    for x, count in rows.loc[rows["status"] == "diverged", "x"].value_counts().items():
+        on_the_axis = axis.get_xaxis_transform()
+        axis.plot([x], [0.03], "x", color=shade, transform=on_the_axis)
+        axis.text(x, 0.07, f"{count} diverged", color=shade, rotation=90, ha="center", transform=on_the_axis)
 
 
 def intervals(axis: Axes, effects: Mapping[str, Difference], shades: list[str] | None = None) -> None:
@@ -48,10 +67,10 @@ def histories(runs: pd.DataFrame) -> pd.DataFrame:
 
 def dots(axis: Axes, runs: pd.DataFrame, rows: str, colours: Mapping[str, str] | None = None) -> None:
     """A dot for each run's accuracy and a diamond for each method's mean, in one line for each value of `rows`."""
-    methods = runs["method"].map(title)
+    methods = runs["method"].map(title).map(in_a_plot)
     shared = {
         "x": runs["accuracy"].to_numpy(),
-        "y": runs[rows].map(title).to_numpy(),
+        "y": runs[rows].map(title).map(in_a_plot).to_numpy(),
         "hue": methods.to_numpy(),
         "ax": axis,
     }

@@ -12,21 +12,27 @@ import pandas as pd
 from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 
-from fewlabel.errors import FewlabelError, check_number
+from fewlabel.errors import FewlabelError, check_choice, check_number
 from fewlabel.report import tables
 from fewlabel.report.column import fit_to_column
-from fewlabel.report.curves import with_intervals
+from fewlabel.report.curves import against
 from fewlabel.report.provenance import budget_and_machine, values
-from fewlabel.report.stats import baseline_for, by_seed, paired, summarise, told_apart
-from fewlabel.report.style import CLASS_COLOURS, GREY, panels
+from fewlabel.report.stats import by_seed, interval, paired_by_value, summarise
+from fewlabel.report.style import CLASS_COLOURS, GREY, in_a_plot, panels
+from fewlabel.report.sweeps import described, each_value, picked_out, swept_values, told_apart, with_values
 from fewlabel.runtime.files import atomic, write_text
 from fewlabel.study.study import Study
-from fewlabel.study.titles import title
+from fewlabel.study.titles import OUR_ROWS, set_titles, title
+from fewlabel.userfiles.spreadsheet import guard
+
+
+def _without_html(markdown: str) -> str:
+    return re.sub(r"(?<!\\)<(?=[A-Za-z/!?])", r"\\<", markdown)
 
 
 def say(*paragraphs: str) -> None:
     """Show text that was worked out from the records."""
-    display(Markdown("\n\n".join(paragraphs)))
+    display(Markdown(_without_html("\n\n".join(paragraphs))))
 
 
 def picture(figure: Figure, alt: str) -> Image:
@@ -63,26 +69,42 @@ class Report:
 
     def provenance(self, runs: pd.DataFrame) -> str:
         """The profile, budget, seeds and machine behind some runs."""
-        return f"**Profile: {self.profile}.** {budget_and_machine(runs)}"
+        return f"**Profile: {tables.as_text(self.profile)}.** {budget_and_machine(runs)}"
 
     def data(self, name: str, table: pd.DataFrame) -> None:
         """Save `tables/<name>.csv`."""
-        text = table.assign(profile=self.profile).round(4).to_csv(index=False, lineterminator="\n")
-        write_text(self.study.store.folder / "tables" / f"{name}.csv", text)
-
-    def table(self, name: str, parts: dict[str, pd.DataFrame], runs: pd.DataFrame, notes: Sequence[str] = ()) -> None:
-        """Show tables of text under their captions, and save them as `tables/<name>.md` and `.tex`."""
-        note = self.provenance(runs)
-        text = "\n\n".join(
-            [*(f"{caption}\n\n{tables.markdown(part)}" for caption, part in parts.items()), *notes, note]
+        table = table.assign(profile=self.profile).round(12).rename(columns=lambda name: guard(str(name)))
+        table = table.map(lambda cell: guard(cell) if isinstance(cell, str) else cell)
+        write_text(
+            self._path("tables", name, ".csv"), table.to_csv(index=False, lineterminator="\n", float_format="%.6g")
         )
+
+    def _path(self, folder: str, name: str, ending: str = "") -> Path:
+        return self.study.store.folder / folder / f"{name}{self.study.suffix}{ending}"
+
+    def table(
+        self,
+        name: str,
+        parts: dict[str, pd.DataFrame],
+        runs: pd.DataFrame,
+        notes: Sequence[str] = (),
+        is_markdown: bool = False,
+    ) -> None:
+        """Show tables of text under their captions, and save them as `tables/<name>.md` and `.tex`.
+
+        Captions and notes are Markdown. The rows are plain text, unless `is_markdown`.
+        """
+        note = self.provenance(runs)
+        shown = [f"{caption}\n\n{tables.markdown(part, is_markdown)}" for caption, part in parts.items()]
+        text = _without_html("\n\n".join([*shown, *notes, note]))
         latex = [r"% This needs \usepackage{array, booktabs}."]
         for number, (caption, part) in enumerate(parts.items(), start=1):
-            latex.append(tables.latex(part, f"{caption} {note}", label=f"{name}:{number}"))
+            plain = part.map(tables.without_markup).rename(index=tables.without_markup) if is_markdown else part
+            latex.append(tables.latex(plain, f"{caption} {note}", label=f"{name}:{number}"))
         from_tables = re.sub(r"\]\((\S+\.ipynb)", r"](../../../notebooks/\1", text)  # where a link starts from there
-        write_text(self.study.store.folder / "tables" / f"{name}.md", from_tables + "\n")
-        write_text(self.study.store.folder / "tables" / f"{name}.tex", "\n".join(latex))
-        display(Markdown(text), metadata={"saved": name})
+        write_text(self._path("tables", name, ".md"), from_tables + "\n")
+        write_text(self._path("tables", name, ".tex"), "\n".join(latex))
+        display(Markdown(text), metadata={"saved": self._path("tables", name).name, "provenance": note})
 
     def comparison(
         self,
@@ -98,73 +120,81 @@ class Report:
 
         The differences are each method's from `baseline`, unless `only_pairs`, and then the named `pairs`.
         """
-        runs = told_apart(runs)
+        named = {baseline, *(each for pair in (pairs or {}).values() for each in pair)}
+        runs = picked_out(told_apart(runs), named)
         is_text, methods = (runs["kind"] != "image").all(), list(runs["method"].unique())
-        summary, notes = summarise(runs, baseline), []
+        for each in named - OUR_ROWS:  # one of ours may have been left out on purpose
+            check_choice("method", each, methods)
+        summary = summarise(runs, baseline)
+        notes = [] if baseline in methods else [f"The baseline, {title(baseline)}, is not among these runs."]
         if paper and not tables.at_papers_setting(runs, name):
-            paper, notes = False, ["These are not the paper's settings, so none of its figures stands beside ours."]
+            paper = False
+            notes.append("These are not the paper's settings, so none of its figures stands beside ours.")
             summary["published"] = summary["published_for"] = None
         if paper:
             theirs = tables.quoted(name, list(runs["dataset"].unique())).stack()
             summary["published"] = [theirs.get(key) for key in zip(summary["method"], summary["dataset"], strict=True)]
             summary["published_for"] = summary["dataset"].map(tables.published_key)
+        by_row = runs.groupby(["dataset", "method", "swept"], sort=False)
         if "validation_labels" in runs:
-            used = runs.groupby(["dataset", "method"])[["labelled", "validation_labels"]].max()
-            summary = summary.join(used.rename(columns={"labelled": "training_labels"}), on=["dataset", "method"])
+            summary[["training_labels", "validation_labels"]] = (
+                by_row[["labelled", "validation_labels"]].max().to_numpy()
+            )
         self.data(name, summary if is_text else summary.rename(columns={"method": "scenario"}))
 
-        counts = values(runs.groupby(["dataset", "method"]).size())
-        caption = f"Accuracy in percent: mean ± standard deviation. Runs in a cell: {counts}."
+        caption = f"Accuracy in percent: mean ± standard deviation. Runs in a cell: {values(by_row.size())}."
         if paper:
             caption += " Figures in brackets are quoted."
         parts = {caption: tables.scores_table(runs, name if paper else None, is_text)}
-        baselines = {} if only_pairs else {method: baseline_for(method, baseline, runs) for method in methods}
-        against = {f"{title(m)} − {title(own)}": (m, own) for m, own in baselines.items() if own and own != m}
-        if possible := {row: pair for row, pair in (against | (pairs or {})).items() if set(pair) <= set(methods)}:
-            parts["Paired difference in points, with its 95% interval over seeds."] = tables.differences_table(
-                runs, possible, is_text
-            )
+        usual = {f"{title(each)} − {title(baseline)}": (each, baseline) for each in methods if each != baseline}
+        differences = tables.differences_table(runs, ({} if only_pairs else usual) | (pairs or {}), is_text)
+        if len(differences):
+            parts["Paired difference in points, with its 95% interval over seeds."] = differences
         self.table(name, parts, runs, notes)
-        for setting in dict.fromkeys(each for run in runs["run"] for each in run.varied if each != "algorithm"):
-            self.sweep(f"{name}_{setting}", runs, setting)
+        for setting in dict.fromkeys(each for swept in swept_values(runs) for each in swept if each != "algorithm"):
+            self.sweep(re.sub(r"\W+", "_", f"{name}_{setting}"), runs, setting)
 
     def sweep(self, name: str, runs: pd.DataFrame, setting: str, score: str = "accuracy") -> None:
         """Draw the score against a setting that was given a list of values, and save the numbers.
 
         A method that does not read the setting is a dashed line.
         """
-        swept = pd.Series([setting in run.varied for run in runs["run"]], runs.index)
-        if not swept.any():
+        runs = told_apart(runs)
+        summary, swept = summarise(runs, score=score), swept_values(runs)
+        if not any(setting in each for each in swept):
             raise FewlabelError(f"No run was given several values of {setting}. Pass a list, such as {setting}=[1, 2].")
-        runs = told_apart(runs.assign(is_swept=swept.to_numpy()))
-        lines = runs["method"].str.replace(rf", {re.escape(setting)} = [^,]*", "", regex=True)
-        shades = dict(zip(lines.unique(), cycle(CLASS_COLOURS)))
-        figure, axes = panels(runs["dataset"].nunique())
-        for axis, (dataset, part) in zip(axes, runs.assign(line=lines).groupby("dataset", sort=False), strict=True):
-            for line, rows in part.groupby("line", sort=False):
-                if rows["is_swept"].all():
-                    with_intervals(axis, rows, setting, score, title(line), shades[line])
+        found = [interval(scores) for _, scores in runs.groupby(["dataset", "method", "swept"], sort=False)[score]]
+        self.data(name, summary.assign(low=[each.low for each in found], high=[each.high for each in found]))
+
+        runs = runs.assign(x=pd.Series([each.pop(setting, None) for each in swept], runs.index, object))
+        runs["line"] = [with_values(title(m), described(rest)) for m, rest in zip(runs["method"], swept, strict=True)]
+        shades, titles = dict(zip(runs["line"].unique(), cycle(CLASS_COLOURS))), set_titles(runs["dataset"].unique())
+        figure, axes = panels(len(titles))
+        for axis, (dataset, heading) in zip(axes, titles.items(), strict=True):
+            for line, rows in runs[runs["dataset"] == dataset].groupby("line", sort=False):
+                if rows["x"].notna().all():
+                    against(axis, rows.infer_objects(), setting, score, in_a_plot(line), shades[line])
                 else:
-                    axis.axhline(rows[score].mean(), linestyle="--", color=shades[line], label=title(line))
-            axis.set(title=title(dataset), xlabel=setting, ylabel=f"{score}, with its 95% interval")
+                    axis.axhline(rows[score].mean(), linestyle="--", color=shades[line], label=in_a_plot(line))
+            axis.set(title=in_a_plot(heading), xlabel=in_a_plot(setting), ylabel=f"{score}, with its 95% interval")
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
-        at = runs[runs["is_swept"]].groupby("method")[setting].first()
-        self.data(name, summarise(runs, score=score).join(at, on="method"))
         self.figure(name, figure, runs, f"The {score} of each method against {setting}")
 
     def figure(self, name: str, figure: Figure, runs: pd.DataFrame | None, alt: str) -> None:
         """Show a figure, and save it as `figures/<name>.png` and `.pdf`. A diagram has no `runs`."""
-        folder, stamp = self.study.store.folder / "figures", "" if runs is None else f"Profile: {self.profile}"
+        stem, note = self._path("figures", name), "" if runs is None else self.provenance(runs)
+        stamp = in_a_plot(f"Profile: {self.profile}") if note else ""
         figure.supxlabel(stamp, x=0.995, ha="right", fontsize=7, color=GREY, wrap=True)
-        _save(figure, folder / name, alt, bbox_inches="tight")
+        _save(figure, stem, alt, bbox_inches="tight")
         if self.column_width:
             figure.supxlabel("")
             fit_to_column(figure, self.column_width)
-            _save(figure, folder / "column" / name, alt)
+            _save(figure, self._path("figures/column", name), alt)
         plt.close(figure)
-        display(Image((folder / f"{name}.png").read_bytes(), alt=alt), metadata={"saved": name})
-        if runs is not None:
-            say(self.provenance(runs))
+        image = Image(self._path("figures", name, ".png").read_bytes(), alt=alt)
+        display(image, metadata={"saved": stem.name, "provenance": note})
+        if note:
+            say(note)
 
     @staticmethod
     def sketch(figure: Figure, alt: str) -> None:
@@ -174,24 +204,21 @@ class Report:
 
 def finding(runs: pd.DataFrame, method: str, baseline: str, score: str = "accuracy") -> str:
     """A paired difference and what it allows, such as "+1.20 [+0.80, +1.60], a gain"."""
-    if not {method, baseline} <= set(runs["method"]):
-        return "not run"
-    difference = paired(runs, method, baseline, score)
-    return f"{difference}, {difference.verdict}"
+    found = paired_by_value(runs, method, baseline, score).items()
+    return "; ".join(f"{each}, {each.verdict}{values and f' at {values}'}" for values, each in found) or "not run"
 
 
 def beside_paper(runs: pd.DataFrame, method: str, table: str) -> str:
     """Our mean and the published one, over the sets that both have, and which is ahead."""
     if method not in set(runs["method"]):
         return "nothing, since it was not run"
-    if not tables.at_papers_setting(runs, table):
-        return "no figure at the paper's settings"
-    theirs = tables.quoted(table, list(runs["dataset"].unique())).loc[method].dropna()
-    own = runs[runs["dataset"].isin(theirs.index) & (runs["method"] == method)]
-    if own["accuracy"].isna().all():
-        return "no figure that the paper has too"
-    ours = by_seed(own)[method].mean()
-    gap = round(ours, 2) - round(theirs.mean(), 2)
-    return (
-        f"{ours:.2f}, which is {abs(gap):.2f} {'above' if gap >= 0 else 'short of'} the published {theirs.mean():.2f}"
-    )
+    parts = each_value(runs[(runs["method"] == method) & tables.has_papers_setting(runs, table)])
+    said = []
+    for swept, part in parts.items():
+        theirs = tables.quoted(table, list(part["dataset"].unique())).loc[method].dropna()
+        if (own := part[part["dataset"].isin(theirs.index)])["accuracy"].notna().any():
+            ours = by_seed(own)[method].mean()
+            gap = round(ours, 2) - round(theirs.mean(), 2)
+            side = f"{abs(gap):.2f} {'above' if gap >= 0 else 'short of'}"
+            said.append(f"{ours:.2f}{swept and f' at {swept}'}, which is {side} the published {theirs.mean():.2f}")
+    return "; ".join(said) or "no figure on the paper's data and at its settings"

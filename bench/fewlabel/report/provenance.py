@@ -4,6 +4,7 @@ import pandas as pd
 
 from fewlabel.data.catalogue import SOURCES
 from fewlabel.errors import counted
+from fewlabel.report.tables import as_text
 from fewlabel.study.titles import title
 
 
@@ -15,22 +16,20 @@ def values(column: pd.Series) -> str:
 
 
 def _text_budget(runs: pd.DataFrame) -> str:
-    extras = runs.reindex(columns=["validation_per_class", "mlm_steps", "mlm_epochs"]).fillna(0)
-    most, where = extras.max(), extras.all().map({True: "", False: " in some runs"})
+    further = runs.reindex(columns=["validation_per_class"]).fillna(0)["validation_per_class"]
     layers = values(runs["trainable_layers"])
-    model = [f"Encoder {values(runs['encoder'])} ({values(runs['backend'])})"]
+    model = [f"Encoder {as_text(values(runs['encoder']))} ({values(runs['backend'])})"]
     model.append("frozen" if layers == "0" else f"trainable layers: {layers}")
-    if most["mlm_steps"]:
-        model.append(f"after {most['mlm_steps']:,.0f} steps of further pre-training{where['mlm_steps']}")
-    if most["mlm_epochs"]:
-        model.append(f"after {most['mlm_epochs']:.0f} epochs of further pre-training{where['mlm_epochs']}")
+    if "pretraining_tokens" in runs and runs["pretraining_tokens"].notna().any():
+        some = "" if runs["pretraining_tokens"].notna().all() else "some runs "
+        model.append(f"{some}after further pre-training on {values(runs['pretraining_tokens'].round(-3))} tokens")
     if "recipe" in runs and (runs["recipe"] == "released").any():
         model.append("by the recipe of the released code")
 
     labels = f"{values(runs['labels_per_class'])} labels per class" if "labels_per_class" in runs else "Every label"
-    if most["validation_per_class"]:
-        labels += f", **and {most['validation_per_class']:.0f} more per class to choose checkpoints**"
-        labels += where["validation_per_class"]
+    if further.any():
+        labels += f", **and {further.max():.0f} more per class to choose checkpoints**"
+        labels += "" if further.all() else " in some runs"
     else:
         labels += ", no validation labels"
 
@@ -51,13 +50,13 @@ def _image_budget(runs: pd.DataFrame) -> str:
         if (part["width"] != 1).any():
             network += f" at {values(part['width'])} of its width"
         budget = f"{values(part['labels'])} labels, {values(part['steps'])} steps"
-        sets.append(f"{title(str(dataset))}: {network}, {budget}, {counted(part['seed'].nunique(), 'seed')}")
+        sets.append(f"{as_text(title(str(dataset)))}: {network}, {budget}, {counted(part['seed'].nunique(), 'seed')}")
     scored = "The network after its last step is scored"
-    if "scored_network" in runs:
+    if "scored_network" in runs and runs["scored_network"].notna().any():
         scored += f" (of Mean Teacher, the {values(runs['scored_network'])})"
     return (
-        f"{'; '.join(sets)}. {scored}, on {values(runs['scored_on'])} images of the known classes. A validation split "
-        f"of {values(runs['validation_labels'])} more labels a set serves to choose the learning rate, a and β."
+        f"{'; '.join(sets)}. {scored}, on {values(runs['scored_on'])} images of the known classes. Another "
+        f"{values(runs['validation_labels'])} labelled images a set are kept for validation, and no run trains on them."
     )
 
 

@@ -12,9 +12,10 @@ from matplotlib.figure import Figure
 from fewlabel.errors import FewlabelError, counted
 from fewlabel.report import tables
 from fewlabel.report.output import Report
-from fewlabel.report.stats import paired, summarise, told_apart
-from fewlabel.report.style import panels
-from fewlabel.study.titles import title
+from fewlabel.report.stats import paired, summarise
+from fewlabel.report.style import in_a_plot, panels
+from fewlabel.report.sweeps import labelled, told_apart
+from fewlabel.study.titles import set_titles, title
 
 MIN_SEEDS = 5
 ALPHA = 0.05
@@ -49,12 +50,12 @@ def separated(result: Any, first: str, second: str) -> bool:
 
 def diagrams(runs: pd.DataFrame) -> tuple[Figure, dict[str, Any]]:
     """One CD diagram for each data set, or the reason why it has none; and the results of the sets that have one."""
-    runs, results = told_apart(runs), {}
+    runs, results, titles = labelled(told_apart(runs)), {}, set_titles(runs["dataset"].unique())
     figure, axes = panels(1, runs["dataset"].nunique(), size=(7, 2.1))
     width, height = figure.get_size_inches()  # autorank resizes the figure
     for axis, (dataset, part) in zip(axes, runs.groupby("dataset", sort=False), strict=True):
         ranked = shared_seeds(part)
-        heading = f"{title(str(dataset))}, {counted(ranked['seed'].nunique(), 'seed')}"
+        heading = f"{in_a_plot(titles[str(dataset)])}, {counted(ranked['seed'].nunique(), 'seed')}"
         heading += " that all methods share" if len(ranked) < len(part) else ""
         if diverged := (ranked["status"] == "diverged").sum():
             heading += f", {diverged} diverged and ranked last"
@@ -66,7 +67,7 @@ def diagrams(runs: pd.DataFrame) -> tuple[Figure, dict[str, Any]]:
         else:
             heading += f": Friedman p = {result.pvalue:.2g}, CD = {result.cd:.2f}"
             heading += "" if result.pvalue < ALPHA else "\nNot significant: the order below is not a finding"
-            named = result._replace(rankdf=result.rankdf.rename(index=title))  # as in the tables
+            named = result._replace(rankdf=result.rankdf.rename(index=title).rename(index=in_a_plot))
             with contextlib.redirect_stdout(io.StringIO()):
                 plot_stats(named, allow_insignificant=True, ax=axis)
         axis.set_title(heading)

@@ -2,16 +2,20 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from fewlabel.data.catalogue import SOURCES
 from fewlabel.report import claims, tables
-from fewlabel.report.claims import HELD, NOT_HELD, NOT_TESTED, OPEN, Control
+from fewlabel.report.claims import HELD, NEEDS_A_GPU, NOT_HELD, OPEN, Control
 from fewlabel.report.curves import drops, histories
 from fewlabel.report.output import say
-from fewlabel.report.stats import by_seed, interval, paired
+from fewlabel.report.stats import interval, paired
+from fewlabel.report.sweeps import each_value, told_apart, with_values
+from fewlabel.study.recipes import authors_settings
 from fewlabel.study.titles import title
 
-SIGNS = {HELD: "✔", NOT_HELD: "✘", OPEN: "?", NOT_TESTED: "∅"}
+SIGNS = {HELD: "✔", NOT_HELD: "✘", OPEN: "?", NEEDS_A_GPU: "∅"}
 OF_CEST = {  # by page: each claim, with the method that is said to be better, and the worse one
     "cest_table2": {
         "CEST beats 30 labels per class alone": ("cest", "supervised"),
@@ -26,110 +30,132 @@ OF_CEST = {  # by page: each claim, with the method that is said to be better, a
         "The contrastive term adds accuracy": ("no_reliable_subgraph", "no_smoothness"),
         "Sampling by BALD adds accuracy": ("no_smoothness", "no_sampling"),
     },
+    "cest_figure4": {"PHCE steadies the iterations": ("no_robust_loss", "cest")},  # the first is said to drop more
 }
 OF_NOVEL_CLASSES = {"novel_table3_pseudo_label": "Pseudo-Label", "novel_table4_mean_teacher": "Mean Teacher"}
 Row = dict[str, Any]
 
 
 def _row(claim: str, page: str, runs: pd.DataFrame, pair: tuple[str, str], control: Control, tie: bool = False) -> Row:
-    paper, published = page.split("_")[0], None
-    effect = paired(runs, *pair, "drops" if page == "cest_figure4" else "accuracy")
-    if page != "cest_figure4" and tables.at_papers_setting(runs, page):
-        theirs = tables.quoted(page, list(runs["dataset"].unique())).mean(axis=1)
+    paper, runs, published = page.split("_")[0], runs[runs["method"].isin(pair)], None
+    if page == "cest_figure4":
+        effect = paired(runs.assign(drops=drops(runs)), *pair, "drops")
+    else:
+        effect, theirs = paired(runs, *pair), tables.quoted(page, list(runs["dataset"].unique())).mean(axis=1)
         published = theirs[pair[0]] - theirs[pair[1]] if theirs.notna().any() else None
-    found, reading = claims.verdict(effect, published, control, tie)
+    scope, dataset = _scope(runs), runs["dataset"].iloc[0]
+    control = control if scope else claims.AUTHORS_SIZE
+    rule = claims.claimed_tie if tie else claims.claimed_gain
+    verdict, reason = rule(effect, published, control)
+    control_counts = rule(effect, published, control._replace(passed=not control.passed))[0] != verdict
+    if scope and dataset == "cifar10":
+        verdict, reason, control_counts = NEEDS_A_GPU, "", False
     return {
-        "paper": paper,
-        "claim": claim,
-        "dataset": "average" if paper == "cest" else runs["dataset"].iloc[0],
-        "verdict": found,
-        "scope": _scope(runs),
+        **{"paper": paper, "claim": claim, "dataset": "average" if paper == "cest" else dataset},
+        **{"verdict": verdict, "scope": scope},
         **{"effect": effect.mean, "low": effect.low, "high": effect.high, "runs": effect.pairs},
         "published_effect": published,
-        **{"reading": reading, "control": control.finding, "control_passed": control.passed},
-        **{"page": page, "shown": str(effect)},
+        **{"reading": reason, "control": control.finding, "control_passed": control.passed},
+        **{"control_counts": control_counts, "page": page, "shown": str(effect)},
     }
 
 
-def _self_training_gains(runs: pd.DataFrame) -> Control:
-    """Table 3 has standard self-training under another name, and Table 4 has only UST."""
-    method = next((name for name in ("self_training", "no_sampling", "ust") if name in set(runs["method"])), "ust")
-    return claims.pool_gains(paired(runs, method, "supervised"), "UST" if method == "ust" else "Self-training")
+def _scope(runs: pd.DataFrame) -> str:
+    """How these runs fall short of the authors' own. If they do not, it is empty."""
+    if "trainable_layers" not in runs:
+        for run in runs.drop_duplicates("method").to_dict("records"):
+            theirs = authors_settings(run["algorithm"], run["scenario"], run["dataset"])
+            if any(run.get(name) != value for name, value in theirs.items() if pd.notna(run.get(name))):
+                return "short runs" if run["steps_per_epoch"] else "other settings"
+        return ""
+    layers, pretrains = str(runs["trainable_layers"].iloc[0]), "pretraining_tokens" in runs
+    if layers == "all":
+        return (
+            "" if pretrains and (runs["recipe"] == "released").all() and not runs["pool_size"].any() else "short runs"
+        )
+    trained = {"0": "frozen encoder", "1": "last layer trained"}.get(layers, "top layers trained")
+    return trained if pretrains else f"{trained}, no further pre-training"
 
 
 def part_acted(runs: pd.DataFrame, method: str) -> Control:
     """Whether the part that Table 3 takes from `method` next made a difference in its runs."""
     own = runs[runs["method"] == method]
-    measures = [
-        "seed",
-        "clipped_share",
-        "moved_share",
-        "wrong_edges",
-        "wrong_reliable_edges",
-        "contrastive_loss",
-        "loss",
-    ]
+    measures = "seed clipped_share moved_share wrong_edges wrong_reliable_edges contrastive_loss loss".split()
     steps = histories(own).reindex(columns=measures).astype(float)
     if method == "cest":
-        return claims.acted(steps["clipped_share"].mean(), claims.CLIPPED, "PHCE clips {} of the pseudo-labels")
+        return claims.reaches(steps["clipped_share"].mean(), claims.CLIPPED, "PHCE clips {} of the pseudo-labels")
     if method == "no_robust_loss":
-        saved = (steps["wrong_edges"] - steps["wrong_reliable_edges"]).groupby(steps["seed"]).mean()
-        return claims.fewer_wrong_edges(interval(saved))
+        saved = interval((steps["wrong_edges"] - steps["wrong_reliable_edges"]).groupby(steps["seed"]).mean())
+        return (
+            claims.above(saved, "The sub-graph has fewer wrong edges, by {} points")
+            if saved.pairs
+            else claims.NOT_MEASURED
+        )
     if method == "no_reliable_subgraph":
         share = own["lam"].mean() * (steps["contrastive_loss"] / steps["loss"]).mean()
-        return claims.acted(share, claims.OF_THE_LOSS, "λR is {} of the loss")
-    return claims.acted(steps["moved_share"].mean(), claims.MOVED, "BALD moves {} of the draw")
+        return claims.reaches(share, claims.OF_THE_LOSS, "The contrastive term is {} of the loss")
+    return claims.reaches(steps["moved_share"].mean(), claims.MOVED, "BALD moves {} of the draw")
 
 
 def of_cest(page: str, runs: pd.DataFrame) -> list[Row]:
     """The claims of that page whose methods are among the runs."""
-    present = set(runs["method"])
-    if page == "cest_figure4":
-        runs = runs.assign(drops=drops(runs))
-        unsteady = claims.unsteadiness(interval(by_seed(runs, "drops").get("no_robust_loss", pd.Series())))
-        control = claims.all_of(_self_training_gains(runs), part_acted(runs, "cest"), unsteady)
-        return [_row("PHCE steadies the iterations", page, runs, ("no_robust_loss", "cest"), control)]
-    rows, theirs = [], tables.published(page).groupby("method")["accuracy"].mean()
-    for claim, (better, worse) in OF_CEST[page].items():
-        if {better, worse} <= present:
-            room = claims.room(paired(runs, "full", worse), theirs[better] - theirs[worse])
-            part = [part_acted(runs, better)] if page == "cest_table3" else []
-            rows.append(
-                _row(claim, page, runs, (better, worse), claims.all_of(_self_training_gains(runs), *part, room))
-            )
+    is_pretrained = "pretraining_tokens" in runs
+    gain = paired(runs, "ust", "pretrained" if is_pretrained else "supervised")
+    rows = []
+    for claim, pair in OF_CEST[page].items():
+        if set(pair) <= set(runs["method"]):
+            controls = [claims.above(gain, "UST beats the teacher that it starts from by {}")]
+            if page in ("cest_table3", "cest_figure4"):
+                controls.append(part_acted(runs, pair[0] if page == "cest_table3" else "cest"))
+            rows.append(_row(claim, page, runs, pair, claims.all_of(*controls)))
     return rows
+
+
+def _pool_stays_on(weighted: pd.DataFrame) -> Control:
+    """Older records have only the whole pool's mean weight. Known images are nearer, so theirs is at least that."""
+    weights = weighted.reindex(columns=["known_weight", "mean_weight"])
+    if weights["known_weight"].notna().all():
+        return claims.reaches(
+            weights["known_weight"].mean(), claims.REAL_WEIGHT, "Known images keep {} of their weight"
+        )
+    return claims.reaches(weights["mean_weight"].mean(), claims.REAL_WEIGHT, "The whole pool keeps {} of its weight")
 
 
 def of_novel_classes(page: str, runs: pd.DataFrame) -> list[Row]:
     """The claims of section 6, for each set. The weights are those of the paper's own row, `with_weights_vae`."""
     rows, method, harm = [], OF_NOVEL_CLASSES[page], ("include_pure", "include_dirty")
     for dataset, part in runs.groupby("dataset", sort=False):
-        helps = claims.pure_pool_helps(paired(part, "include_pure", "exclude"))
+        helps = claims.above(paired(part, "include_pure", "exclude"), "A pure pool beats no pool by {}")
         said = {f"Novel classes hurt {method}": (harm, helps, False)}
-        # Known images are nearer on average, so the whole pool's mean weight is a floor for theirs.
-        weights = part[part["method"] == "with_weights_vae"].reindex(columns=["known_weight", "mean_weight"])
-        on = claims.pool_stays_on(weights["known_weight"].fillna(weights["mean_weight"]).mean())
+        is_on = _pool_stays_on(part[part["method"] == "with_weights_vae"])
         for claim, rival, tie, is_claimed in (
             (f"VAE weights help {method}", "include_dirty", False, dataset == "cifar10"),
             (f"With VAE weights, {method} equals a pure pool", "include_pure", True, dataset != "fashion_mnist"),
         ):
             if method == "Pseudo-Label" or is_claimed:
-                control = claims.all_of(helps, claims.harm_to_repair(paired(part, *harm), tie), on)
-                said[claim] = ("with_weights_vae", rival), control, tie
+                # A tie means something only if the unweighted dirty pool misses the margin.
+                hurts = claims.above(paired(part, *harm), "Novel classes cost {}", claims.MARGIN if tie else 0)
+                said[claim] = ("with_weights_vae", rival), claims.all_of(helps, hurts, is_on), tie
         rows += [_row(claim, page, part, *how) for claim, how in said.items() if set(how[0]) <= set(part["method"])]
     return rows
 
 
-def judged(page: str, runs: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(of_novel_classes(page, runs) if page in OF_NOVEL_CLASSES else of_cest(page, runs))
+def judged(page: str, runs: pd.DataFrame, at_full_size: pd.DataFrame | None = None) -> pd.DataFrame:
+    """The page's claims, from the runs that have the paper's labels and constants.
 
-
-def _scope(runs: pd.DataFrame) -> str:
-    if "trainable_layers" in runs:
-        return {0: "frozen encoder", 1: "last layer trained", "all": ""}.get(
-            runs["trainable_layers"].iloc[0], "top layers trained"
-        )
-    return "short runs" if runs["steps_per_epoch"].max() else ""
+    Where the runs `at_full_size` give a claim an interval, their verdict replaces that of the short runs.
+    """
+    judge, found = of_novel_classes if page in OF_NOVEL_CLASSES else of_cest, {}
+    is_ours = [not SOURCES[dataset].own for dataset in runs["dataset"]]
+    for values, part in each_value(told_apart(runs[tables.has_papers_setting(runs, page) & np.array(is_ours)])).items():
+        for row in judge(page, part):
+            found[with_values(row["claim"], values), row["dataset"]] = row | {
+                "claim": with_values(row["claim"], values)
+            }
+    for row in [] if at_full_size is None else judged(page, at_full_size).to_dict("records"):
+        if row["runs"] > 1 and not row["scope"] and (row["claim"], row["dataset"]) in found:
+            found[row["claim"], row["dataset"]] = row | {"page": "novel_full_length"}
+    return pd.DataFrame(found.values())
 
 
 def names_of(found: pd.DataFrame) -> list[str]:
@@ -139,7 +165,7 @@ def names_of(found: pd.DataFrame) -> list[str]:
 
 
 def in_words(found: pd.DataFrame, linked: bool = False) -> pd.DataFrame:
-    """A table of two columns, which a phone can show. Each claim may be `linked` to its page's verdicts."""
+    """A table in Markdown. Each claim may be `linked` to its page's verdicts."""
     names = names_of(found)
     if linked:
         folders = found["paper"].map({"cest": "cest", "novel": "novel_classes"})
@@ -147,15 +173,33 @@ def in_words(found: pd.DataFrame, linked: bool = False) -> pd.DataFrame:
             f"[{name}]({folder}/{page}.ipynb#Verdicts)"
             for name, folder, page in zip(names, folders, found["page"], strict=True)
         ]
-    words = [
-        f"{SIGNS[each.verdict]} **{each.verdict}**: {each.reading}. Ours: {each.shown}"
-        + ("" if pd.isna(each.published_effect) else f"; quoted: {each.published_effect:+.2f}")
-        + f". Control: {each.control}."
-        for each in found.itertuples()
-    ]
-    return pd.DataFrame({"Verdict, and the effect in points": words}, pd.Index(names, name="Claim"))
+    columns = {
+        "Published (quoted)": ["no figure" if pd.isna(each) else f"{each:+.2f}" for each in found["published_effect"]],
+        "Ours, with its 95% interval": list(found["shown"]),
+        "Verdict": [
+            f"{SIGNS[v]} **{v}**{r and ': '}{r}" for v, r in zip(found["verdict"], found["reading"], strict=True)
+        ],
+    }
+    return pd.DataFrame(columns, pd.Index(names, name="Claim"))
 
 
-def show_verdicts(page: str, runs: pd.DataFrame) -> None:
-    found = judged(page, runs)
-    say(tables.markdown(in_words(found)) if len(found) else "These runs lack the methods that the claims are about.")
+def controls_in_words(found: pd.DataFrame) -> str:
+    """A list of what the controls found, each once. It leaves out those on which no verdict rests."""
+    lines = []
+    for each in found[found["control_counts"]].itertuples():
+        where = "With 10 labels" if each.page == "cest_table4" else "With 30 labels"
+        if each.paper == "novel":
+            where = f"{OF_NOVEL_CLASSES.get(each.page, 'Mean Teacher')} on {title(each.dataset)}"
+        sign = SIGNS[HELD if each.control_passed else NOT_HELD]
+        lines += [f"- {sign} {where}: {finding}." for finding in each.control.split(". ")]
+    return "\n".join(["The controls on which these verdicts rest:\n", *dict.fromkeys(lines)]) if lines else ""
+
+
+def show_verdicts(page: str, runs: pd.DataFrame, at_full_size: pd.DataFrame | None = None) -> None:
+    found = judged(page, runs, at_full_size)
+    if found.empty:
+        say(
+            "No claim is judged, since these runs lack the methods, the data or the settings that the claims are about."
+        )
+    else:
+        say(tables.markdown(in_words(found), is_markdown=True), controls_in_words(found))

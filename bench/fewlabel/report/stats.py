@@ -3,11 +3,12 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from scipy import stats
 
-from fewlabel.errors import FewlabelError
-from fewlabel.study.variants import described
+from fewlabel.errors import check_choice
+from fewlabel.report.sweeps import described, each_value, swept_values, with_values
 
 
 class Difference(NamedTuple):
@@ -42,38 +43,6 @@ def interval(differences: pd.Series) -> Difference:
     return Difference(values.mean(), values.mean() - half, values.mean() + half, len(values))
 
 
-def told_apart(runs: pd.DataFrame) -> pd.DataFrame:
-    """The runs, each once. Where different runs share a method's name, the settings that differ are added to it."""
-    if "run" not in runs:
-        return runs
-    runs = runs[
-        ~pd.Series([(run.key, name) for run, name in zip(runs["run"], runs["method"], strict=True)])
-        .duplicated()
-        .to_numpy()
-    ]
-    while (clashes := runs.duplicated(["dataset", "method", "seed"], keep=False)).any():
-        given = pd.DataFrame([run.settings | run.varied for run in runs["run"]], dtype=object).map(repr)
-        values = given[clashes.to_numpy()].groupby(
-            [runs.loc[clashes, name].to_numpy() for name in ("dataset", "method")]
-        )
-        differing = given.columns[values.nunique().max() > 1]
-        if differing.empty:
-            raise FewlabelError("These runs were made on two copies of a data set. Collect them in one call.")
-        name = "algorithm" if "algorithm" in differing else differing[0]
-        renamed = runs["method"].isin(runs.loc[clashes, "method"])
-        endings = [described({name: (run.settings | run.varied).get(name, "none")})[0] for run in runs["run"]]
-        runs = runs.assign(method=runs["method"].where(~renamed, runs["method"] + ", " + endings))
-    return runs
-
-
-def baseline_for(method: str, baseline: str, runs: pd.DataFrame) -> str | None:
-    """The row to compare `method` with. Of a baseline with several variants, it is the one most like the method."""
-    variants = [name for name in runs["method"].unique() if name == baseline or name.startswith(f"{baseline}, ")]
-    if baseline in variants:
-        return baseline
-    return max(variants, key=lambda name: len(set(name.split(", ")) & set(method.split(", "))), default=None)
-
-
 def by_seed(runs: pd.DataFrame, score: str = "accuracy") -> pd.DataFrame:
     """Seeds by methods. Over several data sets, each entry is the average, or NaN if a set lacks that run."""
     wide = runs.pivot(index=["seed", "dataset"], columns="method", values=score).astype(float)
@@ -89,16 +58,29 @@ def paired(runs: pd.DataFrame, method: str, baseline: str, score: str = "accurac
     return interval(wide[method] - wide[baseline])
 
 
+def paired_by_value(runs: pd.DataFrame, method: str, baseline: str, score: str = "accuracy") -> dict[str, Difference]:
+    """The same at each swept value that both have. With no sweep there is one entry, under the empty name."""
+    parts = each_value(runs[runs["method"].isin([method, baseline])])
+    both = {values: part for values, part in parts.items() if {method, baseline} <= set(part["method"])}
+    return {values: paired(part, method, baseline, score) for values, part in both.items()}
+
+
 def summarise(runs: pd.DataFrame, baseline: str | None = None, score: str = "accuracy") -> pd.DataFrame:
-    """One row a data set and method. `runs` counts those that finished, and `diverged` the rest."""
-    rows = []
-    for (dataset, method), group in runs.groupby(["dataset", "method"], sort=False):
+    """One row a data set, method and swept value. `runs` counts those that finished, and `diverged` the rest."""
+    check_choice("score", score, runs.select_dtypes("number").columns if score not in runs else [score])
+    rows, swept = [], [described(each) for each in swept_values(runs)]
+    for (dataset, method, _), group in runs.groupby(["dataset", "method", np.array(swept)], sort=False):
         values, diverged = group[score].astype(float), int((group["status"] == "diverged").sum())
         row = {"dataset": dataset, "method": method, "mean": values.mean(), "std": values.std()}
         row |= {"runs": len(group) - diverged, "diverged": diverged}
-        if baseline and (own := baseline_for(str(method), baseline, runs)) not in (None, method):
-            difference = paired(runs[runs["dataset"] == dataset], str(method), str(own), score)
-            row |= {"baseline": own, "difference": difference.mean}
-            row |= {"difference_low": difference.low, "difference_high": difference.high}
-        rows.append(row)
+        others = runs[(runs["dataset"] == dataset) & (runs["method"] == baseline) & (method != baseline)]
+        for part in each_value(pd.concat([group, others])).values():
+            if {method, baseline} == set(part["method"]) and method != baseline and "baseline" not in row:
+                difference = paired(part, str(method), str(baseline), score)
+                theirs = swept_values(part[part["method"] == baseline])[0]
+                row |= {"baseline": with_values(str(baseline), described(theirs)), "difference": difference.mean}
+                row |= {"difference_low": difference.low, "difference_high": difference.high}
+        rows.append(
+            row | {f"own_{name}" if name in row else name: each for name, each in swept_values(group)[0].items()}
+        )
     return pd.DataFrame(rows)

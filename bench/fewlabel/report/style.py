@@ -1,5 +1,7 @@
 """One colour for each method, everywhere. They are Okabe and Ito's, with a brown for their faint yellow."""
 
+import re
+
 import matplotlib.pyplot as plt
 import seaborn as sns
 from matplotlib.axes import Axes
@@ -14,7 +16,7 @@ METHODS_IN = {
     BLACK: ["full", "labels_augmented"],
     GREY: ["supervised", "supervised_frozen", "supervised_top_layers", "alone", "exclude", "labels_alone"],
     BLUE: ["cest", "cest_noisy", "cest_frozen", "cest_top_layers", "safe", "pseudo_label", "with_weights_vae"],
-    SKY: ["cest_by_class", "no_smoothness", "setfit", "with_weights_raw", "pseudo_label_weights"],
+    SKY: ["pretrained", "cest_by_class", "no_smoothness", "setfit", "with_weights_raw", "pseudo_label_weights"],
     ORANGE: ["self_training", "no_sampling", "sklearn_self_training", "mean_teacher"],
     GREEN: ["ust", "cest_noisy_strong", "label_spreading", "include_pure", "fixmatch"],
     RED: ["threshold", "no_robust_loss", "no_robust_loss_noisy", "plain", "tuned", "include_dirty", "openmatch"],
@@ -24,6 +26,11 @@ METHODS_IN = {
 
 def colour(method: str) -> str:
     return next((shade for shade, methods in METHODS_IN.items() if method in methods), PURPLE)
+
+
+def in_a_plot(name: str) -> str:
+    """A name that matplotlib shows as it is: dollars start no formula, and an underscore hides no legend's entry."""
+    return re.sub("^_", "\N{ZERO WIDTH SPACE}_", name.replace("$", r"\$"))
 
 
 def panels(

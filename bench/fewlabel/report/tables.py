@@ -8,9 +8,10 @@ from typing import Any
 import pandas as pd
 from pylatexenc.latexencode import unicode_to_latex
 
-from fewlabel.data.catalogue import SOURCES
-from fewlabel.report.stats import by_seed, paired
-from fewlabel.study.titles import title
+from fewlabel.data.catalogue import published_key
+from fewlabel.report.stats import by_seed, paired_by_value
+from fewlabel.report.sweeps import labelled, with_values
+from fewlabel.study.titles import set_titles, title
 
 PAPERS_SETTINGS: dict[str, Any] = {
     "tau": 10,
@@ -20,6 +21,8 @@ PAPERS_SETTINGS: dict[str, Any] = {
     "label_noise": 0,
     "input_noise": 0,
     "dropout": 0,
+    "mixed_pool": False,
+    "scored_on": "test",
 }
 PAPERS_LABELS = {"mnist": 50, "fashion_mnist": 100, "cifar10": 3000}
 
@@ -30,30 +33,32 @@ def published(name: str) -> pd.DataFrame:
         return pd.read_csv(file).rename(columns={"scenario": "method"})
 
 
-def published_key(dataset: str) -> str:
-    return SOURCES[dataset].published_as or dataset
-
-
 def quoted(name: str, datasets: list[str]) -> pd.DataFrame:
     """A published table's accuracies as methods by `datasets`, with NaN where the paper has none."""
     table = published(name).pivot(index="method", columns="dataset", values="accuracy")
     return table.reindex(columns=[published_key(each) for each in datasets]).set_axis(datasets, axis=1)
 
 
-def at_papers_setting(runs: pd.DataFrame, name: str) -> bool:
-    """Whether the runs have the labels, and the constants, that the published table `name` was made with."""
+def has_papers_setting(runs: pd.DataFrame, name: str) -> pd.Series:
+    """Which runs have the labels, the pool and the constants that the published table `name` was made with."""
     stated = PAPERS_SETTINGS | {"labels_per_class": 10 if name == "cest_table4" else 30}
     if "labels" in runs:
         stated["labels"] = runs["dataset"].map(published_key).map(PAPERS_LABELS).fillna(runs["labels"])
-    # A run lacks the settings that it does not read.
-    return all(
-        (runs[setting].isna() | (runs[setting] == stated[setting])).all() for setting in stated.keys() & set(runs)
-    )
+    if "constant_weight" in runs:
+        stated["constant_weight"] = runs["method"].str.endswith("_mean")
+    found = pd.Series(True, runs.index)
+    for setting in stated.keys() & set(runs):  # a run lacks the settings that it does not read
+        found &= (runs[setting].isna() | (runs[setting] == stated[setting])).to_numpy()
+    return found
+
+
+def at_papers_setting(runs: pd.DataFrame, name: str) -> bool:
+    return bool(has_papers_setting(runs, name).all())
 
 
 def columns_of(runs: pd.DataFrame, average: bool) -> dict[str, pd.DataFrame]:
     """The runs behind each column of a table: one data set's, or all of them for the average."""
-    parts = {title(str(dataset)): part for dataset, part in runs.groupby("dataset", sort=False)}
+    parts = {name: runs[runs["dataset"] == dataset] for dataset, name in set_titles(runs["dataset"].unique()).items()}
     return parts | {"Average": runs} if average and len(parts) > 1 else parts
 
 
@@ -71,6 +76,7 @@ def spread(runs: pd.DataFrame, method: str, score: str = "accuracy") -> str:
 
 def scores_table(runs: pd.DataFrame, paper: str | None, average: bool, score: str = "accuracy") -> pd.DataFrame:
     """Methods by data sets. The figure quoted from the table `paper` follows ours, in brackets."""
+    runs = labelled(runs)
     methods = list(runs["method"].unique())
     theirs = quoted(paper, list(runs["dataset"].unique())) if paper else pd.DataFrame()
 
@@ -86,16 +92,29 @@ def differences_table(
     runs: pd.DataFrame, pairs: dict[str, tuple[str, str]], average: bool, score: str = "accuracy"
 ) -> pd.DataFrame:
     """The paired difference of each named (method, baseline), by data set."""
-    parts = columns_of(runs, average)
-    return pd.DataFrame(
-        {name: {row: str(paired(part, *pair, score)) for row, pair in pairs.items()} for name, part in parts.items()}
+    columns = {
+        name: {
+            with_values(row, values): str(difference)
+            for row, pair in pairs.items()
+            for values, difference in paired_by_value(part, *pair, score).items()
+        }
+        for name, part in columns_of(runs, average).items()
+    }
+    return pd.DataFrame(columns).fillna("not run")
+
+
+def as_text(text: object) -> str:
+    """Markdown that shows `text` as it is. Only what could act is escaped, so that the file stays easy to read."""
+    return re.sub(
+        r"[\\`*<$~{]|&(?=#?\w+;)|(?<=\])\(|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(str(text).splitlines())
     )
 
 
-def markdown(table: pd.DataFrame) -> str:
-    """A table of text, with its index as the first column."""
-    text = table.rename_axis(index=table.index.name or " ", columns=None).reset_index().map(str)
-    escaped = text.replace(r"\|", r"\|", regex=True).rename(columns=lambda name: str(name).replace("|", r"\|"))
+def markdown(table: pd.DataFrame, is_markdown: bool = False) -> str:
+    """A table of text, with its index as the first column. Its rows are shown as they are, unless they are Markdown."""
+    text = table.rename_axis(index=table.index.name or " ", columns=None).reset_index()
+    text = text.map(str if is_markdown else as_text).rename(columns=as_text)
+    escaped = text.replace(r"\|", r"\|", regex=True).rename(columns=lambda name: name.replace("|", r"\|"))
     return escaped.to_markdown(index=False, disable_numparse=True)
 
 
@@ -114,7 +133,7 @@ def latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
         columns = "".join(
             rf">{{\raggedright\arraybackslash}}p{{\dimexpr{share:.2f}\linewidth-4pt}}" for share in shares
         )
-        heading = rf"\caption{{{_in_latex(caption)}}}\label{{tab:{label}}}"
+        heading = rf"\caption{{{_in_latex(without_markup(caption))}}}\label{{tab:{label}}}"
         lines = [r"\begin{table}", rf"\caption{{Table \ref{{tab:{label}}}, continued.}}" if floats else heading]
         lines += [r"\footnotesize\setlength{\tabcolsep}{2pt}\setlength{\extrarowheight}{3pt}"]
         lines += [part.to_latex(escape=False, column_format=columns)]
@@ -133,8 +152,12 @@ def _as_a_cell(text: object) -> str:
     return cell.replace(r"\_", r"\_\allowbreak{}")
 
 
+def without_markup(text: object) -> str:
+    """Markdown as plain text: without its links, its emphasis, its escapes and the scorecard's signs."""
+    plain = re.sub(r"\\(.)|\*\*|`", lambda found: found[1] or "", without_links(str(text)))
+    return re.sub(r"^[✔✘?∅] ", "", plain)
+
+
 def _in_latex(text: object) -> str:
-    """Markdown's links and emphasis are dropped, and each character is one that pdfLaTeX knows."""
-    plain = re.sub(r"\*\*|`", "", without_links(str(text)))
-    plain = re.sub(r"^[✔✘?∅] ", "", plain)  # the scorecard's signs
-    return unicode_to_latex(plain).replace("[", "{[}")  # a bracket at the start of a row would be read as an option
+    """Each character becomes one that pdfLaTeX knows."""
+    return unicode_to_latex(str(text)).replace("[", "{[}")  # a bracket at the start of a row would be read as an option

@@ -24,7 +24,7 @@ from fewlabel.estimators.inputs import Encoded
 from fewlabel.refine.harm import FEW_LABELS
 from fewlabel.runs import peers, text_data
 from fewlabel.runs.classifier_data import Case, Cell, ClassifierSpec, Part, Problem, problem, reads_texts
-from fewlabel.sweep.run import Kind, Outcome, Run, Work
+from fewlabel.sweep.run import Kind, Outcome, Run
 
 OURS: dict[str, dict[str, Any]] = {"safe": {}, "plain": {"novel_safe": False}, "alone": {"iterations": 0}}
 LOOP = ("iterations", "tau", "lam", "k")
@@ -41,23 +41,23 @@ def specify(dataset: str, method: str, changes: dict[str, Any]) -> Run[Classifie
     check_choice("method", method, [*OURS, "tuned", *peers.PEERS, "setfit"])
     defaults = {name: CESTClassifier().get_params()[name] for name in LOOP} | {"encoder_steps": 60}
     estimator = "safe" if method in ("tuned", "setfit") else method
-    spec = ClassifierSpec.of(defaults | changes | {"trainable_layers": 0, "estimator": estimator})
-    check_number("labels_per_class", spec.setup.labels_per_class, 0 if spec.case.names else 1)
-    settings = spec.by_name()
+    spec = ClassifierSpec(**defaults | changes | {"trainable_layers": 0, "estimator": estimator})
+    check_number("labels_per_class", spec.labels_per_class, 0 if spec.case.names else 1)
+    settings = dict(spec.values)
     if revision := folder_revision(spec.encoder.encoder):
         settings["encoder_files"] = revision
 
     own = {"safe": LOOP, "plain": LOOP, "alone": (), **peers.PEERS}[estimator]
     if dataset == GENERATED:
-        name, read = "grid", ["estimator", *Cell().by_name(), *(own if estimator in OURS else ())]
+        name, read = "grid", ["estimator", *vars(Cell()), *(own if estimator in OURS else ())]
     elif method == "tuned":
         name, read = "tuned", [*TEXTS, *own, "backend", "encoder_steps"]
     elif method == "setfit":
         name, read = "setfit", [*TEXTS, "prefix", "num_iterations", "batch_size"]
         settings |= {"num_iterations": 20, "batch_size": 16}
     else:
-        case = [each for each in Case().by_name() if each not in (*LABELLING, "names", "encoder_steps")]
-        name, read = "pool", [*TEXTS, *own, *spec.encoder.by_name(), "scored_on", *case]
+        case = [each for each in vars(Case()) if each not in (*LABELLING, "names", "encoder_steps")]
+        name, read = "pool", [*TEXTS, *own, *vars(spec.encoder), "scored_on", *case]
         if spec.case.rounds:
             name, read = "labelling", [*read, *LABELLING]
         elif "names" in changes:
@@ -70,7 +70,7 @@ def specify(dataset: str, method: str, changes: dict[str, Any]) -> Run[Classifie
 
 def _has_few_labels(dataset: str, spec: ClassifierSpec) -> bool:
     """Whether the fit's guards for very few labels can act. They have a version of their own."""
-    classes, each = spec.case.kept_classes or SOURCES[dataset].classes, spec.setup.labels_per_class
+    classes, each = spec.case.kept_classes or SOURCES[dataset].classes, spec.labels_per_class
     if dataset == GENERATED:
         classes, each = spec.cell.classes, max(spec.cell.labels, spec.cell.first_labels)
     return spec.case.estimator in ("safe", "plain") and (each == 1 or 0 < classes * each < FEW_LABELS)
@@ -174,15 +174,15 @@ def train(run: Run[ClassifierSpec], device: torch.device) -> Outcome:
         return _fit_and_score(run, found)
 
 
-def work(run: Run) -> Work:
-    return Work(0, 0, {} if run.dataset == GENERATED or reads_texts(run) else text_data.shared_work(run))
+def shared_work(run: Run) -> dict[tuple[str, str], float]:
+    return {} if run.dataset == GENERATED or reads_texts(run) else text_data.shared_work(run)
 
 
 NEUTRAL: dict[str, Any] = {"iterations": 10, "tau": 10.0, "lam": 0.75, "k": 2}
 NEUTRAL |= {"regression_c": 10.0, "self_training_c": 100.0}
 NEUTRAL |= {"least_confidence": 0.75, "neighbours": 40, "clamping": 0.5, "kept_classes": 0, "wrong_labels": 0.0}
 NEUTRAL |= {"kept_tokens": "ends", "precision": 0.0, "novel_tests": 0.0}
-KIND = Kind("pool", 3, train, prepare=problem, neutral=NEUTRAL, spec=ClassifierSpec, work=work)
+KIND = Kind("pool", 3, train, prepare=problem, neutral=NEUTRAL, spec=ClassifierSpec, shared=shared_work)
 KINDS = {
     "pool": KIND,
     "labelling": replace(KIND, name="labelling"),

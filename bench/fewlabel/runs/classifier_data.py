@@ -1,9 +1,9 @@
 """The cases that `CESTClassifier` is tried on: pools of real texts, made awkward on purpose, and synthetic vectors."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from fewlabel.data.catalogue import GENERATED
 from fewlabel.data.splits import draw_labels, shuffled
@@ -11,51 +11,56 @@ from fewlabel.errors import FewlabelError
 from fewlabel.refine.picking import STRATEGIES
 from fewlabel.runs import text_data
 from fewlabel.runs.peers import PEERS, PeerSettings
-from fewlabel.runs.text_data import TextSpec
-from fewlabel.settings import Checked, choice, number, switch
+from fewlabel.runs.text_settings import TextSpec
+from fewlabel.settings import Amount, Count, Positive, Share, settings_part
 from fewlabel.sweep.run import Run
 
 WIDTH, TEST_ROWS = 384, 2000  # of the synthetic vectors
 
 
-@dataclass(frozen=True)
-class Case(Checked):
-    estimator: str = choice("safe", "plain", "alone", *PEERS)
-    imbalance: float = number(1.0, 1)  # every other class is this many times rarer, in the pool and the test texts
-    labels_follow_pool: bool = switch(False)  # and among the labels too
-    known_pool: int = number(0, 0)  # above 0: this many unlabelled texts of known classes, and novel ones beside them
-    novel_share: float = number(0.0, 0, 0.999)
-    kept_classes: int = number(0, 0)  # above 0: only so many of the set's classes, which the seed picks
-    wrong_labels: float = number(0.0, 0, 0.9)  # the share of labels that are moved to another class
-    precision: float = number(0.0, 0, 1)  # above 0, the model is asked which test texts it accepts at this precision,
-    novel_tests: float = number(0.0, 0, 0.9)  # and this share of them is of classes that it does not know
-    names: bool = switch(False)  # the model is given the names of the classes
-    encoder_steps: int = number(0, 0)
-    rounds: int = number(0, 0)  # in each, the model picks `each_round` texts, gets their labels, and is fitted again
-    each_round: int = number(20, 1)
-    strategy: str = choice(*STRATEGIES)
+@settings_part
+class Case:
+    estimator: Literal["safe", "plain", "alone", *PEERS] = "safe"  # type: ignore[valid-type]
+    imbalance: Annotated[float, Field(ge=1)] = (
+        1.0  # every other class is this many times rarer, in the pool and the test texts
+    )
+    labels_follow_pool: bool = False  # and among the labels too
+    known_pool: Count = 0  # above 0: this many unlabelled texts of known classes, and novel ones beside them
+    novel_share: Annotated[float, Field(ge=0, le=0.999)] = 0.0
+    kept_classes: Count = 0  # above 0: only so many of the set's classes, which the seed picks
+    wrong_labels: Annotated[float, Field(ge=0, le=0.9)] = 0.0  # the share of labels that are moved to another class
+    precision: Share = 0.0  # above 0, the model is asked which test texts it accepts at this precision,
+    novel_tests: Annotated[float, Field(ge=0, le=0.9)] = (
+        0.0  # and this share of them is of classes that it does not know
+    )
+    names: bool = False  # the model is given the names of the classes
+    encoder_steps: Count = 0
+    rounds: Count = 0  # in each, the model picks `each_round` texts, gets their labels, and is fitted again
+    each_round: Positive = 20
+    strategy: Literal[*STRATEGIES] = STRATEGIES[0]  # type: ignore[valid-type]
 
 
-@dataclass(frozen=True)
-class Cell(Checked):
+@settings_part
+class Cell:
     """Synthetic vectors. Class centres come from a standard normal times `apart`, and each row adds noise."""
 
-    classes: int = number(5, 2, 1000)
-    labels: int = number(5, 1)  # of each class,
-    first_labels: int = number(0, 0)  # or of the first class, if this is above 0
-    pool: int = number(1000, 0)
-    apart: float = number(0.2, 0)
-    skew: float = number(1.0, 1)  # the first class is this many times commoner than the last, and the others between
-    foreign: float = number(0.0, 0, 1)  # the share of the pool that comes from ten other classes, around another centre
-    copies: float = number(0.0, 0, 0.95)  # the share of the pool that repeats five of its rows
-    wrong: float = number(0.0, 0, 0.9)  # the share of labels that have changed places
+    classes: Annotated[int, Field(ge=2, le=1000)] = 5
+    labels: Positive = 5  # of each class,
+    first_labels: Count = 0  # or of the first class, if this is above 0
+    pool: Count = 1000
+    apart: Amount = 0.2
+    skew: Annotated[float, Field(ge=1)] = (
+        1.0  # the first class is this many times commoner than the last, and the others between
+    )
+    foreign: Share = 0.0  # the share of the pool that comes from ten other classes, around another centre
+    copies: Annotated[float, Field(ge=0, le=0.95)] = 0.0  # the share of the pool that repeats five of its rows
+    wrong: Annotated[float, Field(ge=0, le=0.9)] = 0.0  # the share of labels that have changed places
 
 
-@dataclass(frozen=True)
 class ClassifierSpec(TextSpec):
-    case: Case = Case()
-    cell: Cell = Cell()
-    peer: PeerSettings = PeerSettings()
+    case: Case
+    cell: Cell
+    peer: PeerSettings
 
 
 class Part(NamedTuple):
@@ -149,7 +154,7 @@ def problem(run: Run[ClassifierSpec], jobs: int = 0) -> Problem:
         classes = [classes[each] for each in kept]
 
     known, novel = pool.take(pool.labels >= 0), pool.take(pool.labels < 0)
-    labelled_rows, _, other_rows = draw_labels(known.labels, classes, run.spec.setup.labels_per_class, run.seed)
+    labelled_rows, _, other_rows = draw_labels(known.labels, classes, run.spec.labels_per_class, run.seed)
     if run.kind in ("names", "tuned"):  # as in a user's file, the labelled rows lie among the others
         return Problem(known, np.isin(np.arange(len(known.x)), labelled_rows), test, classes, facts)
     labelled, rare = known.take(labelled_rows), np.arange(run.seed % 2, len(classes), 2)

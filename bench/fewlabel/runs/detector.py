@@ -9,7 +9,8 @@ from fewlabel.data import sources
 from fewlabel.novel.detectors import DETECTORS
 from fewlabel.runs import image_data
 from fewlabel.runs.image import prepare
-from fewlabel.runs.image_data import ImageSpec, auroc
+from fewlabel.runs.image_data import auroc
+from fewlabel.runs.image_settings import SplitSpec
 from fewlabel.sweep.run import Kind, Outcome, Run
 
 SPLIT_AND_VAE = ("labels", "pool_images", "validation_images", "vae_steps", "vae_version")
@@ -17,25 +18,25 @@ SHOWN = 10  # of the heaviest images, and of the lightest
 SAMPLED = 500  # distances kept of known images, and of novel ones
 
 
-def every_detector(weighted: Run[ImageSpec]) -> Run[ImageSpec]:
+def every_detector(weighted: Run) -> Run:
     """Each detector's AUROC, on the split and in the space of a `with_weights_other` run."""
     settings = weighted.pick(*SPLIT_AND_VAE, "space", "pretrained", "pretrained_files")
     return replace(weighted, code=KIND, method=settings["space"], settings=settings)
 
 
-def _try_detectors(run: Run[ImageSpec], device: torch.device) -> Outcome:
+def _try_detectors(run: Run, device: torch.device) -> Outcome:
     split = image_data.split_of(run)
     found = image_data.strangeness_of(run, split, DETECTORS, device)
     scores = {name: auroc(strangeness, split) for name, strangeness in found.items()}
     return Outcome(scores, facts={"labelled": len(split.labelled), "unlabelled": len(split.dirty)})
 
 
-def papers_distances(weighted: Run[ImageSpec]) -> Run[ImageSpec]:
+def papers_distances(weighted: Run) -> Run:
     """The paper's distances in both spaces, on the split of a `with_weights_vae` run. Seed 0 keeps some images."""
     return replace(weighted, code=WEIGHTS_KIND, method="weights", settings=weighted.pick(*SPLIT_AND_VAE))
 
 
-def _measure_distances(run: Run[ImageSpec], device: torch.device) -> Outcome:
+def _measure_distances(run: Run, device: torch.device) -> Outcome:
     split, images = image_data.split_of(run), np.asarray(sources.load(run.dataset).train)
     novel, vae = np.arange(len(split.dirty)) >= len(split.pure), image_data.vae_of(run, device)
     scores: dict[str, float] = {}
@@ -55,5 +56,5 @@ def _measure_distances(run: Run[ImageSpec], device: torch.device) -> Outcome:
     return Outcome(scores, facts=facts, arrays=arrays if run.seed == 0 else {})
 
 
-KIND = Kind("detector", image_data.DETECTOR_VERSION, _try_detectors, prepare=prepare, spec=ImageSpec)
-WEIGHTS_KIND = Kind("weights", 1, _measure_distances, prepare=prepare, spec=ImageSpec)
+KIND = Kind("detector", image_data.DETECTOR_VERSION, _try_detectors, prepare=prepare, spec=SplitSpec)
+WEIGHTS_KIND = Kind("weights", 1, _measure_distances, prepare=prepare, spec=SplitSpec)

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,45 +22,30 @@ from fewlabel.novel.settings import Settings
 from fewlabel.novel.training import Data, predict
 from fewlabel.novel.weights import distance_weights, rank_weights
 from fewlabel.runs import image_data
-from fewlabel.runs.image_data import OTHER_WEIGHTS, ImageSpec, auroc, pixels, split_of
+from fewlabel.runs.image_data import auroc, pixels, split_of
+from fewlabel.runs.image_settings import ImageSpec, Own
 from fewlabel.runtime.gpu import MixedPrecision
-from fewlabel.sweep.run import Kind, Outcome, Run, Work
+from fewlabel.settings import Flat
+from fewlabel.sweep.run import Kind, Outcome, Run
 
 METHODS = {"pseudo_label": pseudo_label, "mean_teacher": mean_teacher, "fixmatch": fixmatch, "openmatch": openmatch}
-READ_BY = {  # the settings that not every method reads
-    "pseudo_label": {"first_epoch", "ramp_start", "ramp_end"},
-    "mean_teacher": {"first_epoch", "ramp_end", "eta", "scored_network", "own_start", "mean_over_classes"},
-    "fixmatch": {"confidence"},
-    "openmatch": {"confidence", "first_epoch", "ramp_start", "ramp_end"},
-}
 
 
-def specify(dataset: str, name: str, changes: dict[str, Any]) -> Run[ImageSpec]:
-    """Check the settings, and leave out those that the run does not read, so that equal runs get one key."""
-    spec = ImageSpec.of(changes)
-    setup, settings, unread = spec.setup, spec.by_name(), set[str]()
-    if not setup.is_dirty:
-        settings["mixed_pool"] = False
-    if not settings["mixed_pool"]:
-        unread.add("novel_share")
-    if setup.scenario == "exclude" and setup.algorithm in ("pseudo_label", "mean_teacher"):
-        settings |= {"algorithm": "pseudo_label", "a": 0.0}
-        unread |= READ_BY["pseudo_label"]
-    unread |= set.union(*READ_BY.values()) - READ_BY[settings["algorithm"]]
-
-    if not setup.scenario.startswith("with_weights"):
-        unread |= {"beta", "divide_by_max", "constant_weight"}
-    space = setup.space if setup.scenario == OTHER_WEIGHTS else setup.scenario.removeprefix("with_weights_")
-    unread |= {"divide_by_max", "constant_weight"} if setup.scenario == OTHER_WEIGHTS else {"detector", "space"}
-    if space != "vae":
-        unread.add("vae_steps")
-    elif SOURCES[dataset].colour:
+def specify(dataset: str, name: str, changes: Flat) -> Run[ImageSpec]:
+    """A run with the settings of its parts, so that equal runs get one key."""
+    spec = ImageSpec(**changes)
+    asked, is_own = spec.setup.algorithm, bool(spec.own and spec.own.own_method)
+    if spec.setup.scenario == "exclude" and asked in ("pseudo_label", "mean_teacher"):
+        # With no pool, both are supervised training.
+        spec = ImageSpec({"pseudo_label": is_own}, **changes | {"algorithm": "pseudo_label", "a": 0})
+    elif asked == "openmatch":  # format 1 of the records keys its ramp_end, which it does not read
+        spec = ImageSpec({"pseudo_label": True}, **changes)
+    settings = {name: value for name, value in spec.read.items() if value or name not in vars(Own())}
+    if "vae_steps" in settings and SOURCES[dataset].colour:
         settings["vae_version"] = image_data.COLOUR_VAE_VERSION
-    if space != "pretrained":
-        unread.add("pretrained")
-    elif revision := folder_revision(setup.pretrained):
+    if revision := "pretrained" in settings and folder_revision(settings["pretrained"]):
         settings["pretrained_files"] = revision
-    return Run(KIND, dataset, name, 0, {key: value for key, value in settings.items() if key not in unread})
+    return Run(KIND, dataset, name, 0, settings, asked={"algorithm": asked})
 
 
 def _loop_settings(spec: ImageSpec, labelled: int, pure: int, dirty: int) -> Settings:
@@ -71,14 +55,13 @@ def _loop_settings(spec: ImageSpec, labelled: int, pure: int, dirty: int) -> Set
         return loop
     if setup.scenario == "exclude" and not setup.equal_steps:  # the authors: one pass over the labels
         batch = loop.labelled_batch + loop.unlabelled_batch
-        return replace(loop, labelled_batch=batch, steps_per_epoch=math.ceil(labelled / batch))
-    pool = dirty if setup.mixed_pool or (setup.is_dirty and not setup.equal_steps) else pure
-    return replace(loop, steps_per_epoch=math.ceil(pool / loop.unlabelled_batch))
+        return loop.changed(labelled_batch=batch, steps_per_epoch=math.ceil(labelled / batch))
+    pool = dirty if spec.images.mixed_pool or (setup.is_dirty and not setup.equal_steps) else pure
+    return loop.changed(steps_per_epoch=math.ceil(pool / loop.unlabelled_batch))
 
 
 def _weights(run: Run[ImageSpec], split: Split, pool: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor | None]:
     """The weight of each image of the pool, and the strangeness that it comes from, if it does."""
-    setup = run.spec.setup
     if weigh := run.functions.get("weighting"):
         images = np.asarray(sources.load(run.dataset).train)
         weights = torch.as_tensor(weigh(pixels(images[pool], device), pixels(images[split.labelled], device)))
@@ -87,14 +70,14 @@ def _weights(run: Run[ImageSpec], split: Split, pool: np.ndarray, device: torch.
         if len(odd := weights[~(weights.isfinite() & (weights >= 0))]):
             raise FewlabelError(f"{run.method} must give finite weights, none negative; got {float(odd[0]):g}.")
         return weights.detach().float().cpu(), -weights.detach().float().cpu()
-    if setup.scenario == OTHER_WEIGHTS:
-        strangeness = image_data.strangeness_of(run, split, [setup.detector], device)[setup.detector]
-        return rank_weights(strangeness, setup.beta), strangeness
-    if not setup.scenario.startswith("with_weights"):
+    if other := run.spec.by_detector:
+        strangeness = image_data.strangeness_of(run, split, [other.detector], device)[other.detector]
+        return rank_weights(strangeness, other.beta), strangeness
+    if (papers := run.spec.by_distance) is None:
         return torch.ones(len(pool)), None
-    distances = image_data.distances_of(run, split, setup.scenario.removeprefix("with_weights_"), device)
-    weights = distance_weights(distances, setup.beta, setup.divide_by_max)
-    return weights.mean().expand(len(pool)) if setup.constant_weight else weights, distances
+    distances = image_data.distances_of(run, split, run.spec.setup.scenario.removeprefix("with_weights_"), device)
+    weights = distance_weights(distances, papers.beta, papers.divide_by_max)
+    return weights.mean().expand(len(pool)) if papers.constant_weight else weights, distances
 
 
 class Problem(NamedTuple):
@@ -148,7 +131,7 @@ def fit(
         return 100 * float((logits.argmax(1).cpu().numpy() == problem.scored_labels).mean())
 
     def scores_of(labeller: nn.Module) -> dict[str, float]:
-        if setup.algorithm != "mean_teacher":
+        if setup.scored_network is None:
             return {"accuracy": accuracy(labeller)}
         both = {"student_accuracy": accuracy(student), "teacher_accuracy": accuracy(labeller)}
         return both | {"accuracy": both[f"{setup.scored_network}_accuracy"]}
@@ -166,10 +149,10 @@ def fit(
     else:
         trained, history = METHODS[setup.algorithm](student, data, loop, observe)
         scores = scores_of(trained)
-        if setup.algorithm == "mean_teacher" and setup.scored_network == "student":
+        if setup.scored_network == "student":
             trained = student.eval()
 
-    if setup.mixed_pool and strangeness is None:
+    if run.spec.images.mixed_pool and strangeness is None:
         strangeness = _own_doubt(trained, data.unlabelled)
     if strangeness is not None and len(split.pure) and len(split.novel):
         scores["auroc"] = auroc(strangeness, split)
@@ -198,25 +181,8 @@ def train(run: Run[ImageSpec], device: torch.device) -> Outcome:
     return fit(run, set_up(run, device))[0]
 
 
-def prepare(run: Run[ImageSpec], jobs: int) -> None:
+def prepare(run: Run, jobs: int) -> None:
     split_of(run)  # refuses a budget that the data cannot meet
 
 
-def work(run: Run[ImageSpec]) -> Work:
-    setup, source = run.spec.setup, SOURCES[run.dataset]
-    pure = setup.pool_images or source.size
-    loop = _loop_settings(run.spec, setup.labels, pure, pure if setup.mixed_pool else 2 * pure)
-    first_layer, rest = (1.8e6, 33e6) if source.colour else (0.6e6, 4e6)  # an image's way forward, at full width
-    an_image = 2 * first_layer * setup.width + rest * setup.width**2  # so few channels take twice their time
-    views = 0 if loop.a == 0 else 2.25 if setup.algorithm == "openmatch" else 1
-    images = 3.5 * loop.labelled_batch + 4 * views * loop.unlabelled_batch  # forward, back, and for the targets
-    steps = loop.epochs * loop.steps_per_epoch
-    return Work(1.3 * steps * images * an_image, steps * (2 + 2 * views), image_data.shared_work(run))
-
-
-NEUTRAL = {
-    **{"standardise": True, "input_noise": 0.0, "dropout": 0.0, "scored_network": "teacher"},
-    **{"first_epoch": 0, "own_start": False, "mean_over_classes": False},
-    **{"mixed_pool": False, "scored_each_epoch": False},
-}
-KIND = Kind("image", image_data.VERSION, train, prepare=prepare, neutral=NEUTRAL, spec=ImageSpec, work=work)
+KIND = Kind("image", image_data.VERSION, train, prepare=prepare, neutral=ImageSpec.neutral(), spec=ImageSpec)

@@ -13,9 +13,11 @@ from torch import Tensor, nn
 from fewlabel.cest.certainty import bald
 from fewlabel.cest.selection import Selection
 from fewlabel.data import sources
+from fewlabel.data.catalogue import SOURCES
 from fewlabel.errors import FewlabelError
 from fewlabel.novel.training import predict
 from fewlabel.runs import image, text, text_data
+from fewlabel.runs.text_settings import TextSpec
 from fewlabel.runtime.cache import Arrays
 from fewlabel.runtime.resume import saving_to
 from fewlabel.sweep.run import Outcome, Run
@@ -44,9 +46,15 @@ class Inspection:
         return latest_model.get(self.run.key) or self._train_again()
 
     def inputs(self, rows: Iterable[int], test: bool = False) -> list[Any]:
-        """The texts or images of some training rows, or `test` rows. This needs the data set."""
-        data = sources.load(self.run.dataset, self.run.whole)
-        return [(data.test if test else data.train)[row] for row in rows]
+        """The texts or images of some rows of `pool` or, with `test`, of `predictions`. This needs the data set."""
+        return _inputs(self.run, rows, test and self.run.settings["scored_on"] == "test")
+
+
+def _inputs(run: Run, rows: Iterable[int], test: bool = False) -> list[Any]:
+    if sources.fingerprint(run.dataset, run.whole) != run.fingerprint:
+        raise FewlabelError(f"Your copy of {run.dataset} is not the one behind this run. Inspect the run again.")
+    data = sources.load(run.dataset, run.whole)
+    return [(data.test if test else data.train)[row] for row in rows]
 
 
 def inside(run: Run) -> Run:
@@ -64,12 +72,14 @@ def _outcome(run: Run, model: nn.Module, trained: Outcome, scored: tuple[Any, An
     confidence, guesses = logits.cpu().softmax(1).max(1)
     columns = {"row": rows, "truth": np.asarray(truth), "prediction": guesses.numpy(), "confidence": confidence.numpy()}
     arrays |= {f"predictions.{name}": values for name, values in columns.items()} | {"classes": np.array(classes)}
+    if not SOURCES[run.dataset].own:  # a results folder is served and merged, so it holds none of a reader's data
+        arrays["examples.input"] = np.array(_inputs(run, arrays["examples.row"]))
     return Outcome(trained.scores, facts=trained.facts, arrays=arrays)
 
 
-def _inside_text(run: Run[text_data.TextSpec], device: torch.device) -> Outcome:
+def _inside_text(run: Run[TextSpec], device: torch.device) -> Outcome:
     problem, steps = text.set_up(run, device), defaultdict(list)
-    count, has_selections = len(problem.hidden_labels), run.spec.loop.iterations and "train" not in run.functions
+    count, has_selections = len(problem.hidden_labels), run.spec.loop.student and "train" not in run.functions
 
     def watch(chosen: Selection | None) -> None:
         labels, (confidence, gain, weight) = torch.full((count,), -1), torch.full((3, count), torch.nan)
@@ -95,8 +105,7 @@ def _inside_text(run: Run[text_data.TextSpec], device: torch.device) -> Outcome:
     kept_wrongly = (arrays["pool.weight"] > 0) & (arrays["pool.pseudo_label"] != truth)
     harm = np.where(kept_wrongly, arrays["pool.confidence"], 0).sum(0)
     shown = np.argsort(-harm, kind="stable")[: min(EXAMPLES, np.count_nonzero(harm))]
-    texts = [text_data.data_of(run).train[row] for row in rows[shown]]
-    arrays |= {"examples.row": rows[shown], "examples.input": np.array(texts, dtype=str)}
+    arrays["examples.row"] = rows[shown]
     scored_on = run.spec.setup.scored_on
     scored_rows = rows if scored_on == "pool" else text_data.rows_of(run, scored_on)
     scored = scored_rows, problem.scored.labels, problem.model.read(problem.scored.inputs)[0]
@@ -119,7 +128,7 @@ def _inside_image(run: Run, device: torch.device) -> Outcome:
     # The examples are, for each novel class and each known one, the image that was most surely taken for it.
     last = pd.DataFrame({"truth": truth, "guess": guesses, "confidence": confidence}, problem.pool)
     shown = last[truth >= data.known].groupby(["truth", "guess"])["confidence"].idxmax().to_numpy(int)
-    arrays |= {"examples.row": shown, "examples.input": np.asarray(data.train)[shown]}
+    arrays["examples.row"] = shown
     scored = problem.scored_rows, problem.scored_labels, predict(model, problem.scored_images)
     return _outcome(run, model, trained, scored, arrays)
 
@@ -142,6 +151,8 @@ def frames(run: Run, arrays: Arrays) -> tuple[pd.DataFrame, pd.DataFrame, pd.Dat
     if step == "iteration":
         pool["kept"] = pool["weight"] > 0
         telling = pool[pool["kept"] & (pool["pseudo_label"] != pool["truth"])]
-    examples = pd.DataFrame({"row": arrays["examples.row"], "input": list(arrays["examples.input"])})
+    rows = arrays["examples.row"]
+    inputs = arrays["examples.input"] if "examples.input" in arrays else _inputs(run, rows)
+    examples = pd.DataFrame({"row": rows, "input": list(inputs)})
     examples = examples.merge(telling.drop_duplicates("row", keep="last"))
     return named(pd.DataFrame(part("predictions.")), "truth", "prediction"), pool, examples

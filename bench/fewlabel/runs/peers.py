@@ -2,10 +2,10 @@
 
 import importlib.util
 import tempfile
-from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, normalize
@@ -15,7 +15,7 @@ from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.devices import pick_device
-from fewlabel.settings import Checked, number
+from fewlabel.settings import Amount, Positive, settings_part
 
 PEERS = {  # and the settings that each reads
     "logistic_regression": ("inner_weight", "regression_c"),
@@ -24,16 +24,18 @@ PEERS = {  # and the settings that each reads
 }
 
 
-@dataclass(frozen=True)
-class PeerSettings(Checked):
+@settings_part
+class PeerSettings:
     """They were chosen like ours: on the pools' hidden labels, with other seeds."""
 
-    inner_weight: float = number(0.5, 0)  # of the encoder's inner layer beside its last
-    regression_c: float = number(10.0, 1e-6)  # the inverse penalty of logistic regression on the labels alone
-    self_training_c: float = number(100.0, 1e-6)  # and inside `SelfTrainingClassifier`
-    least_confidence: float = number(0.75, 0, 0.999)  # of a guess that it keeps
-    neighbours: int = number(40, 1)  # in the graph of `LabelSpreading`
-    clamping: float = number(0.5, 0.001, 0.999)  # its alpha
+    inner_weight: Amount = 0.5  # of the encoder's inner layer beside its last
+    regression_c: Annotated[float, Field(ge=1e-6)] = (
+        10.0  # the inverse penalty of logistic regression on the labels alone
+    )
+    self_training_c: Annotated[float, Field(ge=1e-6)] = 100.0  # and inside `SelfTrainingClassifier`
+    least_confidence: Annotated[float, Field(ge=0, le=0.999)] = 0.75  # of a guess that it keeps
+    neighbours: Positive = 40  # in the graph of `LabelSpreading`
+    clamping: Annotated[float, Field(ge=0.001, le=0.999)] = 0.5  # its alpha
 
 
 def on_the_labels(model: Any) -> Any:

@@ -67,7 +67,7 @@ class PlaneRun:
         if scenario.startswith("with_weights"):
             self.weights = distance_weights(nearest_labelled_distance(self.pool, self.labelled.xy), beta)
         method = pseudo_label if algorithm == "pseudo_label" or scenario == "exclude" else mean_teacher
-        settings = Settings.of(SMALL | {"a": A[algorithm]} | changes | ({"a": 0} if scenario == "exclude" else {}))
+        settings = Settings(**SMALL | {"a": A[algorithm]} | changes | ({"a": 0} if scenario == "exclude" else {}))
         with seeded(seed), threads(1):
             self.model, self.history = method(
                 perceptron(2, 2, 32), Data(*self.labelled, self.pool, self.weights), settings

@@ -1,5 +1,6 @@
 """Further pre-training, done once for each pool and kept in the cache for all of its seeds and methods."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +60,8 @@ def _train(key: str, plain: Encoder, pool: list[str], settings: Pretraining, dat
             f"{plain.settings.encoder} has modules of its own, which further pre-training cannot reach. "
             "Set pooling to 'mean', or mlm_steps and mlm_epochs to 0."
         )
+    if not any(name.endswith(("MaskedLM", "PreTraining")) for name in plain.config.architectures or []):
+        warnings.warn(f"{plain.settings.encoder} has no head for masked words, so a new one is trained.", stacklevel=1)
     device = pick_device()
     checkpoint = checkpoint_of(key, device)
     with seeded(0), threads(jobs), saving_to(checkpoint) as progress:

@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,95 +14,56 @@ from fewlabel.cest.controls import even_out
 from fewlabel.cest.loop import Steps, self_train, train_teacher
 from fewlabel.cest.model import Centre, Centred, Head, Inputs, TextModel
 from fewlabel.cest.selection import Selection, annotate
-from fewlabel.cest.settings import METHODS, STUDENT_SETTINGS, Settings
+from fewlabel.cest.settings import Settings
 from fewlabel.cest.training import Labelled
-from fewlabel.data.catalogue import SOURCES
 from fewlabel.encoders.settings import folder_revision
 from fewlabel.errors import FewlabelError, check_choice, check_number
 from fewlabel.runs import text_data, text_scores
-from fewlabel.runs.text_data import TextSpec, count, draw, parts_of, states_of
+from fewlabel.runs.text_data import draw, parts_of, states_of
+from fewlabel.runs.text_settings import ALL_METHODS, KEYED_IF_ABSENT, Own, TextSpec
 from fewlabel.runtime.devices import seeded
 from fewlabel.runtime.gpu import resident
-from fewlabel.sweep.run import Kind, Outcome, Run, Work
+from fewlabel.settings import Flat
+from fewlabel.sweep.run import Kind, Outcome, Run
 from fewlabel.uda.training import train_uda
 
-NO_POOL = {"iterations": 0, "mlm_steps": 0, "mlm_epochs": 0}  # a baseline learns nothing from unlabelled texts
-ALL_METHODS: dict[str, dict[str, Any]] = METHODS | {
-    "full": NO_POOL | {"all_labels": True},
-    "supervised": NO_POOL,
-    "pretrained": {"iterations": 0},  # the first teacher of the methods that use the pool
-    "equal_shares": {"iterations": 0, "equal_shares": True},
-    "logistic_regression": NO_POOL | {"classifier": "logistic_regression"},
-    "uda": {"iterations": 0, "classifier": "uda"},
-}
 EVENED_ON = 2000  # texts of the pool, for the control with equal shares
-ALTERING = ["augmentation", "replaced_share", "translator"]
-CHECKING = {"check_every", "first_check", "chosen_by", "patience", "iteration_patience", "teacher_competes"}
 
 
-def specify(dataset: str, method: str, changes: dict[str, Any], last: dict[str, Any] | None = None) -> Run[TextSpec]:
-    """Check the settings, and leave out those that the run does not read, so that equal runs get one key.
+def specify(dataset: str, method: str, changes: Flat, last: Flat | None = None) -> Run[TextSpec]:
+    """A run with the settings of its parts, so that equal runs get one key.
 
     The method's own settings replace `changes`, and `last` replaces those.
     """
     check_choice("method", method, ALL_METHODS)
-    spec = TextSpec.of(changes | ALL_METHODS[method] | (last or {}))
-    setup, loop, settings = spec.setup, spec.loop, spec.by_name()
-    check_number("labels_per_class", setup.labels_per_class, 1)
-    if method == "pretrained" and not spec.pretrains:
+    spec = TextSpec(KEYED_IF_ABSENT, **changes | ALL_METHODS[method] | (last or {}))
+    if spec.method.classifier == "logistic_regression" and spec.encoder.trainable_layers == "all":
+        # Any other number of layers only says which cached states it starts from.
+        spec = spec.changed(trainable_layers=0, pooling=spec.encoder.pooling.removeprefix("padded_"))
+    settings = {name: value for name, value in spec.read.items() if value or name not in vars(Own())}
+    check_number("labels_per_class", settings.get("labels_per_class", 1), 1)
+    if method == "pretrained" and not spec.pretraining:
         raise FewlabelError("The method 'pretrained' needs further pre-training: set mlm_steps or mlm_epochs.")
-    unread = ["labels_per_class"] * setup.all_labels + ["threshold"] * (loop.sampling != "threshold")
-    if setup.classifier == "logistic_regression":
-        settings |= {"recipe": "equations", "validation_per_class": 0, "centre": True}
-        if spec.encoder.trainable_layers == "all":  # any other number only says which cached states it starts from
-            settings |= {"trainable_layers": 0, "pooling": spec.encoder.pooling.removeprefix("padded_")}
-        unread += [name for name in loop.by_name() if name != "iterations"]
-    else:
-        unread += ["logistic_c"] + STUDENT_SETTINGS * (not loop.iterations)
-    if not spec.pretrains:
-        unread += list(spec.pretraining.by_name().keys() - NO_POOL.keys())
-    if setup.classifier == "uda":
-        unread += ["warmup_steps", "teacher_steps", "teacher_epochs", "check_every"]
-        unread += ["translator" if spec.uda.augmentation == "tfidf" else "replaced_share"]
-    else:
-        unread += list(spec.uda.by_name()) + ["scored_each_iteration"] * (not loop.iterations)
-    settings = {name: value for name, value in settings.items() if name not in unread}
     for name in ("encoder", "translator"):
         if revision := name in settings and folder_revision(settings[name]):
             settings[f"{name}_files"] = revision
-    return Run(KIND, dataset, method, 0, settings, whole=text_data.needs_whole_set(dataset, setup.pool_size))
-
-
-def idle(run: Run[TextSpec]) -> set[str]:
-    """The settings that a run has, but that make no difference to it."""
-    spec = run.spec
-    found = set() if spec.encoder.trainable_layers else {"encoder_lr", "encoder_dropout", "student_encoder_share"}
-    found |= set(ALTERING) if "view" in run.functions else set()
-    if "train" in run.functions:  # a reader's loop may read any of the others
-        return found
-    found |= spec.loop.idle() | (set() if spec.setup.validation_per_class else CHECKING)
-    if spec.setup.classifier == "uda":
-        found |= (CHECKING - {"chosen_by"}) | {"step_per_pass"}
-    if "loss" in run.functions:
-        found |= {"robust_loss", "phce_trains", "tau"}
-    if "sampler" in run.functions:
-        found = (found - {"passes"}) | {"sampling", "threshold", "by_class", "replacement"}
-    return found
+    return Run(KIND, dataset, method, 0, settings, whole=text_data.needs_whole_set(dataset, spec.setup.pool_size))
 
 
 def check_functions(run: Run[TextSpec]) -> None:
     """Refuse a reader's function that this run would never call."""
-    setup, has_own_loop = run.spec.setup, "train" in run.functions
-    has_students = setup.classifier == "head" and run.spec.loop.iterations and not has_own_loop
+    method, own = run.spec.method, vars(run.spec.own) if run.spec.own else {}
+    has_own_loop = bool(own.get("own_train"))
+    has_students = method.classifier == "head" and run.spec.loop.student and not has_own_loop
     needs = {
         "sampler": (has_students, "our self-training loop"),
         "loss": (has_students, "our self-training loop"),
-        "view": (setup.classifier == "uda" or has_own_loop, "UDA or a `train` of your own"),
-        "train": (setup.classifier != "logistic_regression", "a network"),
+        "view": (method.classifier == "uda" or has_own_loop, "UDA or a `train` of your own"),
+        "train": (method.classifier != "logistic_regression", "a network"),
     }
-    for role in run.functions:
-        if not needs[role][0]:
-            raise FewlabelError(f"{run.method} would ignore its {role}, which needs {needs[role][1]}. Change `like`.")
+    for role, (is_called, needed) in needs.items():
+        if own.get(f"own_{role}") and not is_called:
+            raise FewlabelError(f"{run.method} would ignore its {role}, which needs {needed}. Change `like`.")
 
 
 class TextData(NamedTuple):
@@ -128,11 +88,11 @@ def _model(run: Run[TextSpec], inputs: dict[str, Any], device: torch.device) -> 
     """The model at its first step, and facts about it. With no trainable layer, `inputs` are centred in place."""
     setup, encoder = run.spec.setup, text_data.encoder_of(run)
     facts: dict[str, Any] = {"model_revision": encoder.revision}
-    if run.spec.pretrains:
+    if run.spec.pretraining:
         facts |= text_data.pretrained_of(run).facts
     with seeded(run.seed):  # loading a model may draw random numbers
         body = encoder.top()
-    head = Head(encoder.config.hidden_size, len(text_data.data_of(run).classes), run.spec.loop)
+    head = Head(encoder.config.hidden_size, len(text_data.data_of(run).classes), run.spec.loop or Settings())
     model = TextModel(head, body).to(device)
     if body is None:
         if setup.centre:  # altering the texts shifts them all one way, so the copies have a centre of their own
@@ -140,7 +100,7 @@ def _model(run: Run[TextSpec], inputs: dict[str, Any], device: torch.device) -> 
             inputs |= {part: Centre(means[part])(vectors) for part, vectors in inputs.items()}
         return model, facts
     for module in body.modules():
-        if isinstance(module, nn.Dropout):
+        if isinstance(module, nn.Dropout) and setup.encoder_dropout is not None:
             module.p = setup.encoder_dropout
     if setup.centre:
         sample = inputs["pool"][torch.arange(min(len(inputs["pool"]), 500))]
@@ -173,8 +133,8 @@ def set_up(run: Run[TextSpec], device: torch.device) -> Problem:
 def fit(run: Run[TextSpec], problem: Problem, watch: Callable[[Selection | None], None] = lambda _: None) -> Outcome:
     """Train the problem's model in place. `watch` is called after each iteration."""
     (model, data, _, hidden_labels, scored, facts), spec = problem, run.spec
-    if spec.setup.classifier == "logistic_regression":
-        return Outcome({"accuracy": _logistic_regression(problem, spec.setup.logistic_c)}, facts=facts)
+    if spec.method.logistic_c is not None:
+        return Outcome({"accuracy": _logistic_regression(problem, spec.method.logistic_c)}, facts=facts)
     latest: dict[str, Tensor] = {}
 
     def score(model: TextModel) -> dict[str, Any]:
@@ -183,14 +143,14 @@ def fit(run: Run[TextSpec], problem: Problem, watch: Callable[[Selection | None]
         return seen | {"largest_guess_share": logits.argmax(1).bincount().max().item() / len(logits)}
 
     def observe(model: TextModel, chosen: Selection | None = None) -> dict[str, Any]:
-        seen = score(model) if spec.setup.scored_each_iteration else {}
+        seen = score(model) if spec.method.scored_each_iteration else {}
         watch(chosen)
         return seen if chosen is None else seen | text_scores.of_selection(chosen, hidden_labels, spec.loop)
 
     if own_loop := run.functions.get("train"):
         returned = own_loop(model, data, spec.loop)
         history = [*(returned if isinstance(returned, list) else []), observe(model)]
-    elif spec.setup.classifier == "uda" and data.altered is not None:
+    elif spec.uda and data.altered is not None:
         history = train_uda(
             model, data.labelled, data.unlabelled, data.altered, spec.loop, spec.uda, data.validation, observe
         )
@@ -198,12 +158,12 @@ def fit(run: Run[TextSpec], problem: Problem, watch: Callable[[Selection | None]
         history = self_train(
             model, data.labelled, data.unlabelled, spec.loop, data.validation, observe, _steps(run, data)
         )
-    if not spec.setup.scored_each_iteration:
+    if not spec.method.scored_each_iteration:
         history[-1] |= score(model)
     h, truth = latest["h"][:2000].numpy(), scored.labels[:2000].numpy()
     scores = {"accuracy": history[-1][f"{spec.setup.scored_on}_accuracy"]}
     scores["separation"] = text_scores.separation(h, truth)
-    return Outcome(scores, history, facts, text_scores.tsne(h, truth) if spec.setup.tsne else {})
+    return Outcome(scores, history, facts, text_scores.tsne(h, truth) if spec.method.tsne else {})
 
 
 def _steps(run: Run[TextSpec], data: TextData) -> Steps:
@@ -212,7 +172,7 @@ def _steps(run: Run[TextSpec], data: TextData) -> Steps:
         steps = steps._replace(annotate=partial(annotate, sampler=partial(_checked_places, sampler)))
     if loss := run.functions.get("loss"):
         steps = steps._replace(loss=partial(_checked_losses, loss))
-    if run.spec.setup.equal_shares:
+    if run.spec.method.equal_shares:
         sample = data.unlabelled[torch.arange(min(len(data.unlabelled), EVENED_ON))]
         steps = steps._replace(new_teacher=partial(even_out, unlabelled=sample))
     return steps
@@ -238,7 +198,7 @@ def _checked_losses(loss: Callable[..., Any], logits: Tensor, labels: Tensor) ->
     return each
 
 
-_teachers: dict[str, tuple[Any, ...]] = {}  # the latest one, under its key
+_teachers: dict[tuple[Any, ...], tuple[Any, ...]] = {}  # the latest one, under its key
 
 
 def _shared_teacher(
@@ -247,9 +207,9 @@ def _shared_teacher(
     """All methods of a seed start from one first teacher, so a worker recalls its weights and the random state."""
     if model.device.type != "cpu":
         return train_teacher(model, labelled, settings, validation)
-    unread = {*STUDENT_SETTINGS, "iterations", "equal_shares", "own_sampler", "own_loss"}
-    unread |= {"scored_each_iteration", "tsne"}
-    key = replace(run, settings={name: run.settings[name] for name in run.settings.keys() - unread}).key
+    spec, stopping = run.spec, settings.stopping and (settings.stopping.chosen_by, settings.stopping.checks)
+    key: tuple[Any, ...] = (run.fingerprint, run.seed, run.settings.get("encoder_files"), spec.setup, spec.encoder)
+    key += (spec.pretraining, settings.network, settings.optimiser, settings.teacher, stopping)
     if key not in _teachers:
         _teachers.clear()
         losses = train_teacher(model, labelled, settings, validation)
@@ -277,49 +237,14 @@ def prepare(run: Run[TextSpec], jobs: int) -> None:
     text_data.encode(run, jobs)
 
 
-def work(run: Run[TextSpec]) -> Work:
-    """A loop with a patience is taken to stop after twice that."""
-    setup, encoder, loop, uda = run.spec.setup, run.spec.encoder, run.spec.loop, run.spec.uda
-    labelled = count(run, "pool") if setup.all_labels else setup.labels_per_class * SOURCES[run.dataset].classes
-    read = count(run, setup.scored_on) + (min(count(run, "pool"), EVENED_ON) if setup.equal_shares else 0)
-    if setup.classifier == "logistic_regression":
-        trained = 0.0
-    elif setup.classifier == "uda":
-        trained = uda.rounds * uda.steps_per_round * loop.batch_size * (1 + uda.unlabelled_ratio)
-        read = uda.rounds * read + round(trained)
-    else:
-        patient = 2 * loop.patience if loop.patience and loop.step_per_pass else math.inf
-        a_step = labelled if loop.step_per_pass else min(labelled, loop.batch_size)
-        trained = max(min(loop.teacher_steps, loop.first_check + patient) * a_step, loop.teacher_epochs * labelled)
-        iterations = min(loop.iterations, 2 * loop.iteration_patience or loop.iterations)
-        scored = min(loop.scored, count(run, "pool"))
-        drawn = iterations * min(loop.student_epochs, patient) * scored * loop.selected_share
-        trained += drawn * (2 if loop.labelled_weight else 1)
-        passes = 1 if "passes" in idle(run) else 1 + loop.passes
-        read += iterations * (read * setup.scored_each_iteration + scored * passes)
-
-    layers = 12 if encoder.trainable_layers == "all" else int(encoder.trainable_layers)
-    tokens = 3 if (layers, encoder.pooling) == (1, "cls") else text_data.tokens_a_text(run)  # see `first_token`
-    a_text = (layers * tokens + 0.02) * text_data.operations_a_token(run)  # the head is a fiftieth of a token's layer
-    steps = (3 * trained + read / 4) / loop.batch_size * (1 + layers / 2)
-    return Work(a_text * (3 * trained + read), steps, text_data.shared_work(run))
-
-
-NEUTRAL = {
-    **{"recipe": "equations", "equal_shares": False, "mlm_epochs": 0, "kept_tokens": "ends"},
-    **{"scored_each_iteration": True},
-    **{"falling_rate": True, "step_per_pass": False, "student_encoder_share": 1.0},
-    **{"first_check": 0, "chosen_by": "accuracy", "patience": 0, "iteration_patience": 0, "teacher_competes": True},
-    **{"by_class": False, "replacement": False, "texts_return": True, "phce_trains": True, "equal_reliability": False},
-}
 KIND = Kind(
     "text",
     text_data.VERSION,
     train,
     prepare=prepare,
-    neutral=NEUTRAL,
+    neutral=TextSpec.neutral(),
     grouped_by="labels_per_class",
     fills_a_gpu=lambda run: run.spec.encoder.trainable_layers != 0,
     spec=TextSpec,
-    work=work,
+    shared=text_data.shared_work,
 )

@@ -1,66 +1,31 @@
 """What the text runs of a set share: its pool and scored texts, their encoded states, and their altered copies."""
 
 import random
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from fewlabel.cest.pretraining import Pretraining
-from fewlabel.cest.settings import Settings
 from fewlabel.data import sources
 from fewlabel.data.catalogue import SOURCES, Dataset
 from fewlabel.data.splits import draw_labels, fixed_sample
 from fewlabel.encoders.encoder import Encoder, opened
-from fewlabel.encoders.settings import STATES_VERSION, EncoderSettings
+from fewlabel.encoders.settings import STATES_VERSION
 from fewlabel.errors import FewlabelError
 from fewlabel.runs import pretrained
+from fewlabel.runs.text_settings import TextSpec
 from fewlabel.runtime.cache import cache_folder, cached
 from fewlabel.runtime.devices import seeded
 from fewlabel.runtime.files import digest, write_text
-from fewlabel.settings import Checked, choice, number, switch
 from fewlabel.sweep.run import Run
 from fewlabel.uda import augment
-from fewlabel.uda.training import UdaSettings
 
 VERSION = 1  # of the text runs, and of what is cached for them
 TRANSLATED_AT_ONCE = 200
-TRANSLATING = 3e9  # operations for a token there and back, with the waste of writing one token at a time
-
-
-@dataclass(frozen=True)
-class TextSettings(Checked):
-    recipe: str = choice("equations", "released")  # which sets others: see `study/recipes.py`
-    pool_size: int = number(2000, 0)  # a fixed sample of the training texts; 0 takes all
-    test_size: int = number(1000, 0)
-    labels_per_class: int = number(30, 0)
-    all_labels: bool = switch(False)  # the whole pool is labelled
-    validation_per_class: int = number(0, 0)  # further labels, which choose checkpoints
-    # A tuning run reads no test text. It is scored on the pool's hidden labels, or on other training texts.
-    scored_on: str = choice("test", "pool", "held_out")
-    scored_each_iteration: bool = switch(True)  # or only at the end, which saves time and changes no score
-    equal_shares: bool = switch(False)  # a control: the model's guesses on the pool are moved to equal class shares
-    classifier: str = choice("head", "logistic_regression", "uda")
-    logistic_c: float = number(10.0, 1e-6)
-    centre: bool = switch(True)
-    encoder_dropout: float = number(0.1, 0, 0.95)  # in the trainable layers
-    tsne: bool = switch(False)  # keep a t-SNE map of the scored texts' h
-
-
-@dataclass(frozen=True)
-class TextSpec(Checked):
-    setup: TextSettings = TextSettings()
-    encoder: EncoderSettings = EncoderSettings()
-    loop: Settings = Settings()
-    uda: UdaSettings = UdaSettings()
-    pretraining: Pretraining = Pretraining()
-
-    @property
-    def pretrains(self) -> bool:
-        return bool(self.pretraining.mlm_steps or self.pretraining.mlm_epochs)
 
 
 class States(NamedTuple):
@@ -103,7 +68,6 @@ def texts_of(run: Run[TextSpec], part: str) -> list[str]:
 
 
 def _altered(run: Run[TextSpec], pool: list[str]) -> list[str]:
-    uda = run.spec.uda
     if view := run.functions.get("view"):
         random.seed(0), np.random.seed(0)  # so that the copies are the same in every process
         with seeded(0):
@@ -111,12 +75,13 @@ def _altered(run: Run[TextSpec], pool: list[str]) -> list[str]:
         if odd := [copy for copy in copies if not isinstance(copy, str)]:
             raise FewlabelError(f"The view of {run.method} must give a text for a text; got {odd[0]!r}.")
         return copies
-    if uda.augmentation == "tfidf":
-        return augment.replace_dull_words(pool, uda.replaced_share)
+    if "replaced_share" in run.read:
+        return augment.replace_dull_words(pool, run.read["replaced_share"])
+    translator = run.read["translator"]
 
     def translated(texts: list[str]) -> list[str]:
-        key = digest(VERSION, run.settings.get("translator_files", uda.translator), texts)
-        stored = cached("translated", key, lambda: {"texts": np.array(augment.back_translate(texts, uda.translator))})
+        key = digest(VERSION, run.settings.get("translator_files", translator), texts)
+        stored = cached("translated", key, lambda: {"texts": np.array(augment.back_translate(texts, translator))})
         return stored["texts"].tolist()
 
     starts = range(0, len(pool), TRANSLATED_AT_ONCE)
@@ -128,13 +93,13 @@ def _altered(run: Run[TextSpec], pool: list[str]) -> list[str]:
 def draw(run: Run[TextSpec]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The pool's labels, and its labelled, validation and unlabelled rows."""
     setup, labels = run.spec.setup, labels_of(run, "pool")
-    per_class = 1 if setup.all_labels else setup.labels_per_class
+    per_class = 1 if setup.labels_per_class is None else setup.labels_per_class
     labelled, validation, unlabelled = draw_labels(
         labels, data_of(run).classes, per_class, run.seed, setup.validation_per_class
     )
     if setup.all_labels:
         labelled, unlabelled = np.concatenate([labelled, unlabelled]), unlabelled[:0]
-    reads_pool = run.settings.get("iterations") or setup.classifier == "uda" or setup.equal_shares
+    reads_pool = run.read["iterations"] or run.spec.uda or run.spec.method.equal_shares
     if not len(unlabelled) and (reads_pool or setup.scored_on == "pool"):
         raise FewlabelError(f"The labels use up the whole pool of {run.dataset}. Raise pool_size, or ask for fewer.")
     return torch.tensor(labels), torch.tensor(labelled), torch.tensor(validation), torch.tensor(unlabelled)
@@ -142,8 +107,8 @@ def draw(run: Run[TextSpec]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 
 def parts_of(run: Run[TextSpec]) -> list[str]:
     """The lists of texts that a run reads."""
-    parts = list(dict.fromkeys(["pool", run.spec.setup.scored_on]))
-    return [*parts, "altered"] if run.pick("augmentation", "own_view") else parts
+    parts: list[str] = list(dict.fromkeys(["pool", run.spec.setup.scored_on]))
+    return [*parts, "altered"] if run.spec.altering or "view" in run.functions else parts
 
 
 def unmixed(run: Run[Any]) -> list[Run[Any]]:
@@ -157,7 +122,7 @@ def unmixed(run: Run[Any]) -> list[Run[Any]]:
 def _part_key(run: Run[TextSpec], part: str) -> str:
     read = ["encoder_files", "test_size" if part in ("test", "held_out") else "pool_size"]
     read += ["augmentation", "replaced_share", "translator", "translator_files", "own_view"] * (part == "altered")
-    weights = [_pretraining_key(run)] if run.spec.pretrains else []
+    weights = [_pretraining_key(run)] if run.spec.pretraining else []
     what = run.dataset, run.fingerprint, part, asdict(run.spec.encoder), run.pick(*read)
     return digest(STATES_VERSION, *what, *weights)
 
@@ -184,20 +149,20 @@ def _plain_encoder(run: Run[TextSpec]) -> Encoder:
 def _pretraining_key(run: Run[TextSpec]) -> str:
     """It leaves out which layers are trained afterwards, so all such runs share one pre-training."""
     pool = run.pick("encoder", "encoder_files", "prefix", "pool_size", "max_tokens", "kept_tokens")
-    return digest(VERSION, run.dataset, run.fingerprint, pool, asdict(run.spec.pretraining))
+    return digest(VERSION, run.dataset, run.fingerprint, pool, asdict(cast(Pretraining, run.spec.pretraining)))
 
 
 def pretrained_of(run: Run[TextSpec], jobs: int = 1) -> pretrained.Pretrained:
     """Further pre-training on the run's pool. No other text is read."""
     plain, pool, key = _plain_encoder(run), texts_of(run, "pool"), _pretraining_key(run)
-    found = pretrained.once(key, plain, pool, run.spec.pretraining, run.dataset, jobs)
+    found = pretrained.once(key, plain, pool, cast(Pretraining, run.spec.pretraining), run.dataset, jobs)
     write_text(_mark(key), "")
     return found
 
 
 def encoder_of(run: Run[TextSpec]) -> Encoder:
     """The encoder that the run starts from."""
-    return opened(run.spec.encoder, pretrained_of(run).tuning) if run.spec.pretrains else _plain_encoder(run)
+    return opened(run.spec.encoder, pretrained_of(run).tuning) if run.spec.pretraining else _plain_encoder(run)
 
 
 _recent: dict[tuple[str, bool], tuple[str, States]] = {}
@@ -231,47 +196,28 @@ def encode(run: Run[TextSpec], jobs: int) -> None:
         _plain_encoder(run)  # refuses one that cannot be had
         return
     for part in parts_of(run):
-        is_translated = part == "altered" and run.spec.uda.augmentation == "back_translation"
+        is_translated = part == "altered" and "translator" in run.read
         if not is_translated and not _mark(_part_key(run, part)).exists():
-            if run.spec.pretrains:
+            if run.spec.pretraining:
                 pretrained_of(run, jobs)
             states_of(run, part, jobs)
             if layers:
                 _recent.clear()
 
 
-def count(run: Run[TextSpec], part: str) -> int:
-    """About how many texts a part has, without reading them."""
-    source, setup = SOURCES[run.dataset], run.spec.setup
-    if part in ("test", "held_out"):
-        return setup.test_size or source.size // 8
-    return min(setup.pool_size or source.size, source.size)
-
-
-def tokens_a_text(run: Run[TextSpec]) -> int:
-    encoder = run.spec.encoder
-    return (
-        encoder.max_tokens if encoder.pooling == "padded_mean" else min(SOURCES[run.dataset].tokens, encoder.max_tokens)
-    )
-
-
-def operations_a_token(run: Run[TextSpec]) -> float:
-    """On its way forward through one of twelve layers: 24 times the square of the width."""
-    is_small = any(word in run.spec.encoder.encoder.lower() for word in ("small", "mini", "tiny"))
-    return 24 * (384 if is_small else 768) ** 2
-
-
-def shared_work(run: Run[TextSpec]) -> dict[str, float]:
-    """The operations of the encoding, back-translation and further pre-training that the cache lacks."""
-    encoder, found = run.spec.encoder, {}
-    through_all = 12 * operations_a_token(run)
-    a_token = 0 if encoder.trainable_layers == "all" else through_all / (3 if encoder.backend == "onnx-int8" else 1)
-    for own in unmixed(run):
+def shared_work(run: Run[TextSpec]) -> dict[tuple[str, str], float]:
+    """Roughly, the operations of the encoding and the further pre-training that the cache lacks."""
+    setup, encoder, found = run.spec.setup, run.spec.encoder, {}
+    is_small = any(word in encoder.encoder.lower() for word in ("small", "mini", "tiny"))
+    a_token = 12 * 24 * (384 if is_small else 768) ** 2  # forward through twelve layers of that width
+    for own in unmixed(run) if encoder.trainable_layers != "all" else []:
         for part in parts_of(own):
-            translating = TRANSLATING * (part == "altered" and run.spec.uda.augmentation == "back_translation")
-            found[_part_key(own, part)] = count(own, part) * tokens_a_text(own) * (a_token + translating)
-    if run.spec.pretrains:
-        length, in_pool = run.spec.pretraining, count(run, "pool") * SOURCES[run.dataset].tokens
+            source = SOURCES[own.dataset]
+            texts = (setup.test_size if part in ("test", "held_out") else setup.pool_size) or source.size
+            tokens = texts * min(source.tokens, encoder.max_tokens)
+            found["encoding", _part_key(own, part)] = tokens * a_token / (3 if encoder.backend == "onnx-int8" else 1)
+    if length := run.spec.pretraining:
+        in_pool = (setup.pool_size or SOURCES[run.dataset].size) * SOURCES[run.dataset].tokens
         tokens = max(length.mlm_steps * length.mlm_batch_tokens, length.mlm_epochs * in_pool)
-        found[_pretraining_key(run)] = 3 * tokens * through_all  # forward, and twice that on the way back
-    return {key: operations for key, operations in found.items() if not _mark(key).exists()}
+        found["further pre-training", _pretraining_key(run)] = 3 * tokens * a_token  # the way back costs twice as much
+    return {(work, key): operations for (work, key), operations in found.items() if not _mark(key).exists()}

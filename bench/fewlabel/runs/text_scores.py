@@ -41,7 +41,7 @@ def of_selection(chosen: Selection, hidden_labels: Tensor, loop: Settings) -> di
         sizes = chosen.labels.bincount(minlength=guesses.probabilities.shape[1])
         seen["pseudo_label_accuracy"] = percent(chosen.labels == hidden_labels[chosen.rows])
         seen["class_shares"] = (sizes / len(chosen.rows)).tolist()
-    if len(chosen.rows) > 1 and loop.graph == "reliable":
+    if len(chosen.rows) > 1 and "k" in loop.read:
         seen |= _wrong_edges(chosen, hidden_labels, loop)
     return seen
 

@@ -113,7 +113,7 @@ def image_set(title: str, images: Any, labels: Any = None, *, known: Sequence[An
     """Returns the name to give a `Study`. `images` is an array with its `labels`, or a folder with one for each class.
 
     The classes that are not `known` are the novel ones. Grey images are resized for network A, and others for B. A
-    fixed fifth is the test set.
+    picture that comes again is dropped, and a fixed fifth of the rest is the test set.
     """
     if isinstance(images, str | PathLike):
         pictures, labels = _read_folder(Path(images))
@@ -134,6 +134,10 @@ def image_set(title: str, images: Any, labels: Any = None, *, known: Sequence[An
     resized = [np.asarray(each.convert(mode).resize((side, side))) for each in pictures]
     pixels = np.stack(resized).reshape(len(pictures), side, side, -1).transpose(0, 3, 1, 2)
     numbers = pd.Index(classes + novel).get_indexer(names).astype(np.int64)
+    firsts = ~pd.Series([each.tobytes() for each in pixels]).duplicated().to_numpy()
+    pixels, numbers = pixels[firsts], numbers[firsts]
+    if lost := set(range(len(classes + novel))) - set(numbers):
+        raise FewlabelError(f"Every image of the class {(classes + novel)[min(lost)]!r} is in another class too.")
     train, test = _train_and_test(len(pixels))
     arrays = {
         "train": pixels[train],

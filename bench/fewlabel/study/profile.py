@@ -1,55 +1,58 @@
 """A profile gives every experiment its size. Ours are the files in `profiles/`, which a reader can copy."""
 
 import tomllib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from fewlabel.data.catalogue import SOURCES
-from fewlabel.errors import FewlabelError, check_choice, check_number, first_line
+from pydantic import Field
+
+from fewlabel.data.catalogue import IMAGES, SOURCES, TEXT
+from fewlabel.errors import FewlabelError, check_choice, first_line
 from fewlabel.runs.image import METHODS
-from fewlabel.runs.image_data import ImageSpec
-from fewlabel.runs.text_data import TextSpec
-from fewlabel.settings import Checked, number
+from fewlabel.runs.image_settings import ImageSpec
+from fewlabel.runs.text_settings import TextSpec
+from fewlabel.settings import Amount, Flat, Tree, settings_part
 from fewlabel.study.recipes import authors_settings
 
-Changes = dict[str, Any]  # settings by name, where they differ from the defaults
 OURS = {path.stem: path for path in sorted(Path(__file__).with_name("profiles").glob("*.toml"))}
+Seeds = Annotated[int, Field(ge=1, le=100)]
 
 
-@dataclass(frozen=True)
-class TextSeeds(Checked):
-    tables: int = number(5, 1, 100)
-    curves: int = number(3, 1, 100)  # for figures that need many runs a seed
-    tuning: int = number(2, 1, 100)
-    all_labels: int = number(1, 1, 100)  # that run is long, and varies little
-    frozen: int = number(10, 1, 100)
-    classifier: int = number(5, 1, 100)
+@settings_part
+class TextSeeds:
+    tables: Seeds = 5
+    curves: Seeds = 3  # for figures that need many runs a seed
+    tuning: Seeds = 2
+    all_labels: Seeds = 1  # that run is long, and varies little
+    frozen: Seeds = 10
+    classifier: Seeds = 5
 
 
-@dataclass(frozen=True)
+@settings_part
 class MethodPlan:
     """How one method is run on one image set."""
 
-    seeds: int
-    scenarios: list[str] = field(default_factory=list)  # rows of its table beyond the paper's five
-    authors: str = ""  # the set whose settings in the supplement it starts from, if it does
-    settings: Changes = field(default_factory=dict)
+    settings: Flat
+    seeds: Seeds
+    scenarios: list[str]  # rows of its table beyond the paper's five
+    authors: bool  # whether it starts from the settings in the supplement
 
 
-@dataclass(frozen=True)
+@settings_part
 class ImagePlan:
-    tuning_seeds: int
-    beta: dict[str, float]  # ours, for "raw" pixels and for "vae" codes
-    settings: Changes  # of all methods
+    dataset: str
+    settings: Flat  # of all methods
     methods: dict[str, MethodPlan]
+    tuning_seeds: Seeds
+    beta: dict[Literal["raw", "vae"], Amount]  # ours, for pixels and for the VAE's codes
 
-    def settings_of(self, algorithm: str, row: str) -> Changes:
+    def settings_of(self, algorithm: str, row: str) -> Flat:
         """A row is a scenario. `_tuned` after it takes our β and the pure pool's a, and `_mean` the mean weight."""
         method, scenario = self.methods[algorithm], row.removesuffix("_mean").removesuffix("_tuned")
-        settings: Changes = {"beta": self.beta["vae" if scenario == "with_weights_vae" else "raw"]}
+        settings: Flat = {"beta": self.beta["vae" if scenario == "with_weights_vae" else "raw"]}
         if method.authors:
-            settings |= authors_settings(algorithm, "include_pure" if "_tuned" in row else scenario, method.authors)
+            settings |= authors_settings(algorithm, "include_pure" if "_tuned" in row else scenario, self.dataset)
         chosen = {"algorithm": algorithm, "scenario": scenario, "constant_weight": row.endswith("_mean")}
         return settings | self.settings | method.settings | chosen
 
@@ -60,40 +63,40 @@ class Profile:
     text_sets: list[str]
     confound_set: str  # the image set of the notebooks that take only one
     seeds: TextSeeds
-    model: Changes  # of paper 1's runs
-    frozen: Changes  # of the runs on a frozen sentence encoder
+    model: Flat  # of paper 1's runs
+    frozen: Flat  # of the runs on a frozen sentence encoder
     images: dict[str, ImagePlan]
     notebooks: dict[str, dict[str, Any]]  # the sizes that single notebooks read
 
     def image_plan(self, dataset: str) -> ImagePlan:
         """A reader's own set borrows the plan of a set like it, with 10 labels a class and a tenth for validation."""
-        source = SOURCES[dataset]
-        if not source.own:
-            check_choice("data set", dataset, self.images)
+        if dataset in self.images:
             return self.images[dataset]
+        source = SOURCES[dataset]
         alike = [plan for name, plan in self.images.items() if SOURCES[name].colour == source.colour]
         plan = (alike or list(self.images.values()))[0]
         sizes = {"labels": 10 * source.known, "validation_images": max(source.size // 10, source.classes, 10)}
         return replace(plan, settings=plan.settings | sizes)
 
 
-def known_settings(changes: Changes, spec: type[Checked]) -> Changes:
-    """`changes`, if each names a setting of `spec`."""
-    for name in changes:
-        check_choice("setting", name, sorted(spec().by_name()))
-    return changes
+def _settings(table: Flat, spec: type[Tree]) -> Flat:
+    """The table, once each of its entries has passed as a setting of `spec`."""
+    spec.checked(table)
+    if fixed := table.keys() & {"algorithm", "scenario", "classifier", "scored_on"}:
+        raise FewlabelError(f"{min(fixed)} belongs to a notebook's row, so a profile cannot set it.")
+    return table
 
 
-def _image_plan(dataset: str, table: dict[str, Any], for_all_sets: dict[str, Changes]) -> ImagePlan:
+def _image_plan(dataset: str, table: Flat, for_all_sets: dict[str, Flat]) -> ImagePlan:
     """In a set's table and in a method's, whatever is not taken out here is a setting."""
+    check_choice("data set", dataset, IMAGES)
     seeds, tuning_seeds, beta = table.pop("seeds"), table.pop("tuning_seeds"), table.pop("beta")
     methods = {}
     for name in METHODS:
         own = for_all_sets.get(name, {}) | table.pop(name, {})
-        count, scenarios, authors = own.pop("seeds", seeds), own.pop("scenarios", []), own.pop("authors", False)
-        check_number("seeds", count, 1, 100, whole=True)
-        methods[name] = MethodPlan(count, scenarios, dataset if authors else "", known_settings(own, ImageSpec))
-    return ImagePlan(tuning_seeds, beta, known_settings(table, ImageSpec), methods)
+        plan = own.pop("seeds", seeds), own.pop("scenarios", []), own.pop("authors", False)
+        methods[name] = MethodPlan(_settings(own, ImageSpec), *plan)
+    return ImagePlan(dataset, _settings(table, ImageSpec), methods, tuning_seeds, beta)
 
 
 def read_profile(profile: str | Path) -> Profile:
@@ -107,10 +110,16 @@ def read_profile(profile: str | Path) -> Profile:
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         methods, seeds = tables.pop("methods"), TextSeeds(**tables.pop("seeds"))
+        for name in methods:
+            check_choice("method", name, METHODS)
+        for name in tables["text_sets"]:
+            check_choice("data set", name, TEXT)
         images = {name: _image_plan(name, table, methods) for name, table in tables.pop("images").items()}
-        model, frozen = (known_settings(tables.pop(name), TextSpec) for name in ("model", "frozen"))
+        model, frozen = (_settings(tables.pop(name), TextSpec) for name in ("model", "frozen"))
         return Profile(path.stem, seeds=seeds, images=images, model=model, frozen=frozen, **tables)
     except KeyError as error:
         raise FewlabelError(f"The profile {path} lacks {error}. Start from a copy of {OURS['laptop']}.") from error
+    except FewlabelError as error:
+        raise FewlabelError(f"The profile {path} cannot be used: {error}") from error
     except (OSError, ValueError, TypeError, AttributeError) as error:
         raise FewlabelError(f"The profile {path} cannot be used: {first_line(error)}") from error

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from fewlabel.data.catalogue import SOURCES
+from fewlabel.data.catalogue import published_key
 
 # CEST's released code. The model, its pre-training and the numbers of texts belong to the profile.
 RELEASED: dict[str, Any] = {
@@ -17,10 +17,17 @@ RELEASED: dict[str, Any] = {
     **{"step_per_pass": True, "teacher_steps": 200, "teacher_epochs": 0, "student_epochs": 200},
     **{"validation_per_class": 30, "chosen_by": "loss", "check_every": 1, "first_check": 10},
     **{"patience": 10, "iteration_patience": 5, "teacher_competes": False},
-    **{"by_class": True, "replacement": True, "texts_return": False, "labelled_weight": 0},
-    **{"phce_trains": False, "equal_reliability": True},
+    **{"by_class": True, "repeats_small_class": False, "replacement": True, "texts_return": False, "shrinks": False},
+    **{"phce_trains": False, "equal_reliability": True, "labelled_weight": 0},
 }
-RECIPES: dict[str, dict[str, Any]] = {"equations": {}, "released": RELEASED}
+STANDARD = {"by_class": False, "replacement": False, "texts_return": True}  # their standard self-training's draw
+
+
+def recipe_for(recipe: str, method: str) -> dict[str, Any]:
+    """The authors released no code for all labels, on which their rule of one step a pass would hardly train."""
+    if recipe != "released" or method == "full":
+        return {}
+    return RELEASED | (STANDARD if method in ("self_training", "no_sampling") else {})
 
 
 @cache
@@ -32,7 +39,7 @@ def supplement() -> pd.DataFrame:
 
 def authors_settings(algorithm: str, scenario: str, dataset: str) -> dict[str, Any]:
     """A run of paper 2 at its full size. The supplement has no `exclude`, so that gets the pure pool's rates."""
-    dataset = SOURCES[dataset].published_as or dataset
+    dataset = published_key(dataset)
     listed_as = {"exclude": "include_pure", "with_weights_other": "include_dirty"}.get(scenario, scenario)
     settings = supplement().loc[algorithm, listed_as, dataset].dropna().to_dict()
     settings |= {"epochs": 50, "first_epoch": 1, "steps_per_epoch": 0, "pool_images": 0, "width": 1}

@@ -1,5 +1,6 @@
 """What a notebook uses to say which runs it needs, and to get their records as a table."""
 
+import json
 import math
 import re
 import warnings
@@ -15,36 +16,47 @@ from torch import nn
 from fewlabel.data.catalogue import GENERATED, MIXTURES, SOURCES, TEXT
 from fewlabel.errors import FewlabelError, check_choice, check_number
 from fewlabel.runs import classifier, image, plane, text
-from fewlabel.runs.classifier_data import ClassifierSpec
-from fewlabel.runs.image_data import OTHER_WEIGHTS, SCENARIOS, ImageSpec
+from fewlabel.runs.image_settings import SCENARIOS, ImageSpec
 from fewlabel.runs.inside import Inspection, frames, inside, latest_model
-from fewlabel.runs.text_data import TextSpec
-from fewlabel.study.own import ImageMethod, TextMethod, Weighting
+from fewlabel.runs.text_settings import TextSpec
+from fewlabel.settings import Flat
+from fewlabel.study.own import ARGUMENTS, ImageMethod, Own, TextMethod, Weighting
 from fewlabel.study.places import COMMITTED, safe_to_write
-from fewlabel.study.profile import Changes, known_settings, read_profile
-from fewlabel.study.recipes import RECIPES
-from fewlabel.study.variants import check_names, unread, variants
-from fewlabel.sweep.records import Store
-from fewlabel.sweep.run import Run
+from fewlabel.study.profile import read_profile
+from fewlabel.study.recipes import recipe_for
+from fewlabel.study.titles import IMAGE_ROWS
+from fewlabel.study.variants import check_names, check_read, unread, values_of, variants
+from fewlabel.sweep.records import Record, Store
+from fewlabel.sweep.run import Run, with_todays_code
 from fewlabel.sweep.schedule import sweep
 
 # These name a row, or say what a notebook measures, so no override may change them.
 _STRUCTURAL = {"algorithm", "scenario", "all_labels", "equal_shares", "classifier"}
 _STRUCTURAL |= {"scored_on", "scored_each_iteration", "tsne"}
-SETTING_NAMES = sorted((TextSpec().by_name() | ImageSpec().by_name()).keys() - _STRUCTURAL)
-WEIGHTED_ROWS = [name + end for name in SCENARIOS[-2:] for end in ("_tuned", "_mean", "_tuned_mean")]
+_STRUCTURAL |= {f"own_{role}" for role in ARGUMENTS}
+SETTING_NAMES = sorted({*TextSpec.names(), *ImageSpec.names()} - _STRUCTURAL)
 FIRST_TUNING_SEED = 100  # reported seeds count up from 0
+Seeds = int | str | Sequence[int] | None
+Names = str | Iterable[str] | None
+
+
+class OneAtATime(FewlabelError):
+    """A study that takes no sweep was given one. `fewlabel run` then draws its notebook once for each value."""
+
+    def __init__(self, setting: str) -> None:
+        super().__init__(f"This page shows one value of {setting} at a time. Give one, or sweep it with ./run_all.sh.")
+        self.setting = setting
 
 
 def as_list(what: str, names: Any) -> list[Any]:
     """A list of names, from a list or from "a,b" as a command line gives it. A reader's methods stay as they are."""
     if isinstance(names, str):
         names = names.split(",")
-    elif isinstance(names, TextMethod | Weighting):
+    elif isinstance(names, Own):
         names = [names]
     found: dict[str, Any] = {}
     for name in names if isinstance(names, Iterable) else ():
-        entry = name if isinstance(name, TextMethod | Weighting) else str(name).strip()
+        entry = name if isinstance(name, Own) else str(name).strip()
         if found.setdefault(called := entry if isinstance(entry, str) else entry.name, entry) != entry:
             raise FewlabelError(f"Two different methods are called {called!r}. Give each a name of its own.")
     if not found:
@@ -52,7 +64,7 @@ def as_list(what: str, names: Any) -> list[Any]:
     return list(found.values())
 
 
-def as_seeds(seeds: int | str | Sequence[int]) -> list[int]:
+def as_seeds(seeds: Seeds) -> list[int]:
     """The first so many, or those of a list, of a range, or of "10-19" as a command line gives it."""
     if isinstance(seeds, str) and (ends := re.fullmatch(r"(\d{1,3})-(\d{1,3})", seeds)):
         seeds = range(int(ends[1]), int(ends[2]) + 1)
@@ -64,22 +76,37 @@ def as_seeds(seeds: int | str | Sequence[int]) -> list[int]:
     return sorted(set(map(int, seeds)))
 
 
+def _of(names: list[str], overrides: Flat) -> Flat:
+    return {name: value for name, value in overrides.items() if name in names}
+
+
+def _single_values(overrides: Flat) -> Flat:
+    return {name: values[0] for name, values in overrides.items() if isinstance(values, list) and len(values) == 1}
+
+
+def suffix_of(overrides: Flat) -> str:
+    """Such as "_tau_2". A list of one value is one step of a sweep, whose files must not replace the others'."""
+    return re.sub(r"[^\w.-]+", "_", "".join(f"_{name}_{value}" for name, value in _single_values(overrides).items()))
+
+
 class Study:
     """A profile, with a notebook's parameters laid over it, and the folder of its records.
 
-    A run's settings are the defaults, then the profile, its recipe, `overrides`, what the notebook itself changes, and
-    the method's own. A list of values for a setting gives a run for each.
+    A run's settings are the defaults, then the profile, its recipe, `overrides`, a call's keywords, and the method's
+    own. `seeds` and `datasets` replace the profile's, and a call's replace those. A list of values for a setting gives
+    a run for each, unless `sweeps` is false.
     """
 
     def __init__(
         self,
         profile: str | Path = "laptop",
         results: str | Path = "results",
-        seeds: int | str | Sequence[int] | None = None,
-        datasets: str | list[str] | None = None,
+        seeds: Seeds = None,
+        datasets: Names = None,
         overrides: Mapping[str, Any] | None = None,
+        sweeps: bool = True,
     ) -> None:
-        self.profile = read_profile(profile)
+        self.profile, self.sweeps = read_profile(profile), sweeps
         self.name, self.seeds = self.profile.name, None if seeds is None else as_seeds(seeds)
         self.datasets = None if datasets is None else as_list("datasets", datasets)
         if not isinstance(overrides, Mapping | None):
@@ -87,7 +114,10 @@ class Study:
         self.overrides = {name: value for name, value in (overrides or {}).items() if value is not None}
         for setting in self.overrides:
             check_choice("setting", setting, SETTING_NAMES)
-        self.store = Store(safe_to_write(Path(results), self.name), also=None if self.name == "smoke" else COMMITTED)
+        self.suffix = "" if sweeps else suffix_of(self.overrides)  # of the files that a report writes
+        self.overrides |= _single_values(self.overrides)
+        also = [] if self.name == "smoke" else [COMMITTED]
+        self.store = Store(safe_to_write(Path(results), self.name), *also)
         self.is_scratch = self.store.folder != Path(results) / self.name
         self._specified: list[Run] = []
 
@@ -96,61 +126,69 @@ class Study:
         if self._specified and (names := unread(self.overrides, self._specified)):
             raise FewlabelError(f"No run of this notebook reads {', '.join(names)}. Take it out of the overrides.")
 
-    def _sets(self, default: Iterable[str], known: Iterable[str], own: str) -> list[str]:
-        """The notebook's `datasets`, or else `default`. A reader's `own` sets, "text" or "images", are known too."""
-        chosen = list(self.datasets or default)
+    def _sets(self, asked: Names, usual: Iterable[str], known: Iterable[str], own: str) -> list[str]:
+        """A reader's `own` sets, "text" or "images", are known too."""
+        chosen = as_list("The data sets", asked or self.datasets or usual)
         for name in chosen:
             check_choice("data set", name, [*known, *(each for each in SOURCES if SOURCES[each].own == own)])
         return chosen
 
-    def _on_seeds(
-        self, runs: list[Run], usual: int | Sequence[int], tuning: bool = False, most: int = 100
-    ) -> list[Run]:
-        """The study's own seeds replace the `usual` ones."""
+    def _on_seeds(self, firsts: Sequence[tuple[Run, Seeds]], changes: Flat, tuning: bool = False) -> list[Run]:
+        """Each run on its seeds, once it is sure that all of a call's `changes` have reached one of them."""
+        runs = [run for run, _ in firsts]
+        check_read(changes, runs)
+        for name in [] if self.sweeps else self.overrides.keys() - changes.keys():
+            if any(name in run.swept for run in runs):
+                raise OneAtATime(name)
         self._specified += runs
-        first, seeds = FIRST_TUNING_SEED if tuning else 0, as_seeds(self.seeds or usual)[:most]
-        return [replace(run, seed=first + seed) for run in runs for seed in seeds]
+        first = FIRST_TUNING_SEED if tuning else 0
+        return [replace(run, seed=first + seed) for run, seeds in firsts for seed in as_seeds(seeds)]
+
+    @property
+    def first_teachers(self) -> list[str]:
+        """The baseline and, if there is further pre-training, the model that the other methods start from."""
+        given = self.profile.model | self.overrides
+        pretrains = any(all(values_of(given.get(name, 0))) for name in ("mlm_steps", "mlm_epochs"))
+        return ["supervised", "pretrained"] if pretrains else ["supervised"]
 
     def text_runs(
         self,
         methods: str | TextMethod | Iterable[str | TextMethod],
         *,
         name: str = "{}",
-        sets: Iterable[str] = (),
-        seeds: int | Sequence[int] = 0,
+        sets: Names = None,
+        seeds: Seeds = None,
         tuning: bool = False,
         frozen: bool = False,
         **changes: Any,
     ) -> list[Run]:
         """Paper 1's runs of `methods`, on each data set and seed. In `name`, {} stands for the method.
 
-        `sets` and `seeds` replace the profile's. `tuning` takes other seeds, and scores on the pool's hidden labels.
-        `frozen` takes the profile's frozen sentence encoder in place of the paper's model.
+        `tuning` takes other seeds, and scores on the pool's hidden labels. `frozen` takes the profile's frozen sentence
+        encoder in place of the paper's model.
         """
-        counts, given = self.profile.seeds, self.overrides | known_settings(changes, TextSpec)
+        counts, overrides = self.profile.seeds, _of(TextSpec.names(), self.overrides)
         base = (self.profile.frozen if frozen else self.profile.model) | ({"scored_on": "pool"} if tuning else {})
-        usual = seeds or (counts.tuning if tuning else counts.frozen if frozen else counts.tables)
+        usual = as_seeds(self.seeds or (counts.tuning if tuning else counts.frozen if frozen else counts.tables))
 
-        def specify(dataset: str, like: str, row: str, given: Changes, own: Changes) -> Run:
-            check_choice("recipe", recipe := (base | given | own).get("recipe", "equations"), RECIPES)
-            return replace(text.specify(dataset, like, base | RECIPES[recipe] | given, own), method=name.format(row))
+        def specify(dataset: str, like: str, row: str, given: Flat, own: Flat) -> Run:
+            recipe = recipe_for((base | given | own).get("recipe", "equations"), like)
+            run = replace(text.specify(dataset, like, base | recipe | given, own), method=name.format(row))
+            text.check_functions(run)
+            return run
 
-        runs = []
-        for dataset in self._sets(sets or self.profile.text_sets, TEXT, "text"):
+        firsts = []
+        for dataset in self._sets(sets, self.profile.text_sets, TEXT, "text"):
             for each in as_list("methods", methods):
-                if isinstance(each, TextMethod):
-                    functions = {role: getattr(each, role) for role in ("sampler", "loss", "train", "view")}
-                    found = variants(partial(specify, dataset, each.like, each.name), given, each.settings, functions)
-                    text.check_functions(found[0])
-                else:
-                    found = variants(partial(specify, dataset, each, each), given, {}, {})
-                is_long = found[0].settings["all_labels"] and not frozen
-                runs += self._on_seeds(found, usual, tuning, counts.all_labels if is_long else FIRST_TUNING_SEED)
-        return runs
+                like, row, owners = (each.like, each.name, [each]) if isinstance(each, TextMethod) else (each, each, [])
+                for run in variants(partial(specify, dataset, like, row), overrides | changes, owners):
+                    is_long = run.settings["all_labels"] and not frozen
+                    firsts.append((run, seeds or (usual[: counts.all_labels] if is_long else usual)))
+        return self._on_seeds(firsts, changes, tuning)
 
-    def image_sets(self, sets: Iterable[str] = ()) -> list[str]:
-        """The image sets to run: the notebook's `datasets`, or else `sets`, or else all of the profile's."""
-        return self._sets(sets or self.profile.images, self.profile.images, "images")
+    def image_sets(self, usual: Names = None) -> list[str]:
+        """The image sets to run: the study's `datasets`, or else the `usual` ones, or else all of the profile's."""
+        return self._sets(self.datasets or usual, self.profile.images, self.profile.images, "images")
 
     def image_runs(
         self,
@@ -158,8 +196,8 @@ class Study:
         scenarios: str | Weighting | Iterable[str | Weighting] | None = SCENARIOS,
         *,
         name: str = "{}",
-        on: Iterable[str] = (),
-        seeds: int | Sequence[int] = 0,
+        on: Names = None,
+        seeds: Seeds = None,
         tuning: bool = False,
         **changes: Any,
     ) -> list[Run]:
@@ -168,76 +206,82 @@ class Study:
         `scenarios=None` takes the paper's five and the profile's controls. `tuning` takes other seeds, and scores on
         the validation split.
         """
-        given = self.overrides | known_settings(changes, ImageSpec) | {"scored_on": "validation" if tuning else "test"}
-        own_method = algorithm if isinstance(algorithm, ImageMethod) else None
-        like = own_method.like if own_method else str(algorithm)
+        like, methods = (algorithm.like, [algorithm]) if isinstance(algorithm, ImageMethod) else (algorithm, [])
         check_choice("method", like, image.METHODS)
+        given = _of(ImageSpec.names(), self.overrides) | changes | {"scored_on": "validation" if tuning else "test"}
 
-        def specify(dataset: str, scenario: str, row: str, given: Changes, own: Changes) -> Run:
-            check_choice("scenario", scenario, (*SCENARIOS, *WEIGHTED_ROWS, OTHER_WEIGHTS))
+        def specify(dataset: str, scenario: str, row: str, given: Flat, own: Flat) -> Run:
+            check_choice("scenario", scenario, IMAGE_ROWS)
             settings = self.profile.image_plan(dataset).settings_of(like, scenario) | given | own
-            run = image.specify(dataset, name.format(f"{own_method.name}, {row}" if own_method else row), settings)
-            return replace(run, varied={"algorithm": like})
+            return image.specify(dataset, name.format(", ".join([*(each.name for each in methods), row])), settings)
 
-        runs = []
-        for dataset in on or self.image_sets():
+        firsts = []
+        for dataset in self._sets(on, self.profile.images, self.profile.images, "images"):
             plan = self.profile.image_plan(dataset)
+            chosen = seeds or self.seeds or (plan.tuning_seeds if tuning else plan.methods[like].seeds)
             rows = [*SCENARIOS, *plan.methods[like].scenarios] if scenarios is None else scenarios
             for each in as_list("scenarios", rows):
-                own: Changes = {}
-                functions: dict[str, Any] = {}
-                if own_method:
-                    own, functions = own_method.settings, {"method": own_method.train}
-                if isinstance(each, Weighting):
-                    own, functions = own | each.settings, functions | {"weighting": each.weigh}
-                scenario, row = ("include_dirty", each.name) if isinstance(each, Weighting) else (each, each)
-                found = variants(partial(specify, dataset, scenario, row), given, own, functions)
-                runs += self._on_seeds(
-                    found, seeds or (plan.tuning_seeds if tuning else plan.methods[like].seeds), tuning
+                scenario, row, weighting = (
+                    ("include_dirty", each.name, [each]) if isinstance(each, Weighting) else (each, each, [])
                 )
-        return runs
+                found = variants(partial(specify, dataset, scenario, row), given, [*methods, *weighting])
+                firsts += [(run, chosen) for run in found]
+        return self._on_seeds(firsts, changes, tuning)
 
     def pool_runs(
-        self, methods: Iterable[str], *, name: str = "{}", sets: Iterable[str] = (), seeds: int = 0, **changes: Any
+        self, methods: Iterable[str], *, name: str = "{}", sets: Names = None, seeds: Seeds = None, **changes: Any
     ) -> list[Run]:
         """Runs of `CESTClassifier` and its peers, on the profile's frozen encoder, or on the set "synthetic"."""
-        loop, given = TextSpec().loop.by_name(), self.overrides | known_settings(changes, ClassifierSpec)
-        base = {name: value for name, value in self.profile.frozen.items() if name not in loop}  # it has its own
+        loop = TextSpec().loop.values  # the estimator has its own
+        base = {name: value for name, value in self.profile.frozen.items() if name not in loop}
+        given = _of(TextSpec.names(), self.overrides) | changes
 
-        def specify(dataset: str, method: str, given: Changes, _own: Changes) -> Run:
+        def specify(dataset: str, method: str, given: Flat, _own: Flat) -> Run:
             return replace(classifier.specify(dataset, method, base | given), method=name.format(method))
 
-        chosen = (
-            [GENERATED] if GENERATED in sets else self._sets(sets or self.profile.text_sets, TEXT | MIXTURES, "text")
-        )
         firsts = [
-            run
-            for dataset in chosen
+            (run, seeds or self.seeds or self.profile.seeds.classifier)
+            for dataset in self._sets(sets, self.profile.text_sets, [*TEXT, *MIXTURES, GENERATED], "text")
             for method in as_list("methods", methods)
-            for run in variants(partial(specify, dataset, method), given, {}, {})
+            for run in variants(partial(specify, dataset, method), given)
         ]
-        return self._on_seeds(firsts, seeds or self.profile.seeds.classifier)
+        return self._on_seeds(firsts, changes)
 
     def plane_runs(self) -> list[Run]:
         """The harm map of both of paper 2's methods, on synthetic points."""
         size = self.profile.notebooks["open_harm_map"]
-        firsts = [plane.specify(name, 0, size["cells"], size["shares"]) for name in ("pseudo_label", "mean_teacher")]
-        return self._on_seeds(firsts, size["seeds"])
+        runs = [plane.specify(name, 0, size["cells"], size["shares"]) for name in ("pseudo_label", "mean_teacher")]
+        return self._on_seeds([(run, self.seeds or size["seeds"]) for run in runs], {})
 
-    def collect(self, runs: list[Run], again: bool = False) -> pd.DataFrame:
-        """One row a run, with its settings, facts, scores and history. Runs that have no record are trained first."""
+    def _records(self, runs: list[Run], again: bool = False) -> tuple[list[tuple[Run, Record]], bool]:
+        """Each run as it was trained, with its record; and whether any had to be trained now."""
+        runs = with_todays_code(runs)
         check_names(runs)
         done = sweep(runs, self.store, fresh={run.key for run in runs if again})
         if done.failures:
             raise FewlabelError("\n".join(dict.fromkeys(done.failures.values())))
+        bound = [replace(run, fingerprint=done.bound[run.key].fingerprint) for run in runs]
+        return [(run, self.store.read(run) or {}) for run in bound], bool(done.trained)
+
+    def collect(self, runs: list[Run], again: bool = False) -> pd.DataFrame:
+        """One row a run, with its settings, facts, scores and history. Runs that have no record are trained first.
+
+        A parameter of a reader's function has a column too, with `own_` before its name if that name is one of ours.
+        `settings` and `swept` hold, as JSON, all that the run read and those values that were one of several.
+        """
         rows = []
-        for asked in runs:
-            run = replace(asked, fingerprint=done.bound[asked.key].fingerprint)
-            record = self.store.read(run) or {}
-            row = {**run.settings, **run.varied, **record["facts"], "accuracy": math.nan, **record["scores"]}
+        for run, record in self._records(runs, again)[0]:
+            row = {**run.read, **run.asked, **record["facts"], "accuracy": math.nan, **record["scores"]}
             row |= {name: record[name] for name in ("dataset", "seed", "status", "cpu_seconds", "device", "history")}
-            rows.append(row | {"kind": run.kind, "method": run.method, "run": run})
-        return pd.DataFrame(rows)
+            row |= {"kind": run.kind, "method": run.method, "key": run.key}
+            parameters = json.loads(json.dumps(run.parameters, default=repr))
+            for name, values in (("settings", run.read | run.asked | parameters), ("swept", run.swept)):
+                row[name] = json.dumps(values, default=repr)
+            taken = {*row, *SETTING_NAMES}
+            rows.append(row | {f"own_{name}" if name in taken else name: each for name, each in parameters.items()})
+        frame = pd.DataFrame(rows)
+        mixed = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "mixed-integer"]  # 1 and "all"
+        return frame.assign(**{name: frame[name].map(str, na_action="ignore") for name in mixed})
 
     def inspect(self, run: Run) -> Inspection:
         """A text or image run's model, its predictions, and what it made of its pool, as data frames.
@@ -246,25 +290,26 @@ class Study:
         """
 
         def look(again: bool) -> tuple[Run, float, float | None]:
-            found = self.collect([inside(run)], again).iloc[0]
+            ((looked, found),), was_trained = self._records([inside(run)], again)
             if found["status"] != "finished":
-                raise FewlabelError(f"{run.method} diverged, so there is nothing to inspect. {found['error']}")
-            record = self.store.read(replace(run, fingerprint=found["run"].fingerprint))
+                raise FewlabelError(f"{run.method} diverged, so there is nothing to inspect. {found['facts']['error']}")
+            record, accuracy = self.store.read(replace(looked, code=run.code)), found["scores"]["accuracy"]
             recorded = record["scores"].get("accuracy") if record else None
-            if record and recorded is not None and abs(recorded - found["accuracy"]) > 1e-3:
+            if was_trained and record and recorded is not None and abs(recorded - accuracy) > 1e-3:
                 warnings.warn(
-                    f"Trained again on {found['device']}, {run.method} scores {found['accuracy']:.2f}. "
+                    f"Trained again on {found['device']}, {run.method} scores {accuracy:.2f}. "
                     f"Its record, from {record['device']}, has {recorded:.2f}. Processors round differently, and "
                     "training magnifies that.",
                     stacklevel=3,
                 )
-            return found["run"], found["accuracy"], recorded
+            return looked, accuracy, recorded
 
         def train_again() -> nn.Module:
             return latest_model[look(again=True)[0].key]
 
         looked, accuracy, recorded = look(again=False)
-        return Inspection(looked, accuracy, recorded, *frames(looked, self.store.arrays(looked)), train_again)
+        arrays = self.store.arrays(looked.dataset, looked.key)
+        return Inspection(looked, accuracy, recorded, *frames(looked, arrays), train_again)
 
     def merge(self, *folders: str | Path) -> int:
         """Add the records in other machines' results folders to this study's. Returns how many were new."""

@@ -1,14 +1,19 @@
 """One name for each method and data set, in every table and figure."""
 
+from collections.abc import Iterable
+
 from fewlabel.data.catalogue import SOURCES
+from fewlabel.runs.image_settings import OTHER_WEIGHTS, SCENARIOS
 
 TITLES = {
     "full": "All labels of the pool",
     "logistic_regression": "Logistic regression",
     "supervised": "Few labels alone",
+    "pretrained": "Few labels, after further pre-training",
     "equal_shares": "Few labels, moved to equal shares",
     "uda": "UDA",
     "self_training": "Standard self-training",
+    "self_training_by_class": "Self-training with balanced classes",
     "threshold": "Confidence threshold",
     "ust": "UST",
     "cest": "CEST",
@@ -46,11 +51,18 @@ TITLES = {
     "local_outlier_factor": "Local Outlier Factor",
     "graph_distance": "Graph distance",
     "random_walk": "Random walk",
-    "vae": "VAE codes",
-    "pretrained": "ResNet (outside data)",
 }
+WEIGHTED_ROWS = [name + end for name in SCENARIOS[-2:] for end in ("_tuned", "_mean", "_tuned_mean")]
+IMAGE_ROWS = (*SCENARIOS, *WEIGHTED_ROWS, OTHER_WEIGHTS)
+OUR_ROWS = {*TITLES, *IMAGE_ROWS}
 
 
 def title(key: str) -> str:
-    """What a reader sees for a method's or a data set's key, or for several with commas between them."""
-    return ", ".join(SOURCES[part].title if part in SOURCES else TITLES.get(part, part) for part in key.split(", "))
+    """What a reader sees for a method's or a data set's key. Any other name stays as it is."""
+    return SOURCES[key].title if key in SOURCES else TITLES.get(key, key)
+
+
+def set_titles(datasets: Iterable[str]) -> dict[str, str]:
+    """Each set's title. Sets that share one get their keys too."""
+    found = {name: title(name) for name in datasets}
+    return {name: f"{each} ({name})" if [*found.values()].count(each) > 1 else each for name, each in found.items()}

@@ -1,42 +1,42 @@
-"""How long runs will take: by the times in stored records, or else by a count of their operations."""
+"""How long runs will take on a CPU, by the times in stored records. No GPU has been timed."""
 
 import statistics
 import time
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 
 import torch
 
+from fewlabel.errors import counted
 from fewlabel.runtime.cpu import threads
-from fewlabel.sweep.records import Record, Store
+from fewlabel.sweep.records import Store
 from fewlabel.sweep.run import Run
 
 REFERENCE_GFLOPS = 70  # in a matrix product, on one core like those behind the stored times
-CORE = 45e9  # the operations a second that such a core keeps up over a run
-UNKNOWN = 5  # seconds, for a run of which nothing is known
-# We have timed no GPU. These are assumed of one like an RTX 3090, in half precision.
-GPU, GPU_STEP = 20e12, 1e-3  # operations a second; and the least seconds for a pass through a network
-SHARING = 4  # small runs on one GPU, which none of them could keep busy
+CORE = 55e9  # the operations a second that such a core keeps up over a long task
 
 
 class Times:
-    """One core's seconds for a run."""
+    """One core's seconds for a run: those of the stored runs that differ from it in one setting at most."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._records: dict[tuple[str, str], list[Record]] = {}
+        self._stored: dict[tuple[str, str], list[tuple[dict, float]]] = {}
 
-    def __call__(self, run: Run) -> float:
-        if (run.dataset, run.kind) not in self._records:
-            self._records[run.dataset, run.kind] = self.store.everything(run.dataset, run.kind)
-        stored, keyed = self._records[run.dataset, run.kind], run.keyed
-        alike = [each for each in stored if replace(run, settings=each["settings"]).keyed == keyed]
-        if not alike and run.code.cost:
-            return run.code.cost(run)
-        if not alike and run.code.work and (operations := run.code.work(run).operations):
-            return 1 + operations / CORE
-        seconds = [each["seconds" if run.code.timed else "cpu_seconds"] for each in alike or stored]
-        return statistics.median(seconds or [UNKNOWN])
+    def __call__(self, run: Run) -> float | None:
+        if (run.dataset, run.kind) not in self._stored:
+            self._stored[run.dataset, run.kind] = [
+                (replace(run, settings=each["settings"]).keyed, each["seconds" if run.code.timed else "cpu_seconds"])
+                for each in self.store.everything(run.dataset, run.kind)
+            ]
+        keyed, by_distance = run.keyed, dict[int, list[float]]()
+        for other, seconds in self._stored[run.dataset, run.kind]:
+            distance = sum(keyed.get(name) != other.get(name) for name in keyed.keys() | other.keys())
+            by_distance.setdefault(distance, []).append(seconds)
+        if alike := by_distance.get(0) or by_distance.get(1):
+            return statistics.median(alike)
+        return run.code.cost(run) if run.code.cost else None
 
 
 def slowness() -> float:
@@ -50,30 +50,26 @@ def slowness() -> float:
     return REFERENCE_GFLOPS / (2 * 600**3 / min(times) / 1e9)
 
 
-def shared_operations(runs: Collection[Run]) -> float:
-    """Encoding, back-translation, further pre-training and the VAEs. Each counts once."""
-    shared: dict[str, float] = {}
-    for run in runs:
-        shared |= run.code.work(run).shared if run.code.work else {}
-    return sum(shared.values())
+def costs(runs: Collection[Run], times: Times, jobs: int) -> tuple[dict[str, float], int]:
+    """The seconds that each kind of work takes `jobs` cores like the reference, and how many runs have no estimate."""
+    found = Counter[str]()
+    for (work, _), operations in {key: each for run in runs for key, each in run.code.shared(run).items()}.items():
+        found[work] += round(operations / CORE / jobs)
+    known = [(run.code.timed, seconds) for run in runs if (seconds := times(run)) is not None]
+    together = [seconds for is_timed, seconds in known if not is_timed]  # a timed run has all the cores
+    alone = sum(seconds for is_timed, seconds in known if is_timed)
+    return {**found, "training": max([sum(together) / jobs, *together]) + alone}, len(runs) - len(known)
 
 
-def cpu_seconds(runs: Collection[Run], times: Times, jobs: int) -> float:
-    """On `jobs` cores like the reference, without what the runs share. A timed run has them all."""
-    together = [times(run) for run in runs if not run.code.timed]
-    return max([sum(together) / jobs, *together]) + sum(times(run) for run in runs if run.code.timed)
-
-
-def gpu_seconds(runs: Collection[Run], times: Times, jobs: int) -> float:
-    """On one consumer GPU. A run whose operations are not counted stays on the `jobs` cores."""
-    seconds, on_the_cpu = shared_operations(runs) / GPU, []
-    for run in runs:
-        if run.code.work and (work := run.code.work(run)).operations:
-            starting = work.steps * GPU_STEP / (1 if run.code.fills_a_gpu(run) else SHARING)
-            seconds += max(work.operations / GPU, starting)
-        else:
-            on_the_cpu.append(run)
-    return seconds + cpu_seconds(on_the_cpu, times, jobs)
+def in_words(seconds: dict[str, float], unknown: int) -> str:
+    """Those costs, for this machine."""
+    slow = slowness()
+    parts = ", ".join(f"{work} {duration(slow * each)}" for work, each in seconds.items() if each)
+    total = f"On this CPU that takes about {duration(slow * sum(seconds.values()))} ({parts})" if parts else ""
+    if not unknown:
+        return f"{total}." if total else ""
+    lacking = f"{counted(unknown, 'run')} unlike any that is stored"
+    return f"{total}, and more for {lacking}." if total else f"There is no estimate of the time for {lacking}."
 
 
 def duration(seconds: float) -> str:

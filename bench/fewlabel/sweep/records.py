@@ -36,15 +36,14 @@ def _read(path: Path, quietly: bool = False) -> Record | None:
 class Store:
     """The records of one profile. They are written under `folder`, and those that it lacks are read from `also`."""
 
-    def __init__(self, folder: Path, also: Path | None = None) -> None:
+    def __init__(self, folder: Path, *also: Path) -> None:
         self.folder, self.also = folder, also
 
     def path(self, run: Run) -> Path:
         return self.folder / "runs" / run.dataset / f"{run.kind}-seed{run.seed}-{run.key}.json"
 
     def _found(self, run: Run) -> Path:
-        own = self.path(run)
-        return own if own.exists() or self.also is None else Store(self.also).path(run)
+        return next((path for store in self._stores() if (path := store.path(run)).exists()), self.path(run))
 
     def write(self, run: Run, record: Record, arrays: Arrays) -> None:
         """The arrays go first, so a record that exists is whole."""
@@ -59,11 +58,14 @@ class Store:
         path = self._found(run)
         return _read(path) if path.exists() else None
 
-    def arrays(self, run: Run) -> Arrays:
-        return read_arrays(self._found(run).with_suffix(".npz"))
+    def arrays(self, dataset: str, key: str) -> Arrays:
+        """Of the record with this key."""
+        return read_arrays(
+            next(path for each in self._stores() for path in each.folder.glob(f"runs/{dataset}/*-{key}.npz"))
+        )
 
     def _stores(self) -> list["Store"]:
-        return [self] if self.also is None else [self, Store(self.also)]
+        return [self, *map(Store, self.also)]
 
     def everything(self, dataset: str, kind: str) -> list[Record]:
         """All good records of a kind on a data set."""
@@ -92,15 +94,18 @@ class Store:
         self._note(runs[0].dataset, fingerprint)
         return [replace(run, fingerprint=fingerprint) for run in runs]
 
-    def merge(self, folder: Path) -> int:
-        """Copy the good records that this store lacks from a profile's folder, or the one above. Returns how many."""
-        if (folder / self.folder.name).is_dir():
-            folder /= self.folder.name
-        paths = sorted(folder.glob("runs/*/[!.]*.json"))
-        if not paths:
+    def folder_in(self, results: Path) -> Path:
+        """Where the records are, in another machine's folder for this profile or in the one above that."""
+        folder = results / self.folder.name if (results / self.folder.name).is_dir() else results
+        if not any(folder.glob("runs/*/[!.]*.json")):
             raise FewlabelError(f"There are no run records in {folder / 'runs'}. Give a results folder.")
+        return folder
+
+    def merge(self, results: Path) -> int:
+        """Copy the good records that this store lacks. Returns how many."""
+        folder = self.folder_in(results)
         copied = 0
-        for path in paths:
+        for path in sorted(folder.glob("runs/*/[!.]*.json")):
             target = self.folder / path.relative_to(folder)
             if not (target.exists() and _read(target, quietly=True)) and (record := _read(path)):
                 self._note(record["dataset"], record["fingerprint"], newest=False)

@@ -1,17 +1,19 @@
 """A run's specification, and what the sweep needs to know about its kind."""
 
+import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 
 from fewlabel.runtime.files import digest
-from fewlabel.settings import Checked
+from fewlabel.settings import Tree
+from fewlabel.sweep.by_value import OwnFunction
 
-Spec = TypeVar("Spec", bound=Checked)
+Spec = TypeVar("Spec", bound=Tree)
 
 
 @dataclass
@@ -20,14 +22,6 @@ class Outcome:
     history: list[dict[str, Any]] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)  # sizes, label counts, the model's revision
     arrays: dict[str, np.ndarray] = field(default_factory=dict)  # small ones that a figure needs
-
-
-class Work(NamedTuple):
-    """A rough count of what a run computes, made without reading any data."""
-
-    operations: float  # floating-point ones
-    steps: float  # passes through a network. A GPU needs a while to start each, however small
-    shared: dict[str, float]  # the operations of what runs share and the cache lacks, by a key
 
 
 @dataclass(frozen=True)
@@ -48,7 +42,14 @@ class Kind(Generic[Spec]):
     timed: bool = False  # it needs the machine to itself
     packages: tuple[str, ...] = ()  # further ones whose versions its records note
     spec: type[Spec] | None = None  # the class of its settings
-    work: Callable[["Run[Spec]"], Work] | None = None
+    # What runs share and the cache lacks, as floating-point operations under a description and a key.
+    shared: Callable[["Run[Spec]"], dict[tuple[str, str], float]] = lambda run: {}
+
+
+@lru_cache(maxsize=256)
+def _tree(spec: Any, settings: str) -> Any:
+    """All seeds of a run share it."""
+    return spec.of(json.loads(settings))
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,11 @@ class Run(Generic[Spec]):
     seed: int
     settings: dict[str, Any]  # by name, as they are keyed and stored
     fingerprint: str = ""  # of the data; `schedule.plan` fills it in
-    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # a reader's own, by their role
+    functions: Mapping[str, OwnFunction] = field(default_factory=dict)  # a reader's own, by their role
     whole: bool = False  # it needs more of its data set than our sample has
-    varied: dict[str, Any] = field(default_factory=dict)  # what tells it from others of its name; not keyed
+    parameters: dict[str, Any] = field(default_factory=dict)  # of those functions, and keyed with them
+    swept: dict[str, Any] = field(default_factory=dict)  # its value of each setting or parameter that had several
+    asked: dict[str, Any] = field(default_factory=dict)  # settings as they were asked for, where the key has others
 
     @property
     def kind(self) -> str:
@@ -70,7 +73,13 @@ class Run(Generic[Spec]):
     @cached_property
     def spec(self) -> Spec:
         """The settings as the code reads them. One that is not in the key has its default, so no other can act."""
-        return cast(type[Spec], self.code.spec).of(self.settings)
+        return _tree(self.code.spec, json.dumps(self.settings))
+
+    @cached_property
+    def read(self) -> dict[str, Any]:
+        """Those of its settings that can make a difference to it."""
+        absent = self.spec.values.keys() - self.spec.read.keys() if self.code.spec else ()
+        return {name: value for name, value in self.settings.items() if name not in absent}
 
     @property
     def keyed(self) -> dict[str, Any]:
@@ -85,3 +94,16 @@ class Run(Generic[Spec]):
     def pick(self, *names: str) -> dict[str, Any]:
         """Those of these settings that the run has."""
         return {name: self.settings[name] for name in names if name in self.settings}
+
+
+def with_todays_code(runs: list[Run]) -> list[Run]:
+    """The runs, keyed by a reader's functions as they are now. They may have been edited since the runs were made."""
+    now = {old: OwnFunction(old.function) for old in {each for run in runs for each in run.functions.values()}}
+    return [
+        replace(
+            run,
+            functions={role: now[old] for role, old in run.functions.items()},
+            settings=run.settings | {f"own_{role}": now[old].digest for role, old in run.functions.items()},
+        )
+        for run in runs
+    ]

@@ -20,11 +20,12 @@ from fewlabel.runtime.devices import pick_device
 from fewlabel.sweep import estimate
 from fewlabel.sweep.records import Store
 from fewlabel.sweep.run import Run
-from fewlabel.sweep.source import OwnFunction
 from fewlabel.sweep.worker import Result, attempt, attempt_on_a_cluster, follow_parent
 
 # Without these, glibc hands each step's large tensors back to the system, and faults them in again.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
+SHARING = 4  # small runs on one GPU, which none of them could keep busy
+UNKNOWN = 5  # the seconds that the progress bar allows a run of which nothing is known
 
 
 @dataclass
@@ -85,7 +86,7 @@ def default_jobs(small: bool = False) -> int:
     gpus = torch.cuda.device_count() if device.index is None else 1
     if not small:
         return gpus
-    return gpus * max(min(estimate.SHARING, cores() // gpus), 1)
+    return gpus * max(min(SHARING, cores() // gpus), 1)
 
 
 def sweep(
@@ -99,31 +100,28 @@ def sweep(
     if not result.to_train:
         return result
     times, missing = estimate.Times(store), [result.bound[key] for key in result.to_train]
-    for notice in [*result.notices, *_long_wait(missing, times, jobs or cores())]:
+    for notice in [*result.notices, *_wait(missing, times, jobs or cores())]:
         print(notice, flush=True)
     for key, run in zip(result.to_train, missing, strict=True):
         try:
-            if any(isinstance(each, OwnFunction) and each.has_changed() for each in run.functions.values()):
-                raise FewlabelError(f"The code of {run.method} has changed since its runs were asked for. Ask again.")
             run.code.prepare(run, jobs or cores())
         except FewlabelError as error:
             result.failures[key] = str(error)
-    if costs := {key: times(result.bound[key]) for key in result.trained}:
+    if costs := {key: times(result.bound[key]) or UNKNOWN for key in result.trained}:
         _carry_out(result, costs, store, jobs, client)
     return result
 
 
-def _long_wait(missing: list[Run], times: estimate.Times, jobs: int) -> list[str]:
-    """What is said before training for more than a minute: what, why and how long."""
-    seconds = estimate.cpu_seconds(missing, times, jobs) + estimate.shared_operations(missing) / estimate.CORE / jobs
-    if (seconds := estimate.slowness() * seconds) < 60:
+def _wait(missing: list[Run], times: estimate.Times, jobs: int) -> list[str]:
+    """What is said before training, unless that is known to take under a minute: what, why and how long."""
+    seconds, unknown = estimate.costs(missing, times, jobs)
+    if not unknown and sum(seconds.values()) < 60:
         return []
     methods, sets = (list(dict.fromkeys(getattr(run, name) for run in missing)) for name in ("method", "dataset"))
     what = ", ".join(methods) if len(methods) <= 10 else counted(len(methods), "method")
     return [
         f"Training {counted(len(missing), 'run')} ({what}; on {', '.join(sets)}), since no record has their settings, "
-        f"seeds and data. That takes about {estimate.duration(seconds)} on this CPU. If you interrupt it, the finished "
-        "runs are kept."
+        f"seeds and data. {estimate.in_words(seconds, unknown)} If you interrupt it, the finished runs are kept."
     ]
 
 
@@ -185,7 +183,7 @@ def _on_this_machine(queue: dict[str, Run], jobs: int) -> Iterator[tuple[str, Re
 
 
 def _on_a_cluster(queue: dict[str, Run], client: Any) -> Iterator[tuple[str, Result]]:
-    """Dask hands a dead worker's runs to the others."""
+    """Dask hands a dead worker's runs to the others. joblib's Dask backend would return no record until the last."""
     from distributed import as_completed  # an extra
 
     keys = {

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -156,7 +155,7 @@ class CESTClassifier(OnTexts):
                 described = self.encode([str(words) for words in descriptions.values()])
                 labelled = torch.cat([labelled, described - described.mean(0) + vectors.mean(0)])
             labels, balanced = Labels(labelled, classes, is_text, is_sample), self.class_weight == "balanced"
-            loop = replace(settings, iterations=iterations)
+            loop = settings.changed(iterations=iterations)
             with seeded(self._seed()), threads(1):
                 return fit_vectors(labels, vectors[~known], loop, self.novel_safe, balanced, weights)
 

@@ -122,7 +122,7 @@ class OnTexts(FewLabelClassifier):
     def _settle_encoder(self) -> None:
         """Fix the encoder and its pooling, which every later prediction must share."""
         quickest = "onnx-int8" if pick_device().type == "cpu" else "torch"
-        backend = quickest if self.backend == "auto" else self.backend
+        backend: Any = quickest if self.backend == "auto" else self.backend
         encoder = opened(EncoderSettings(_place(self.encoder), backend, 0, self.max_tokens, prefix=self.prefix))
         self._reader = encoder.resolved()
         if self.encoder_steps:

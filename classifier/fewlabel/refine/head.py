@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 from fewlabel.cest.loop import Steps, self_train
 from fewlabel.cest.model import Head, Inputs, TextModel
 from fewlabel.cest.selection import Selection, annotate
-from fewlabel.cest.settings import Settings
+from fewlabel.cest.settings import Selecting, Settings
 from fewlabel.cest.training import Labelled
 from fewlabel.refine.novelty import novelty_weights
 from fewlabel.refine.problem import Problem, evenly_drawn, usual_count
@@ -69,7 +69,7 @@ def _adapted(settings: Settings, labels: Tensor, pool: int) -> Settings:
     steps = max(settings.teacher_steps, settings.teacher_epochs * math.ceil(len(labels) / settings.batch_size))
     decay = settings.weight_decay * min(1, math.sqrt(TUNED_AT / usual_count(labels)))
     weight = max(settings.labelled_weight, min(len(labels) / pool, MOST_LABELLED_WEIGHT))
-    return replace(settings, teacher_steps=steps, teacher_epochs=0, weight_decay=decay, labelled_weight=weight)
+    return settings.changed(teacher_steps=steps, teacher_epochs=0, weight_decay=decay, labelled_weight=weight)
 
 
 def train_head(problem: Problem, kept: Tensor, settings: Settings) -> VectorModel:
@@ -78,7 +78,7 @@ def train_head(problem: Problem, kept: Tensor, settings: Settings) -> VectorMode
     inputs, labels, classes = model.inputs(problem.labelled[kept]), problem.labels[kept], len(model.shares)
     seen = torch.cat([inputs[evenly_drawn(labels)], model.inputs(problem.sample)])
 
-    def annotate_with_shares(teacher: TextModel, unlabelled: Inputs, settings: Settings, among: Tensor) -> Selection:
+    def annotate_with_shares(teacher: TextModel, unlabelled: Inputs, settings: Selecting, among: Tensor) -> Selection:
         """CEST's S, labelled with the class shares in mind. Novel texts count for less, and each class alike."""
         chosen = annotate(teacher, unlabelled, settings, among=among)
         drawn = pool[chosen.rows]

@@ -1,6 +1,5 @@
 """A whole fit: CEST's head and a discriminant, tested on held-out labels against the labels alone, then calibrated."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -103,7 +102,7 @@ def _self_trained(
     model.bias += weights.regression * bias + prior - model.shares.log()  # the model adds the last term back
 
     held_out = torch.full(known.shape, torch.nan)
-    brief = replace(settings, iterations=min(settings.iterations, FOLD_ITERATIONS), **FOLD)
+    brief = settings.changed(iterations=min(settings.iterations, FOLD_ITERATIONS), **FOLD)
     for rows in held:
         head = train_head(problem, ~rows, brief)
         held_out[rows] = prior + weights.head * (head(labelled[rows]) - blank.shares.log())
@@ -172,7 +171,7 @@ def _fit(
     labels: Labels, pool: Tensor, settings: Settings, novel_safe: bool, balanced: bool, class_weights: Tensor
 ) -> Fitted:
     vectors, classes, count = labels.vectors, labels.classes, len(labels.classes.unique())
-    settings = replace(settings, hidden=max(settings.hidden, min(count, vectors.shape[2])))  # h must hold every class
+    settings = settings.changed(hidden=max(settings.hidden, min(count, vectors.shape[2])))  # h must hold every class
     problem, held = prepare(vectors, classes, pool, settings, novel_safe), folds(vectors, classes, labels.is_text)
     held = held[:1] if count > MANY_CLASSES else held
     plain = _plain_held_out(problem, held, balanced)

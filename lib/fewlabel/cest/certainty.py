@@ -46,13 +46,17 @@ def confident(confidence: Tensor, threshold: float) -> Tensor:
     return confidence >= confidence.max().clamp(max=threshold)
 
 
-def sample_by_class(chances: Tensor, labels: Tensor, size: int, replacement: bool = False) -> Tensor:
-    """UST's draw: equally many rows of each pseudo-class, with replacement where a class has too few."""
+def sample_by_class(
+    chances: Tensor, labels: Tensor, size: int, replacement: bool = False, repeats: bool = True
+) -> Tensor:
+    """UST's draw: equally many rows of each pseudo-class. A class with too few `repeats` them, or else gives fewer."""
     classes = labels[chances > 0].unique()
-    each, drawn = max(size // len(classes), 1), []
+    share, drawn = max(size // len(classes), 1), []
     for label in classes:
         own = chances * (labels == label)
-        drawn.append(torch.multinomial(own, each, replacement or bool(own.count_nonzero() < each)))
+        has = int(own.count_nonzero())
+        wanted = share if repeats else min(share, has)
+        drawn.append(torch.multinomial(own, wanted, replacement or has < wanted))
     return torch.cat(drawn)
 
 

@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from fewlabel.cest.graph import contrastive, reliable_subgraph, similarity_graph
 from fewlabel.cest.selection import Selection
-from fewlabel.cest.settings import Settings
+from fewlabel.cest.settings import Student
 from fewlabel.runtime.gpu import send
 
 Loss = Callable[[Tensor, Tensor], Tensor]  # logits (n, C) and pseudo-labels (n,), to each text's loss (n,)
@@ -32,23 +32,23 @@ def is_clipped(logits: Tensor, labels: Tensor, tau: float) -> Tensor:
 
 
 def student_losses(
-    logits: Tensor, h: Tensor, batch: Selection, settings: Settings, loss: Loss | None = None
+    logits: Tensor, h: Tensor, batch: Selection, student: Student, loss: Loss | None = None
 ) -> dict[str, Tensor]:
     """Step 4's objective on one batch of S, as "loss": the mean loss of the pseudo-labels, plus lambda times R."""
     labels, terms = send(batch.labels, logits.device), {}
     if loss:
         each = loss(logits, labels)
-    elif settings.robust_loss and settings.phce_trains:
-        each = phce(logits, labels, settings.tau)
-        terms["clipped_share"] = is_clipped(logits, labels, settings.tau).float().mean()
+    elif student.phce and student.phce.phce_trains:
+        each = phce(logits, labels, student.phce.tau)
+        terms["clipped_share"] = is_clipped(logits, labels, student.phce.tau).float().mean()
     else:
         each = cross_entropy(logits, labels, reduction="none")
     terms["loss"] = terms["pseudo_label_loss"] = (send(batch.weights, logits.device) * each).mean()
 
-    if settings.graph != "none":
+    if contrast := student.contrast:
         graph = similarity_graph(batch.labels)
-        if settings.graph == "reliable":
-            graph = reliable_subgraph(graph, batch.reliability, settings.k)
-        terms["contrastive_loss"] = contrastive(h, graph, settings.margin)
-        terms["loss"] = terms["loss"] + settings.lam * terms["contrastive_loss"]
+        if contrast.graph == "reliable" and contrast.k:
+            graph = reliable_subgraph(graph, batch.reliability, contrast.k)
+        terms["contrastive_loss"] = contrastive(h, graph, contrast.margin)
+        terms["loss"] = terms["loss"] + contrast.lam * terms["contrastive_loss"]
     return terms

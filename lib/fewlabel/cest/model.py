@@ -56,9 +56,9 @@ class Head(nn.Module):
 
     def __init__(self, width: int, classes: int, settings: Settings) -> None:
         super().__init__()
-        self.classes = classes
-        self.features = nn.Sequential(Dropout(settings.input_dropout), nn.Linear(width, settings.hidden))
-        self.classifier = nn.Sequential(Dropout(settings.hidden_dropout), nn.Linear(settings.hidden, classes))
+        self.classes, sizes = classes, settings.network
+        self.features = nn.Sequential(Dropout(sizes.input_dropout), nn.Linear(width, sizes.hidden))
+        self.classifier = nn.Sequential(Dropout(sizes.hidden_dropout), nn.Linear(sizes.hidden, classes))
 
     def forward(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
         h = self.features(vectors)

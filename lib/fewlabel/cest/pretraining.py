@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain, count, islice
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 import transformers
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from tqdm import tqdm
@@ -16,25 +16,25 @@ from fewlabel.encoders.layers import Sequences, attention_mask, has_berts_layers
 from fewlabel.encoders.unpadded import embedded, through_layers
 from fewlabel.runtime.gpu import Descent, mixed_precision, send
 from fewlabel.runtime.resume import resumable
-from fewlabel.settings import Checked, number, switch
+from fewlabel.settings import Amount, Count, Dropped, Neutral, Share, settings_part
 
 NOT_MASKED = -100  # the target that transformers gives a token which need not be predicted
 STEPS_BETWEEN_SAVES = 25  # a checkpoint of BERT and its optimiser is over a gigabyte
 
 
-@dataclass(frozen=True)
-class Pretraining(Checked):
+@settings_part
+class Pretraining:
     """MLM stands for masked language modelling."""
 
-    mlm_steps: int = number(0, 0)  # it takes this many steps,
-    mlm_epochs: int = number(0, 0)  # or this many passes over the pool if that is longer
-    mlm_batch_tokens: int = number(1536, 8)  # a batch is as many rows as fit into this many tokens
-    mlm_block: int = number(0, 0)  # above 0, whole texts are joined and cut into rows this long. At 0 a row is a text
-    mlm_share: float = number(0.2, 0.01, 1)  # of the tokens, that must be predicted
-    mlm_lr: float = number(1e-4, 0)  # the highest learning rate, from which it falls linearly to 0
-    mlm_warmup: float = number(0.05, 0, 1)  # the share of the steps over which the rate first rises
-    mlm_dropout: float = number(0.0, 0, 0.95)
-    mlm_word_vectors: bool = switch(False)  # whether they are trained too
+    mlm_steps: Count = 0  # it takes this many steps,
+    mlm_epochs: Annotated[Count, Neutral(0)] = 0  # or this many passes over the pool if that is longer
+    mlm_batch_tokens: Annotated[int, Field(ge=8)] = 1536  # a batch is as many rows as fit into this many tokens
+    mlm_block: Count = 0  # above 0, whole texts are joined and cut into rows this long. At 0 a row is a text
+    mlm_share: Annotated[float, Field(ge=0.01, le=1)] = 0.2  # of the tokens, that must be predicted
+    mlm_lr: Amount = 1e-4  # the highest learning rate, from which it falls linearly to 0
+    mlm_warmup: Share = 0.05  # the share of the steps over which the rate first rises
+    mlm_dropout: Dropped = 0.0
+    mlm_word_vectors: bool = False  # whether they are trained too
 
 
 def blocks_of(token_ids: list[Tensor], length: int) -> list[Tensor]:
@@ -67,12 +67,17 @@ def masked(batch: Sequences, tokenizer: Any, share: float) -> tuple[Sequences, T
 
 def masked_loss(model: Any, inputs: Sequences, targets: Tensor) -> Tensor:
     """The mean cross-entropy of the hidden words. A model like BERT scores the vocabulary at their positions alone."""
-    device, places = model.device, (targets != NOT_MASKED).nonzero()[:, 0]
-    if device.type == "cpu" and has_berts_layers(model):
-        states = embedded(model.base_model.embeddings, inputs, model.config.pad_token_id or 0)
-        states = through_layers(layer_stack(model), states, [len(row) for row in inputs.items], places)
-        return cross_entropy(_head(model)(states), targets[places])
+    if model.device.type != "cpu" or not has_berts_layers(model):
+        return padded_loss(model, inputs, targets)
+    places = (targets != NOT_MASKED).nonzero()[:, 0]
+    states = embedded(model.base_model.embeddings, inputs, model.config.pad_token_id or 0)
+    states = through_layers(layer_stack(model), states, [len(row) for row in inputs.items], places)
+    return cross_entropy(_head(model)(states), targets[places])
 
+
+def padded_loss(model: Any, inputs: Sequences, targets: Tensor) -> Tensor:
+    """The same from one padded batch, which is how a GPU likes it, and which any architecture takes."""
+    device, places = model.device, (targets != NOT_MASKED).nonzero()[:, 0]
     input_ids, mask = inputs.padded(torch.device("cpu"), model.config.pad_token_id or 0)
     in_padded = send(mask.flatten().nonzero()[places, 0], device)
     padded = {"input_ids": send(input_ids, device), "attention_mask": attention_mask(model, send(mask, device))}

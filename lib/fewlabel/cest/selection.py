@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ from torch import Tensor
 from fewlabel.cest import certainty
 from fewlabel.cest.controls import flip
 from fewlabel.cest.model import Inputs, TextModel
-from fewlabel.cest.settings import Settings
+from fewlabel.cest.settings import Draw, Selecting
 
 
 class Guesses(NamedTuple):
@@ -39,24 +39,26 @@ class Selection(NamedTuple):
 Sampler = Callable[[Guesses, int], Tensor]  # the guesses and the size of S, to the places of those that make up S
 
 
-def draw(guesses: Guesses, size: int, settings: Settings) -> Tensor:
+def draw(guesses: Guesses, size: int, settings: Draw) -> Tensor:
     """Step 3: the places, among the guesses, of those that make up S."""
-    if settings.sampling == "uniform":
-        chances = torch.ones(len(guesses.rows))
-    elif settings.sampling == "threshold":
+    if settings.sampling == "threshold" and settings.threshold is not None:
         chances = certainty.confident(guesses.probabilities.amax(1), settings.threshold).float()
+    elif settings.sampling == "uniform":
+        chances = torch.ones(len(guesses.rows))
     else:
         chances = certainty.sampling_probabilities(certainty.bald(guesses.passes))
-    size = min(size, int(chances.count_nonzero()))
+    if not settings.replacement or settings.sampling == "threshold":
+        size = min(size, int(chances.count_nonzero()))
     if settings.by_class or settings.sampling == "bald_by_class":
-        return certainty.sample_by_class(chances, guesses.labels, size, settings.replacement)
+        repeats = settings.repeats_small_class
+        return certainty.sample_by_class(chances, guesses.labels, size, settings.replacement, repeats)
     return torch.multinomial(chances, size, settings.replacement)
 
 
 def annotate(
     teacher: TextModel,
     unlabelled: Inputs,
-    settings: Settings,
+    settings: Selecting,
     sampler: Sampler | None = None,
     among: Tensor | None = None,
 ) -> Selection:
@@ -66,14 +68,13 @@ def annotate(
     logits, _ = teacher.read(unlabelled[rows])
     labels, probabilities = logits.argmax(1), logits.softmax(1)
 
-    reads_variance = settings.graph == "reliable" or settings.variance_weights
-    if sampler or reads_variance or settings.sampling in ("bald", "bald_by_class"):
+    passes = probabilities[None]  # for a method that would not read the costly passes
+    if settings.passes:
         passes = certainty.mc_dropout(teacher, unlabelled[rows], settings.passes)
-    else:
-        passes = probabilities[None]  # nothing would read the costly passes
 
-    guesses, size = Guesses(rows, labels, probabilities, passes), math.ceil(settings.selected_share * len(rows))
-    drawn = sampler(guesses, size) if sampler else draw(guesses, size, settings)
+    guesses = Guesses(rows, labels, probabilities, passes)
+    size = math.ceil(settings.selected_share * (len(rows) if settings.shrinks else settings.scored))
+    drawn = sampler(guesses, size) if sampler else draw(guesses, size, cast(Draw, settings.draw))
 
     ones = torch.ones(len(rows))
     weights = certainty.variance_weights(passes, labels) if settings.variance_weights else ones

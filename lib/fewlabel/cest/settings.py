@@ -1,93 +1,149 @@
-"""The settings of the self-training loop, and the ones that make it each method of the paper."""
+"""The settings of the self-training loop, part by part, and the ones that make it each method of the paper."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from fewlabel.settings import Checked, choice, number, switch
+from pydantic import Field
+
+from fewlabel.settings import Amount, Count, Dropped, Neutral, Positive, Share, Tree, When, settings_part
 
 
-@dataclass(frozen=True)
-class Settings(Checked):
+@settings_part
+class Network:
+    """The head, which turns a text's vector into the features h, and h into logits."""
+
+    hidden: Positive = 128  # the width of h
+    input_dropout: Dropped = 0.3  # on the vector that the head reads
+    hidden_dropout: Dropped = 0.1  # on h
+
+
+@settings_part
+class Optimiser:
+    batch_size: Annotated[int, Field(ge=2)] = 32  # also the number of nodes in a graph
+    head_optimizer: Literal["sgd", "adamw"] = "sgd"
+    weight_decay: Annotated[Amount | None, When(head_optimizer="sgd")] = 1.5  # it is divided by the number of classes
+    teacher_lr: Amount = 0.03  # the head's learning rate, for the first teacher and for UDA
+    encoder_lr: Amount | None = 1e-5  # that of the trainable layers
+    falling_rate: Annotated[bool, Neutral(True)] = True  # each teacher's and student's rates fall linearly to 0
+    step_per_pass: Annotated[bool | None, Neutral(False)] = False  # one step for a whole pass, and not for each batch
+
+
+@settings_part
+class Teacher:
+    """How long the first teacher trains."""
+
+    warmup_steps: Count = 0  # the head alone, before trainable layers join in
+    teacher_steps: Positive = 100  # it trains for this many steps,
+    teacher_epochs: Count = 10  # or for this many epochs if that is longer
+
+
+@settings_part
+class Draw:
+    """Step 3: how S is drawn from the scored texts."""
+
+    sampling: Literal["bald", "bald_by_class", "uniform", "threshold"] = "bald"
+    threshold: Annotated[Share | None, When(sampling="threshold")] = 0.9  # the least probability of a pseudo-label in S
+    by_class: Annotated[bool, Neutral(False)] = False  # whatever the sampling, S gets equally many texts of each class
+    repeats_small_class: Annotated[bool, Neutral(True)] = (
+        True  # to fill its share; or else it gives no more than it has
+    )
+    replacement: Annotated[bool, Neutral(False)] = False  # a text may be drawn into one S more than once
+
+
+@settings_part
+class Selecting:
+    """Steps 1 to 3: pseudo-labels, their certainty, and the set S."""
+
+    scored: Positive = 2000  # unlabelled texts pseudo-labelled in an iteration
+    selected_share: Annotated[float, Field(ge=0.001, le=1)] = 0.5  # the share of those that is drawn into S
+    shrinks: Annotated[bool, Neutral(True)] = True  # S is smaller when the pool has fewer than `scored` texts left
+    texts_return: Annotated[bool, Neutral(True)] = True  # a text of an earlier S may be scored again
+    draw: Draw | None = Draw()  # None where a reader's own sampler takes its place
+    passes: Annotated[  # T of eq. 4
+        Annotated[int, Field(ge=2)] | None,
+        When(sampling=("bald", "bald_by_class"), graph="reliable", variance_weights=True),
+    ] = 10
+    variance_weights: bool = False  # UST's
+    equal_reliability: Annotated[bool | None, When(graph="reliable"), Neutral(False)] = (
+        False  # eq. 11's variances are 0
+    )
+    label_noise: Share = 0.0  # for Figure 4: the share of pseudo-labels flipped on purpose
+
+
+@settings_part
+class Phce:
+    """The robust loss, in place of cross-entropy."""
+
+    robust_loss: bool = True
+    tau: Annotated[float, Field(ge=1)] = 10.0  # eq. 16
+    phce_trains: Annotated[bool, Neutral(True)] = True  # or else it only scores the students' checkpoints
+
+
+@settings_part
+class Contrast:
+    """The contrastive term R."""
+
+    graph: Literal["reliable", "full", "none"] = "reliable"
+    k: Annotated[Positive | None, When(graph="reliable")] = 2  # edges of each sign that a node keeps
+    margin: Amount = 1.0  # m of eq. 13
+    lam: Amount = 0.75  # lambda, the weight of R
+
+
+@settings_part
+class Student:
+    """Step 4."""
+
+    iterations: Count = 10  # 0 stops at the first teacher
+    student_epochs: Positive = 1  # passes over S in an iteration
+    student_lr: Amount = 0.015  # for the head
+    student_encoder_share: Annotated[Amount | None, Neutral(1.0)] = 1.0  # the layers' rate, as a share of encoder_lr
+    labelled_weight: Amount = 0.5  # of the labelled texts in the student's loss; 0 in the paper
+    phce: Annotated[Phce | None, When(robust_loss=True)] = Phce()
+    contrast: Annotated[Contrast | None, When(graph=("reliable", "full"))] = Contrast()
+
+
+@settings_part
+class Checks:
+    """The checkpoints within one teacher's or student's training."""
+
+    check_every: Positive = 20  # steps between them
+    first_check: Annotated[Count, Neutral(0)] = 0  # the first teacher has none before this step
+    patience: Annotated[Count, Neutral(0)] = 0  # above 0, training stops after so many with no gain
+
+
+@settings_part
+class Contest:
+    """The choice among the iterations."""
+
+    iteration_patience: Annotated[Count, Neutral(0)] = 0  # above 0, the run stops after so many with no gain
+    teacher_competes: Annotated[bool, Neutral(True)] = True  # with its students, to be the model that is kept
+
+
+@settings_part
+class Stopping:
+    """It acts only where there are validation labels."""
+
+    chosen_by: Annotated[Literal["accuracy", "loss"], Neutral("accuracy")] = "accuracy"  # what makes a checkpoint best
+    checks: Checks | None = Checks()
+    contest: Annotated[Contest | None, When("iterations")] = Contest()
+
+
+class Settings(Tree):
     """The defaults are CEST by its equations, on a frozen encoder. `docs/cest.md` says how they were chosen."""
 
-    hidden: int = number(128, 1)  # the width of h
-    input_dropout: float = number(0.3, 0, 0.95)  # on the vector that the head reads
-    hidden_dropout: float = number(0.1, 0, 0.95)  # on h
-    batch_size: int = number(32, 2)  # also the number of nodes in a graph
-    head_optimizer: str = choice("sgd", "adamw")
-    weight_decay: float = number(1.5, 0)  # of the head under SGD, before it is divided by the number of classes
-    encoder_lr: float = number(1e-5, 0)  # for trainable encoder layers
-    falling_rate: bool = switch(True)  # each teacher's and student's rates fall linearly to 0
-    step_per_pass: bool = switch(False)  # one step for each whole pass over the texts, and not for each batch
+    network: Network
+    optimiser: Optimiser
+    teacher: Teacher
+    selection: Annotated[Selecting | None, When("iterations")]
+    student: Annotated[Student | None, When("iterations")]
+    stopping: Stopping | None
 
-    warmup_steps: int = number(0, 0)  # the head alone, before trainable layers join in
-    teacher_steps: int = number(100, 1)  # the first teacher trains for this many steps,
-    teacher_epochs: int = number(10, 0)  # or for this many epochs if that is longer
-    teacher_lr: float = number(0.03, 0)  # for the head
-
-    # These act only where there are validation labels.
-    check_every: int = number(20, 1)  # steps between checkpoints
-    first_check: int = number(0, 0)  # the first teacher has no checkpoint before this step
-    chosen_by: str = choice("accuracy", "loss")  # what makes a checkpoint the best
-    patience: int = number(0, 0)  # above 0, a teacher or student stops after so many checkpoints with no gain
-    iteration_patience: int = number(0, 0)  # above 0, the run stops after so many iterations with no gain
-    teacher_competes: bool = switch(True)  # with its students, to be the model that is kept
-
-    iterations: int = number(10, 0)  # 0 stops at the first teacher
-    scored: int = number(2000, 1)  # unlabelled texts pseudo-labelled in an iteration
-    selected_share: float = number(0.5, 0.001, 1)  # the share of those that is drawn into S
-    passes: int = number(10, 2)  # T of eq. 4
-    sampling: str = choice("bald", "bald_by_class", "uniform", "threshold")
-    threshold: float = number(0.9, 0, 1)  # under that sampling, the least probability of a pseudo-label in S
-    by_class: bool = switch(False)  # whatever the sampling, S gets equally many texts of each pseudo-class
-    replacement: bool = switch(False)  # a text may be drawn into one S more than once
-    texts_return: bool = switch(True)  # a text of an earlier S may be scored again
-    student_epochs: int = number(1, 1)  # passes over S in an iteration
-    student_lr: float = number(0.015, 0)  # for the head
-    student_encoder_share: float = number(1.0, 0)  # the student's rate for trainable layers, as a share of encoder_lr
-    labelled_weight: float = number(0.5, 0)  # of the labelled texts in the student's loss; 0 in the paper
-
-    robust_loss: bool = switch(True)  # PHCE in place of cross-entropy
-    phce_trains: bool = switch(True)  # or else it only scores the students' checkpoints
-    tau: float = number(10.0, 1)  # eq. 16
-    variance_weights: bool = switch(False)  # UST's
-    graph: str = choice("reliable", "full", "none")
-    equal_reliability: bool = switch(False)  # the variances of eq. 11 are taken to be 0
-    k: int = number(2, 1)  # edges of each sign that a node keeps
-    margin: float = number(1.0, 0)  # m of eq. 13
-    lam: float = number(0.75, 0)  # lambda, the weight of R
-
-    label_noise: float = number(0.0, 0, 1)  # for Figure 4: the share of pseudo-labels flipped on purpose
-
-    def idle(self) -> set[str]:
-        """The settings that make no difference, given the others."""
-        reads_variance = self.graph == "reliable" or self.variance_weights
-        conditions = {
-            "weight_decay": self.head_optimizer == "sgd",
-            "passes": reads_variance or self.sampling.startswith("bald"),
-            "threshold": self.sampling == "threshold",
-            "by_class": self.sampling != "bald_by_class",
-            **dict.fromkeys(("tau", "phce_trains"), self.robust_loss),
-            **dict.fromkeys(("margin", "lam"), self.graph != "none"),
-            **dict.fromkeys(("k", "equal_reliability"), self.graph == "reliable"),
-        }
-        return {name for name, is_read in conditions.items() if not is_read}
-
-
-# A run with no iterations reads none of these.
-STUDENT_SETTINGS = [
-    *("scored", "selected_share", "passes", "sampling", "threshold", "by_class", "replacement", "texts_return"),
-    *("student_epochs", "student_lr", "student_encoder_share", "labelled_weight", "label_noise"),
-    *("robust_loss", "phce_trains", "tau", "variance_weights", "graph", "equal_reliability", "k", "margin", "lam"),
-    *("iteration_patience", "teacher_competes"),
-]
 
 _PLAIN = {"robust_loss": False, "graph": "none"}
 
 METHODS: dict[str, dict[str, Any]] = {
-    "full": {"iterations": 0},  # given every label of the pool
     "supervised": {"iterations": 0},
     "self_training": {**_PLAIN, "sampling": "uniform"},
+    "self_training_by_class": {**_PLAIN, "sampling": "uniform", "by_class": True},
     "threshold": {**_PLAIN, "sampling": "threshold"},
     "ust": {**_PLAIN, "sampling": "bald_by_class", "by_class": False, "variance_weights": True},
     "cest": {},

@@ -14,7 +14,7 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from fewlabel.cest.losses import phce
 from fewlabel.cest.model import Inputs, TextModel
-from fewlabel.cest.settings import Settings
+from fewlabel.cest.settings import Optimiser, Phce, Stopping
 from fewlabel.runtime.gpu import Descent, send
 
 
@@ -32,20 +32,33 @@ def labelled_loss(model: TextModel, labelled: Labelled, rows: Tensor) -> Tensor:
 class Checkpoints:
     """Keeps the weights that do best on validation labels. With none, the last weights stand."""
 
-    def __init__(self, validation: Labelled | None, settings: Settings, robust: bool = False, start: int = 0) -> None:
-        """`robust` takes PHCE for the loss. `train` offers nothing before step `start`."""
-        self.validation, self.settings, self.robust, self.start = validation, settings, robust, start
+    def __init__(
+        self,
+        validation: Labelled | None = None,
+        stopping: Stopping | None = None,
+        robust: Phce | None = None,
+        is_first_teacher: bool = False,
+    ) -> None:
+        """If the loss makes the choice, that loss may be the `robust` one."""
+        self.validation, self.checks = validation, stopping.checks if stopping else None
+        self.by_loss = stopping is not None and stopping.chosen_by == "loss"
+        self.robust, self.is_first_teacher = robust if self.by_loss else None, is_first_teacher
         self.score: tuple[float, ...] = (-math.inf,)
         self.weights: dict[str, Tensor] | None = None
         self.misses = 0  # offers since the best one
+
+    def is_due(self, step: int) -> bool:
+        if self.checks is None or (self.is_first_teacher and step < self.checks.first_check):
+            return False
+        return step % self.checks.check_every == 0
 
     def offer(self, model: TextModel) -> None:
         if self.validation is None:
             return
         logits, labels = model.read(self.validation.inputs)[0], self.validation.labels
-        loss = phce(logits, labels, self.settings.tau).mean() if self.robust else cross_entropy(logits, labels)
+        loss = phce(logits, labels, self.robust.tau).mean() if self.robust else cross_entropy(logits, labels)
         accuracy = (logits.argmax(1) == labels).float().mean()
-        score = (-loss.item(),) if self.settings.chosen_by == "loss" else (accuracy.item(), -loss.item())
+        score = (-loss.item(),) if self.by_loss else (accuracy.item(), -loss.item())
         self.misses += 1
         if score > self.score:
             self.score, self.weights, self.misses = score, copy.deepcopy(model.state_dict()), 0
@@ -65,26 +78,26 @@ class Checkpoints:
 
 
 def optimisers(
-    model: TextModel, head_lr: float, steps: int, settings: Settings
+    model: TextModel, head_lr: float, encoder_lr: float | None, steps: int, settings: Optimiser
 ) -> tuple[list[Optimizer], list[LambdaLR]]:
     """The head's and the encoder's, and their schedules.
 
     The authors use AdamW. On frozen vectors the head does better with SGD and a strong weight decay.
     Each class has a share of 1 / C in a mean loss, so the decay is divided by C to weigh the same on any set.
     """
-    head, decay = model.head.parameters(), settings.weight_decay / model.head.classes
-    optimizers: list[Optimizer] = [
-        torch.optim.SGD(head, head_lr, momentum=0.9, weight_decay=decay, fused=True)
-        if settings.head_optimizer == "sgd"
-        else torch.optim.AdamW(head, head_lr, fused=True)
-    ]
-    if model.body is not None:
-        optimizers.append(torch.optim.AdamW(model.body.parameters(), settings.encoder_lr, fused=True))
+    optimizers: list[Optimizer]
+    if settings.head_optimizer == "adamw" or settings.weight_decay is None:
+        optimizers = [torch.optim.AdamW(model.head.parameters(), head_lr, fused=True)]
+    else:
+        decay = settings.weight_decay / model.head.classes
+        optimizers = [torch.optim.SGD(model.head.parameters(), head_lr, momentum=0.9, weight_decay=decay, fused=True)]
+    if model.body is not None and encoder_lr is not None:
+        optimizers.append(torch.optim.AdamW(model.body.parameters(), encoder_lr, fused=True))
     schedules = [LambdaLR(each, lambda step: 1 - step / steps if settings.falling_rate else 1) for each in optimizers]
     return optimizers, schedules
 
 
-def steps_in(epochs: int, texts: int, settings: Settings) -> int:
+def steps_in(epochs: int, texts: int, settings: Optimiser) -> int:
     """The optimiser's steps in so many passes over so many texts."""
     return epochs if settings.step_per_pass else epochs * math.ceil(texts / settings.batch_size)
 
@@ -94,12 +107,15 @@ def train(
     next_losses: Callable[[], dict[str, Tensor]],
     texts: int,
     steps: int,
-    head_lr: float,
-    settings: Settings,
+    rates: tuple[float, float | None],
+    settings: Optimiser,
     checkpoints: Checkpoints,
 ) -> dict[str, float]:
-    """Descend on the term "loss", batch by batch of so many `texts`. Returns each term's mean, and the steps taken."""
-    optimizers, schedules = optimisers(model, head_lr, steps, settings)
+    """Descend on the term "loss", batch by batch of so many `texts`. Returns each term's mean, and the steps taken.
+
+    The learning `rates` are the head's and the encoder's.
+    """
+    optimizers, schedules = optimisers(model, *rates, steps, settings)
     descent = Descent(model.device, *optimizers)
     batches_a_step = math.ceil(texts / settings.batch_size) if settings.step_per_pass else 1
     totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
@@ -113,9 +129,9 @@ def train(
         descent.step()
         for schedule in schedules:
             schedule.step()
-        if (step % settings.check_every == 0 and step >= checkpoints.start) or step == steps:
+        if checkpoints.is_due(step) or step == steps:
             checkpoints.offer(model)
-        if checkpoints.has_stalled(settings.patience):
+        if checkpoints.checks and checkpoints.has_stalled(checkpoints.checks.patience):
             break
     if not totals["loss"].isfinite():
         raise FloatingPointError("The loss is no longer finite: lower the learning rates.")

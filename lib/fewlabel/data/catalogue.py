@@ -68,6 +68,11 @@ class _Sources(dict[str, Source]):
 SOURCES = _Sources(TEXT | IMAGES | MIXTURES | {GENERATED: Source("Synthetic points")})
 
 
+def published_key(name: str) -> str:
+    """What the papers' tables call the set."""
+    return SOURCES[name].published_as or name
+
+
 @dataclass(frozen=True)
 class Dataset:
     """Inputs are a list of texts, or a uint8 array (n, channels, height, width). Labels index `classes`."""

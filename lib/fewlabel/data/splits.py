@@ -19,15 +19,23 @@ def fixed_sample(count: int, size: int) -> np.ndarray:
 
 
 def draw_labels(
-    labels: np.ndarray, classes: list[str], per_class: int, seed: int, validation_per_class: int = 0
+    labels: np.ndarray,
+    classes: list[str],
+    per_class: int,
+    seed: int,
+    validation_per_class: int = 0,
+    needed_of: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The labelled, validation and unlabelled rows of one seed. A seed's 10 labels a class are among its 30."""
+    """The labelled, validation and unlabelled rows of one seed. A seed's 10 labels a class are among its 30.
+
+    Every class must have enough rows, or else the first `needed_of` classes.
+    """
     order = shuffled(len(labels), seed)
     rank = np.empty(len(labels), dtype=int)  # each row's place among the rows of its class
     needed = per_class + validation_per_class
     for index, name in enumerate(classes):
         members = labels[order] == index
-        if members.sum() < needed:
+        if members.sum() < needed and name in classes[:needed_of]:
             raise FewlabelError(
                 f"The class {name!r} has {members.sum()} examples, but {needed} labels per class were asked for. "
                 "Ask for fewer labels, or use a larger pool."
@@ -58,16 +66,23 @@ class Split:
         return replace(self, pure=self.pure[: size - novel], novel=self.novel[:novel])
 
 
-def hold_out(data: Dataset, validation_size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The validation rows, equally many of each class, and the rest. No seed changes them."""
-    held, _, rest = draw_labels(data.train_labels, data.classes, validation_size // len(data.classes), seed=2019)
-    return held, rest
+def hold_out(data: Dataset, validation_size: int, spare: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """The validation rows, equally many of each class, and the rest. No seed changes them.
+
+    No run is scored on a novel class. So one that would be left with fewer than `spare` images keeps them all.
+    """
+    each, labels = validation_size // len(data.classes), data.train_labels
+    held, _, _ = draw_labels(labels, data.classes, each, seed=2019, needed_of=data.known)
+    held = held[(labels[held] < data.known) | (np.bincount(labels)[labels[held]] >= each + spare)]
+    order = shuffled(len(labels), seed=2019)
+    return held, order[~np.isin(order, held)]
 
 
 def split_images(data: Dataset, labels: int, pool_size: int, validation_size: int, seed: int) -> Split:
     """`labels` labelled images in all, and at most `pool_size` known and `pool_size` novel ones (0: no limit)."""
-    held, rest = hold_out(data, validation_size)
-    labelled, _, unlabelled = draw_labels(data.train_labels[rest], data.classes, labels // data.known, seed)
+    per_class = labels // data.known
+    held, rest = hold_out(data, validation_size, spare=per_class)
+    labelled, _, unlabelled = draw_labels(data.train_labels[rest], data.classes, per_class, seed, needed_of=data.known)
     known = data.train_labels < data.known
     labelled, unlabelled = rest[labelled], rest[unlabelled]
     novel = np.concatenate([labelled[~known[labelled]], unlabelled[~known[unlabelled]]])

@@ -70,7 +70,7 @@ class Encoder:
         self.stated = Stated(settings.pooling, settings.prefix)
         if "auto" in self.stated:
             self.stated = stated(settings.encoder, self.config.model_type)
-        self.pooling = self.stated.pooling if settings.pooling == "auto" else settings.pooling
+        self.pooling: Any = self.stated.pooling if settings.pooling == "auto" else settings.pooling
         self.prefix = self.stated.prefix if settings.prefix == "auto" else settings.prefix
         if trained:
             self.pooling = self.trainable_pooling()
@@ -102,7 +102,7 @@ class Encoder:
         limit = max(min(self.settings.max_tokens, self.stated.max_tokens or self.settings.max_tokens), 8)
         return replace(self.settings, pooling=self.pooling, prefix=self.prefix, max_tokens=limit)
 
-    def trainable_pooling(self) -> str:
+    def trainable_pooling(self) -> Any:
         if self.pooling != "modules":
             return self.pooling
         message = f"To be trained, {self.settings.encoder} is pooled by the mean, without its own modules."

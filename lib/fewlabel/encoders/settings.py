@@ -1,35 +1,34 @@
 """Which encoder reads the texts, and how much of it is trained."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from fewlabel.errors import FewlabelError, check_number
 from fewlabel.runtime.files import digest, file_digest
-from fewlabel.settings import Checked, choice, number
+from fewlabel.settings import Neutral, settings_part
 
 STATES_VERSION = 2  # raise it when the same settings would give other states
 
 
-@dataclass(frozen=True)
-class EncoderSettings(Checked):
+@settings_part
+class EncoderSettings:
     encoder: str = "intfloat/e5-base-v2"  # a name on the Hugging Face Hub, or a folder
-    backend: str = choice("onnx-int8", "torch")  # what runs the frozen layers
+    backend: Literal["onnx-int8", "torch"] = "onnx-int8"  # what runs the frozen layers
     trainable_layers: int | str = 0  # counted from the top; "all" trains the embeddings too
-    max_tokens: int = number(192, 8)
+    max_tokens: Annotated[int, Field(ge=8)] = 192
     # "auto" is as the model states. "padded_mean" is the mean over all `max_tokens` positions, padding included.
-    pooling: str = choice("auto", "mean", "cls", "modules", "padded_mean")
+    pooling: Literal["auto", "mean", "cls", "modules", "padded_mean"] = "auto"
     prefix: str = "auto"  # put before each text; "auto": the model's default prompt, or "query: " for e5
-    kept_tokens: str = choice("ends", "start")  # of a longer text: a third from its start and the rest from its end
+    # Of a longer text: a third from its start and the rest from its end, or only its start.
+    kept_tokens: Annotated[Literal["ends", "start"], Neutral("ends")] = "ends"
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if self.trainable_layers != "all":
             check_number("trainable_layers, unless 'all',", self.trainable_layers, 0, whole=True)
             if self.pooling == "padded_mean":
                 raise FewlabelError("pooling='padded_mean' needs trainable_layers='all': no padding is cached.")
-        for name in ("encoder", "prefix"):
-            if not isinstance(getattr(self, name), str):
-                raise FewlabelError(f"{name} must be text; got {getattr(self, name)!r}.")
 
 
 def folder_revision(encoder: str, pattern: str = "*") -> str | None:

@@ -56,15 +56,16 @@ def fixmatch(
     model: nn.Module, data: Data, settings: Settings, observe: Observer | None = None
 ) -> tuple[nn.Module, History]:
     """Train `model` in place; return it and each epoch's losses. The threshold does the work of a ramp."""
-    trainer = Trainer(model.train(), settings, observe)
-    for steps in resumable(epochs(data, settings), model, trainer):
+    training, own = settings.training, settings.fixmatch
+    trainer = Trainer(model.train(), training, observe)
+    for steps in resumable(epochs(data, training), model, trainer):
         for labelled_rows, unlabelled_rows in steps:
             m, unlabelled = len(labelled_rows), data.unlabelled[unlabelled_rows]
             with torch.no_grad():
                 weak_logits = model(weak_view(unlabelled))
             logits = model(torch.cat([weak_view(data.labelled[labelled_rows]), strong_view(unlabelled)]))
             supervised = cross_entropy(logits[:m], data.labels[labelled_rows])
-            unsupervised = fixmatch_loss(weak_logits, logits[m:], data.weights[unlabelled_rows], settings.confidence)
-            trainer.step(supervised, unsupervised, settings.a)
-        trainer.end_epoch(settings.a, model)
+            unsupervised = fixmatch_loss(weak_logits, logits[m:], data.weights[unlabelled_rows], own.confidence)
+            trainer.step(supervised, unsupervised, training.a)
+        trainer.end_epoch(training.a, model)
     return model.eval(), trainer.history

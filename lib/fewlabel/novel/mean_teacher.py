@@ -49,10 +49,11 @@ def mean_teacher(
     model: nn.Module, data: Data, settings: Settings, observe: Observer | None = None
 ) -> tuple[nn.Module, History]:
     """Train `model`, the student, in place; return the teacher and each epoch's losses."""
-    trainer = Trainer(model.train(), settings, observe)
-    teacher = first_teacher(model, settings.own_start)
-    for epoch, steps in resumable(enumerate(epochs(data, settings), settings.first_epoch), model, teacher, trainer):
-        a = gaussian_ramp(epoch, settings.a, settings.ramp_end)
+    training, own = settings.training, settings.mean_teacher
+    trainer = Trainer(model.train(), training, observe)
+    teacher = first_teacher(model, own.own_start)
+    for epoch, steps in resumable(enumerate(epochs(data, training), own.first_epoch), model, teacher, trainer):
+        a = gaussian_ramp(epoch, training.a, own.ramp_end)
         for labelled_rows, unlabelled_rows in steps:
             m = len(labelled_rows)
             inputs = torch.cat([data.labelled[labelled_rows], data.unlabelled[unlabelled_rows]])
@@ -60,9 +61,9 @@ def mean_teacher(
             student_logits = model(inputs)
             supervised = cross_entropy(student_logits[:m], data.labels[labelled_rows])
             unsupervised = consistency_loss(student_logits, teacher(inputs), weights)
-            if settings.mean_over_classes:
+            if own.mean_over_classes:
                 unsupervised = unsupervised * 2 / student_logits.shape[1]
             trainer.step(supervised, unsupervised, a)
-            update_teacher(teacher, model, ema_decay(trainer.steps, settings.eta))
+            update_teacher(teacher, model, ema_decay(trainer.steps, own.eta))
         trainer.end_epoch(a, teacher)
     return teacher.eval(), trainer.history

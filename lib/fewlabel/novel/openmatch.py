@@ -59,10 +59,10 @@ def openmatch(
     model: nn.Module, data: Data, settings: Settings, observe: Observer | None = None
 ) -> tuple[nn.Module, History]:
     """Train `model`, which has 3 C outputs, in place. FixMatch's term joins in at epoch `ramp_start`."""
-    network = OpenSetNetwork(model)
-    trainer = Trainer(network.train(), settings, observe)
-    for epoch, steps in resumable(enumerate(epochs(data, settings), settings.first_epoch), network, trainer):
-        a = settings.a if epoch >= settings.ramp_start else 0.0
+    network, training, own = OpenSetNetwork(model), settings.training, settings.openmatch
+    trainer = Trainer(network.train(), training, observe)
+    for epoch, steps in resumable(enumerate(epochs(data, training), own.first_epoch), network, trainer):
+        a = training.a if epoch >= own.ramp_start else 0.0
         for labelled_rows, unlabelled_rows in steps:
             labels, unlabelled = data.labels[labelled_rows], data.unlabelled[unlabelled_rows]
             logits, detectors = network.heads(weak_view(data.labelled[labelled_rows]))
@@ -74,9 +74,7 @@ def openmatch(
             if a:
                 weights = data.weights[unlabelled_rows] * (outlier_chance(weak_logits, first) < 0.5)
                 strong_logits = network(strong_view(unlabelled))
-                unsupervised = unsupervised + a * fixmatch_loss(
-                    weak_logits, strong_logits, weights, settings.confidence
-                )
+                unsupervised = unsupervised + a * fixmatch_loss(weak_logits, strong_logits, weights, own.confidence)
             trainer.step(supervised, unsupervised, 1.0)
         trainer.end_epoch(a, network)
     return network.eval(), trainer.history

@@ -25,10 +25,11 @@ def pseudo_label(
     model: nn.Module, data: Data, settings: Settings, observe: Observer | None = None
 ) -> tuple[nn.Module, History]:
     """Train `model` in place; return it and each epoch's losses. With a = 0 this is supervised training."""
-    trainer = Trainer(model.train(), settings, observe)
+    training, own = settings.training, settings.pseudo_label
+    trainer = Trainer(model.train(), training, observe)
     pseudo_labels = data.labels.new_zeros(len(data.unlabelled))
-    for epoch, steps in resumable(enumerate(epochs(data, settings), settings.first_epoch), model, trainer):
-        a = linear_ramp(epoch, settings.a, settings.ramp_start, settings.ramp_end)
+    for epoch, steps in resumable(enumerate(epochs(data, training), own.first_epoch), model, trainer):
+        a = linear_ramp(epoch, training.a, own.ramp_start, own.ramp_end)
         if a:  # renew the pseudo-labels that this epoch will use
             due = torch.cat([rows for _, rows in steps]).unique()
             pseudo_labels[due] = predict(model, data.unlabelled[due]).argmax(1)

@@ -1,33 +1,65 @@
-"""The settings that the methods for images share."""
+"""The settings of the methods for images: those that they share, and a part for each."""
 
-from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from fewlabel.errors import FewlabelError
-from fewlabel.settings import Checked, choice, number, switch
+from fewlabel.settings import Amount, Count, Neutral, Positive, Share, Tree, settings_part
+
+FirstEpoch = Annotated[int, Field(ge=0, le=1), Neutral(0)]  # t in the first epoch. The authors count from 1
 
 
-@dataclass(frozen=True)
-class Settings(Checked):
-    """The defaults are a short run by the paper's equations."""
+@settings_part
+class Training:
+    epochs: Positive = 25
+    steps_per_epoch: Count = 16  # 0: one pass over the unlabelled data, as the authors have it
+    labelled_batch: Positive = 50
+    unlabelled_batch: Positive = 50
+    optimizer: Literal["sgd", "rmsprop", "adam"] = "sgd"
+    lr: Amount = 0.1
+    gamma: Share = 0.95  # the rate in epoch t is lr * gamma ** t
+    a: Amount = 1.0  # the full weight of the unlabelled loss
 
-    epochs: int = number(25, 1)
-    steps_per_epoch: int = number(16, 0)  # 0: one pass over the unlabelled data, as the authors have it
-    first_epoch: int = number(0, 0, 1)  # the ramps' t in the first epoch. The authors count from 1
-    labelled_batch: int = number(50, 1)
-    unlabelled_batch: int = number(50, 1)
-    optimizer: str = choice("sgd", "rmsprop", "adam")
-    lr: float = number(0.1, 0)
-    gamma: float = number(0.95, 0, 1)  # the rate in epoch t is lr * gamma ** t
-    a: float = number(1.0, 0)  # the full weight of the unlabelled loss
-    ramp_start: int = number(4, 0)  # Pseudo-Label's T1, and where OpenMatch starts to use pseudo-labels
-    ramp_end: int = number(15, 0)  # Pseudo-Label's T2, and Mean Teacher's T
-    eta: float = number(0.95, 0, 1)  # the decay of Mean Teacher's average
-    own_start: bool = switch(False)  # its teacher starts from random weights of its own, as in the authors' code
-    mean_over_classes: bool = switch(False)  # as there too, in place of eq. 6's half of the sum over the classes
-    confidence: float = number(0.95, 0, 1)  # FixMatch's threshold
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+@settings_part
+class PseudoLabel:
+    first_epoch: FirstEpoch = 0
+    ramp_start: Count = 4  # T1
+    ramp_end: Count = 15  # T2
+
+
+@settings_part
+class MeanTeacher:
+    first_epoch: FirstEpoch = 0
+    ramp_end: Count = 15  # T
+    eta: Share = 0.95  # the decay of the average
+    own_start: Annotated[bool, Neutral(False)] = False  # the teacher has first weights of its own, as the authors' has
+    mean_over_classes: Annotated[bool, Neutral(False)] = False  # as theirs too, in place of eq. 6's half of the sum
+
+
+@settings_part
+class FixMatch:
+    confidence: Share = 0.95  # the threshold
+
+
+@settings_part
+class OpenMatch(FixMatch):
+    first_epoch: FirstEpoch = 0
+    ramp_start: Count = 4  # where it starts to use pseudo-labels
+
+
+class Settings(Tree):
+    """The defaults are a short run by the paper's equations. Each method reads `training` and its own part."""
+
+    training: Training
+    pseudo_label: PseudoLabel
+    mean_teacher: MeanTeacher
+    fixmatch: FixMatch
+    openmatch: OpenMatch
+
+    def __init__(self, has: Any = None, /, **given: Any) -> None:
+        super().__init__(has, **given)
         if not self.ramp_start <= self.ramp_end <= self.epochs:
             raise FewlabelError(
                 "The ramp must fit in the run: ramp_start <= ramp_end <= epochs; "

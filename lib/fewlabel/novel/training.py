@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from fewlabel.novel.settings import Settings
+from fewlabel.novel.settings import Training
 from fewlabel.runtime.batching import batches
 from fewlabel.runtime.gpu import Descent, device_of, send
 
@@ -25,7 +25,7 @@ class Data(NamedTuple):
     weights: Tensor  # w of eq. 5 and 6, one for each unlabelled example; all 1 gives eq. 2 and 3
 
 
-def epochs(data: Data, settings: Settings) -> Iterator[list[tuple[Tensor, Tensor]]]:
+def epochs(data: Data, settings: Training) -> Iterator[list[tuple[Tensor, Tensor]]]:
     """Each epoch's steps, as (labelled rows, unlabelled rows).
 
     The labelled rows have a random stream of their own, so they come in the same order whatever the pool.
@@ -44,7 +44,7 @@ def epochs(data: Data, settings: Settings) -> Iterator[list[tuple[Tensor, Tensor
 class Trainer:
     """Takes the gradient steps on supervised + a(t) * unsupervised, and keeps each epoch's means."""
 
-    def __init__(self, model: nn.Module, settings: Settings, observe: Observer | None = None) -> None:
+    def __init__(self, model: nn.Module, settings: Training, observe: Observer | None = None) -> None:
         kinds = {"sgd": torch.optim.SGD, "rmsprop": torch.optim.RMSprop, "adam": torch.optim.Adam}
         fused = {"fused": True} if device_of(model).type == "cuda" and settings.optimizer != "rmsprop" else {}
         self.optimizer = kinds[settings.optimizer](model.parameters(), lr=settings.lr, **fused)

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -15,26 +15,23 @@ from fewlabel.cest.training import Checkpoints, Labelled, optimisers
 from fewlabel.runtime.batching import batches
 from fewlabel.runtime.gpu import Descent, send
 from fewlabel.runtime.resume import resumable
-from fewlabel.settings import Checked, choice, number
+from fewlabel.settings import Amount, Positive, Share, settings_part
 
 
-@dataclass(frozen=True)
-class UdaSettings(Checked):
+@settings_part
+class UdaSettings:
     """What UDA needs beyond the head and the optimiser, which it shares with CEST.
 
     The defaults are for a frozen encoder. `docs/cest.md` says how they were chosen.
     """
 
-    augmentation: str = choice("tfidf", "back_translation")
-    replaced_share: float = number(0.2, 0, 1)  # of a text's words, under "tfidf"
-    translator: str = "google/flan-t5-base"  # an instruction-tuned model that knows English and German
-    rounds: int = number(10, 1)  # each ends with a checkpoint
-    steps_per_round: int = number(40, 1)
-    unlabelled_ratio: int = number(3, 1)  # unlabelled texts in a batch, for each labelled one
-    consistency_weight: float = number(1.0, 0)
-    confidence: float = number(0.3, 0, 1)  # a text counts if its guess is this far on the way from 1 / C to 1
-    temperature: float = number(0.2, 0.01)  # below 1, it sharpens the guess
-    annealing: str = choice("none", "linear", "log", "exp")
+    rounds: Positive = 10  # each ends with a checkpoint
+    steps_per_round: Positive = 40
+    unlabelled_ratio: Positive = 3  # unlabelled texts in a batch, for each labelled one
+    consistency_weight: Amount = 1.0
+    confidence: Share = 0.3  # a text counts if its guess is this far on the way from 1 / C to 1
+    temperature: Annotated[float, Field(ge=0.01)] = 0.2  # below 1, it sharpens the guess
+    annealing: Literal["none", "linear", "log", "exp"] = "none"
 
 
 def from_chance(share: float, classes: int) -> float:
@@ -73,13 +70,13 @@ def train_uda(
     observe: Callable[[TextModel, None], dict[str, float]] = lambda *_: {},
 ) -> list[dict[str, Any]]:
     """Train `model` in place, and return one entry a round. Row i of `altered` is a copy of row i of `unlabelled`."""
-    classes, steps = model.head.classes, uda.rounds * uda.steps_per_round
-    optimizers, schedules = optimisers(model, settings.teacher_lr, steps, settings)
-    descent, best = Descent(model.device, *optimizers), Checkpoints(validation, settings)
+    classes, steps, optimiser = model.head.classes, uda.rounds * uda.steps_per_round, settings.optimiser
+    optimizers, schedules = optimisers(model, optimiser.teacher_lr, optimiser.encoder_lr, steps, optimiser)
+    descent, best = Descent(model.device, *optimizers), Checkpoints(validation, settings.stopping)
     history: list[dict[str, Any]] = []
     for turn in resumable(range(uda.rounds), model, best, history, descent.scaler, *optimizers, *schedules):
-        labelled_stream = batches(len(labelled.labels), settings.batch_size)
-        unlabelled_stream = batches(len(unlabelled), uda.unlabelled_ratio * settings.batch_size)
+        labelled_stream = batches(len(labelled.labels), optimiser.batch_size)
+        unlabelled_stream = batches(len(unlabelled), uda.unlabelled_ratio * optimiser.batch_size)
         losses = []
         for step in range(turn * uda.steps_per_round, (turn + 1) * uda.steps_per_round):
             known, rows = next(labelled_stream), next(unlabelled_stream)

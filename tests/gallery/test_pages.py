@@ -53,10 +53,12 @@ def test_each_claim_links_to_its_verdict_and_its_published_effect(browser, site,
     tab = browser.new_page()
     tab.goto(f"{site}pages/claims.html")
     rows = tab.evaluate(
-        "[...document.querySelectorAll('td:first-child a')].map(a => [a.href, a.closest('tr').cells[1].textContent])"
+        "[...document.querySelectorAll('td:first-child a')].map(a => [a.href, [...a.closest('tr').cells].slice(1).map(c => c.textContent)])"
     )
     claims = pd.read_csv(checkout / "results/laptop/tables/claims.csv")
     for (address, words), claim in zip(rows, claims.itertuples(), strict=True):
-        assert claim.verdict in words and claim.shown in words and ("quoted" in words) == (claim.page != "cest_figure4")
+        published, ours, verdict = words
+        assert claim.verdict in verdict and claim.shown == ours
+        assert published == ("no figure" if claim.page == "cest_figure4" else f"{claim.published_effect:+.2f}")
         tab.goto(address)
-        assert words in tab.locator(f"#{urldefrag(address).fragment} td").all_text_contents(), address
+        assert set(words) <= set(tab.locator(f"#{urldefrag(address).fragment} td").all_text_contents()), address

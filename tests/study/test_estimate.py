@@ -48,6 +48,13 @@ def test_a_benchmark_in_processes_of_its_own(image_study, one_job):
     assert sum(row["profile"].values()) == pytest.approx(1, abs=1e-3)
 
 
+def test_both_sides_of_the_benchmark_of_pretraining_run(text_study, tiny_encoder, one_job):
+    sizes = {"work": "pretraining_short", "repeats": 1, "own_processes": False, "encoder": tiny_encoder, "texts": 8}
+    row = text_study.collect([Run(KIND, "sst2", "", 0, sizes)]).iloc[0]
+    assert [each["side"] for each in row["history"]] == ["fewlabel", "transformers"]
+    assert row["profile"]["matrix products"] > 0
+
+
 def test_a_notebook_says_what_it_trains_if_that_takes_long(image_study, monkeypatch, capsys, one_job):
     runs = image_study.image_runs("pseudo_label", "include_pure", seeds=3)
     image_study.collect(runs[:1])

@@ -33,7 +33,7 @@ def _runs(task: Task, repeat: int, **changes: Any) -> list[Run]:
     """As many runs as there are cores."""
     own = {name: value for name, value in task.settings.items() if name in ImageSpec.names()}
     settings = Settings().values | own | {"scenario": "include_dirty"} | changes
-    run = image_runs.specify(task.dataset, "", settings)
+    run = image_runs.specify(task.dataset, "pseudo_label", settings)
     return [replace(run, seed=cores() * repeat + each) for each in range(cores())]
 
 

@@ -61,7 +61,8 @@ def _train(key: str, plain: Encoder, pool: list[str], settings: Pretraining, dat
             "Set pooling to 'mean', or mlm_steps and mlm_epochs to 0."
         )
     if not any(name.endswith(("MaskedLM", "PreTraining")) for name in plain.config.architectures or []):
-        warnings.warn(f"{plain.settings.encoder} has no head for masked words, so a new one is trained.", stacklevel=1)
+        message = f"{plain.settings.encoder} has no head for masked words, so a new one is trained."
+        warnings.warn(message, stacklevel=1)
     device = pick_device()
     checkpoint = checkpoint_of(key, device)
     with seeded(0), threads(jobs), saving_to(checkpoint) as progress:

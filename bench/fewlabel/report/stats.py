@@ -54,7 +54,7 @@ def by_seed(runs: pd.DataFrame, score: str = "accuracy") -> pd.DataFrame:
 
 def paired(runs: pd.DataFrame, method: str, baseline: str, score: str = "accuracy") -> Difference:
     """`method` minus `baseline`, seed by seed, averaged over the data sets in `runs`."""
-    wide = by_seed(runs[runs["method"].isin([method, baseline])], score).reindex(columns=[method, baseline])
+    wide = by_seed(runs[runs["method"].isin([method, baseline])], score).reindex(columns=list({method, baseline}))
     return interval(wide[method] - wide[baseline])
 
 

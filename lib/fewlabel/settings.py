@@ -3,12 +3,22 @@
 A part holds the settings that one piece of code reads. If a run does not use that code, the part is None.
 """
 
-import inspect
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
 from functools import cache, wraps
-from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, dataclass_transform, get_args, get_origin
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    NamedTuple,
+    Self,
+    TypeVar,
+    dataclass_transform,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import numpy as np
 import pydantic
@@ -58,10 +68,9 @@ def settings_part(kind: type[Part]) -> type[Part]:
     @wraps(validate)
     def checked(self: Part, *values: Any, **named: Any) -> None:
         given = dict(zip(_fields(made), values, strict=False)) | named
+        plain = {name: each.item() if isinstance(each, np.generic) else each for name, each in given.items()}
         try:
-            validate(
-                self, **{name: each.item() if isinstance(each, np.generic) else each for name, each in given.items()}
-            )
+            validate(self, **plain)
         except pydantic.ValidationError as error:
             raise _in_words(made, error.errors()[0]) from None
 
@@ -70,6 +79,7 @@ def settings_part(kind: type[Part]) -> type[Part]:
 
 
 def _in_words(kind: type, fault: Any) -> FewlabelError:
+    """pydantic's finding as one of our messages, which gives the whole range or the nearest choice."""
     if not fault["loc"]:  # the part's own `__post_init__` has said it
         return FewlabelError(str(fault["ctx"]["error"]))
     name, value = fault["loc"][0], fault["input"]
@@ -101,10 +111,9 @@ class _Field(NamedTuple):
 
 @cache
 def _fields(kind: type) -> dict[str, _Field]:
+    """What the annotations of a part, or of a tree, say about each field."""
     found = {}
-    for name, annotation in {
-        n: a for each in kind.__mro__[::-1] for n, a in inspect.get_annotations(each).items()
-    }.items():
+    for name, annotation in get_type_hints(kind, include_extras=True).items():
         pieces = _pieces(annotation)
         classes = [each for each in pieces if isinstance(each, type) and get_origin(each) is None]
         found[name] = _Field(

@@ -53,7 +53,8 @@ def test_each_claim_links_to_its_verdict_and_its_published_effect(browser, site,
     tab = browser.new_page()
     tab.goto(f"{site}pages/claims.html")
     rows = tab.evaluate(
-        "[...document.querySelectorAll('td:first-child a')].map(a => [a.href, [...a.closest('tr').cells].slice(1).map(c => c.textContent)])"
+        "[...document.querySelectorAll('td:first-child a')]"
+        ".map(a => [a.href, [...a.closest('tr').cells].slice(1).map(c => c.textContent)])"
     )
     claims = pd.read_csv(checkout / "results/laptop/tables/claims.csv")
     for (address, words), claim in zip(rows, claims.itertuples(), strict=True):

@@ -101,7 +101,7 @@ def test_fewlabel_run_trains_a_changed_parameter_to_the_end(data, tmp_path, tiny
     shown = (tmp_path / "laptop/tables/cest_table2.md").read_text()
     assert "(paper" not in shown and "not the paper's settings" in shown and "trainable layers: 1" in shown
     page = (tmp_path / "laptop/pages/cest_table2.html").read_text()
-    assert "published 8" not in page and "at tau = 2" in page and "No claim is judged" in page
+    assert "(paper" not in page and "at tau = 2" in page and "No claim is judged" in page
 
 
 def test_a_page_with_an_axis_of_its_own_is_drawn_once_for_each_swept_value(data, tmp_path, one_job):

@@ -8,7 +8,7 @@ from matplotlib.text import Text
 
 from fewlabel import FewlabelError
 from fewlabel.report import output, scorecard
-from fewlabel.report.output import Report, beside_paper, finding
+from fewlabel.report.output import Report, finding
 from fewlabel.report.ranks import diagrams
 from fewlabel.study.own import ImageMethod, Weighting, text_set
 from fewlabel.study.study import Study
@@ -49,7 +49,6 @@ def test_a_swept_value_is_a_column_and_joins_the_name_only_in_a_label(text_study
         text_study, "mine.md"
     )
     assert finding(runs, "cest", "supervised").count(" at tau = ") == 2
-    assert "at tau = 10, which is" in beside_paper(runs, "cest", "cest_table2")
     assert scorecard.judged("cest_table2", runs)["claim"].tolist() == ["CEST beats 30 labels per class alone, tau = 10"]
     report.comparison("mine", runs, "cest, tau = 10")
     assert saved(text_study, "mine.csv")["baseline"].dropna().tolist() == ["cest, tau = 10"] * 2

@@ -1,5 +1,6 @@
 """A key covers all that can change a score, and stays the same for runs that are stored."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -67,6 +68,11 @@ def test_the_estimators_parameters_are_keyed(monkeypatch):
 def test_a_misspelt_setting_is_an_error(ask):
     with pytest.raises(FewlabelError, match="Unknown setting"):
         ask(Study())
+
+
+def test_a_profile_that_is_older_than_a_notebook_takes_laptops_sizes(tmp_path):
+    (tmp_path / "mine.toml").write_text(re.sub(r"\[notebooks.cest_gain]\n.*\n", "", OURS["laptop"].read_text()))
+    assert Study(tmp_path / "mine.toml").profile.notebooks == Study().profile.notebooks
 
 
 def test_a_profile_of_ones_own(tmp_path):

@@ -19,6 +19,7 @@ from fewlabel.teaching.exercises import EXERCISES, feedback
         ("three_seeds", "No.", "**Right"),
         ("three_seeds", "yes", "Not quite"),
         ("boundary", "FixMatch", "one of"),
+        ("clipping", torch.tensor([0.1]), "**Right"),
     ],
 )
 def test_an_answer_is_told_what_is_wrong_with_it(name, answer, said):

@@ -17,9 +17,9 @@ from fewlabel.report import tables
 from fewlabel.report.column import fit_to_column
 from fewlabel.report.curves import against
 from fewlabel.report.provenance import budget_and_machine, values
-from fewlabel.report.stats import by_seed, interval, paired_by_value, summarise
+from fewlabel.report.stats import interval, paired_by_value, summarise
 from fewlabel.report.style import CLASS_COLOURS, GREY, in_a_plot, panels
-from fewlabel.report.sweeps import described, each_value, picked_out, swept_values, told_apart, with_values
+from fewlabel.report.sweeps import described, picked_out, swept_values, told_apart, with_values
 from fewlabel.runtime.files import atomic, write_text
 from fewlabel.study.study import Study
 from fewlabel.study.titles import OUR_ROWS, set_titles, title
@@ -206,19 +206,3 @@ def finding(runs: pd.DataFrame, method: str, baseline: str, score: str = "accura
     """A paired difference and what it allows, such as "+1.20 [+0.80, +1.60], a gain"."""
     found = paired_by_value(runs, method, baseline, score).items()
     return "; ".join(f"{each}, {each.verdict}{values and f' at {values}'}" for values, each in found) or "not run"
-
-
-def beside_paper(runs: pd.DataFrame, method: str, table: str) -> str:
-    """Our mean and the published one, over the sets that both have, and which is ahead."""
-    if method not in set(runs["method"]):
-        return "nothing, since it was not run"
-    parts = each_value(runs[(runs["method"] == method) & tables.has_papers_setting(runs, table)])
-    said = []
-    for swept, part in parts.items():
-        theirs = tables.quoted(table, list(part["dataset"].unique())).loc[method].dropna()
-        if (own := part[part["dataset"].isin(theirs.index)])["accuracy"].notna().any():
-            ours = by_seed(own)[method].mean()
-            gap = round(ours, 2) - round(theirs.mean(), 2)
-            side = f"{abs(gap):.2f} {'above' if gap >= 0 else 'short of'}"
-            said.append(f"{ours:.2f}{swept and f' at {swept}'}, which is {side} the published {theirs.mean():.2f}")
-    return "; ".join(said) or "no figure on the paper's data and at its settings"

@@ -66,7 +66,7 @@ class Profile:
     model: Flat  # of paper 1's runs
     frozen: Flat  # of the runs on a frozen sentence encoder
     images: dict[str, ImagePlan]
-    notebooks: dict[str, dict[str, Any]]  # the sizes that single notebooks read
+    notebooks: dict[str, dict[str, Any]]  # the sizes that single notebooks read; a table that is left out is laptop's
 
     def image_plan(self, dataset: str) -> ImagePlan:
         """A reader's own set borrows the plan of a set like it, with 10 labels a class and a tenth for validation."""
@@ -109,6 +109,8 @@ def read_profile(profile: str | Path) -> Profile:
         raise FewlabelError(f"Give {path} another name, or its results would pass for those of our {path.stem}.")
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        usual = tomllib.loads(OURS["laptop"].read_text(encoding="utf-8"))["notebooks"]
+        tables["notebooks"] = usual | tables["notebooks"]
         methods, seeds = tables.pop("methods"), TextSeeds(**tables.pop("seeds"))
         for name in methods:
             check_choice("method", name, METHODS)

@@ -183,7 +183,7 @@ def _on_this_machine(queue: dict[str, Run], jobs: int) -> Iterator[tuple[str, Re
 
 
 def _on_a_cluster(queue: dict[str, Run], client: Any) -> Iterator[tuple[str, Result]]:
-    """Dask hands a dead worker's runs to the others. joblib's Dask backend would return no record until the last."""
+    """Dask hands a dead worker's runs to the others. joblib's Dask backend would give up all runs if one failed."""
     from distributed import as_completed  # an extra
 
     keys = {

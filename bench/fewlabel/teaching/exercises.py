@@ -32,7 +32,7 @@ def feedback(name: str, given: Any) -> str:
         if not any(_is(given, choice) for choice in choices):
             return f"Answer with one of: {', '.join(map(repr, choices))}."
         return "**Right.**" if _is(given, right) else f"**Not quite.** {hint}"
-    given = given.item() if getattr(given, "ndim", None) == 0 else given
+    given = given.item() if hasattr(given, "shape") and math.prod(given.shape) == 1 else given
     if not isinstance(given, Real) or isinstance(given, bool) or math.isnan(given):
         return "Answer with one number."
     if _is(given, right):

@@ -1,6 +1,7 @@
 """`./run_all.sh` with bad input, and with notebooks that fail."""
 
 import os
+import re
 import subprocess
 
 import nbformat
@@ -116,6 +117,11 @@ def test_a_page_with_an_axis_of_its_own_is_drawn_once_for_each_swept_value(data,
     assert "figures/open_capacity_lr_0.05.png" in (tmp_path / "mine/pages/open_capacity_lr_0.05.html").read_text()
     with pytest.raises(FewlabelError, match="one value of lr at a time"):
         Study(overrides={"lr": [0.05, 0.1]}, sweeps=False).image_runs("pseudo_label")
+
+
+def test_a_swept_parameter_of_such_a_page_is_drawn_once_for_each_value_too(data, tmp_path, capsys):
+    assert main(f"--dry-run --only novel_noisy_teacher --results {tmp_path} -p dropout 0.1,0.2 -p seeds 1".split()) == 0
+    assert re.findall(r"teacher_dropout_(\S+) +3 to train", capsys.readouterr().out) == ["0.1", "0.2"]
 
 
 def test_a_dry_run_counts_what_a_merge_would_bring(image_study, tmp_path, capsys, one_job):

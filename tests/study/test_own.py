@@ -24,7 +24,8 @@ from fewlabel.sweep.schedule import sweep
 CELL = """
 import dataclasses, enum, functools
 import torch
-POWER, SHIFT = 1, torch.zeros(1)
+POWER = 1
+SHIFT = torch.zeros(1)
 class Kind(enum.Enum):
     PLAIN = 0
 @dataclasses.dataclass

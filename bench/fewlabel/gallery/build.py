@@ -56,7 +56,9 @@ def _parameters(options: Namespace, notebooks: list[Notebook]) -> Parameters:
     shared, parameters = {"profile": profile, "results": str(options.results.resolve())}, {}
     for each in notebooks:
         own = {name: value for name, value in given.items() if name in each.defaults}
-        settings = {name: value for name, value in given.items() if name in SETTING_NAMES and name not in own}
+        # A sweep of one of the notebook's own parameters is an override too, so that its study knows of it.
+        passed_on = (given.keys() - own.keys()) | {name for name in own if isinstance(own[name], list)}
+        settings = {name: value for name, value in given.items() if name in SETTING_NAMES and name in passed_on}
         parameters[each] = shared | own | {"overrides": settings}
     return parameters
 
@@ -72,7 +74,8 @@ def _needs(parameters: Parameters, failed: dict[str, str]) -> dict[Notebook, lis
             for value in given["overrides"][error.setting]:
                 overrides = given["overrides"] | {error.setting: [value]}
                 waiting.append(replace(each, suffix=suffix_of(overrides)))
-                parameters[waiting[-1]] = given | {"overrides": overrides}
+                own = {error.setting: value} if error.setting in given else {}
+                parameters[waiting[-1]] = given | own | {"overrides": overrides}
             continue
         except FewlabelError as error:  # a bad parameter: stop before anything is trained
             raise FewlabelError(f"{error} (In the notebook {each.name}.)") from error

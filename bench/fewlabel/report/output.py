@@ -25,6 +25,8 @@ from fewlabel.study.study import Study
 from fewlabel.study.titles import OUR_ROWS, set_titles, title
 from fewlabel.userfiles.spreadsheet import guard
 
+FIGURES = re.compile(r"[-+\d.,\[\] ]+")  # such as an interval, which needs no guard against running as a formula
+
 
 def _without_html(markdown: str) -> str:
     return re.sub(r"(?<!\\)<(?=[A-Za-z/!?])", r"\\<", markdown)
@@ -74,7 +76,7 @@ class Report:
     def data(self, name: str, table: pd.DataFrame) -> None:
         """Save `tables/<name>.csv`."""
         table = table.assign(profile=self.profile).round(12).rename(columns=lambda name: guard(str(name)))
-        table = table.map(lambda cell: guard(cell) if isinstance(cell, str) else cell)
+        table = table.map(lambda cell: guard(cell) if isinstance(cell, str) and not FIGURES.fullmatch(cell) else cell)
         write_text(
             self._path("tables", name, ".csv"), table.to_csv(index=False, lineterminator="\n", float_format="%.6g")
         )

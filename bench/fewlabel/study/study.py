@@ -137,8 +137,8 @@ class Study:
         """Each run on its seeds, once it is sure that all of a call's `changes` have reached one of them."""
         runs = [run for run, _ in firsts]
         check_read(changes, runs)
-        for name in [] if self.sweeps else self.overrides.keys() - changes.keys():
-            if any(name in run.swept for run in runs):
+        for name, values in [] if self.sweeps else self.overrides.items():
+            if len(values_of(values)) > 1 and any(name in run.swept for run in runs):
                 raise OneAtATime(name)
         self._specified += runs
         first = FIRST_TUNING_SEED if tuning else 0

@@ -2,22 +2,10 @@
 
 import io
 import sys
-from argparse import Namespace
+from importlib import import_module
 
 from fewlabel.commands.options import parser
 from fewlabel.errors import FewlabelError, short_warnings
-
-
-def _classify(options: Namespace) -> None:
-    if options.command == "fit":
-        from fewlabel.commands.fit import run
-    elif options.command == "predict":
-        from fewlabel.commands.predict import run
-    elif options.command == "evaluate":
-        from fewlabel.commands.evaluate import run
-    else:
-        from fewlabel.commands.suggest import run
-    run(options)
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -31,7 +19,7 @@ def main(arguments: list[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")  # a label may hold what the terminal cannot show
     try:
         with short_warnings():
-            _classify(options)
+            import_module(f"fewlabel.commands.{options.command}").run(options)
     except (FewlabelError, FloatingPointError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2

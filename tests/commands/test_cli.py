@@ -27,7 +27,7 @@ def here(fitted, tmp_path, monkeypatch):
 
 
 def test_predict_keeps_every_row_and_column(here, monkeypatch):
-    monkeypatch.setattr("fewlabel.commands.predict.BLOCK", 7)
+    monkeypatch.setattr("fewlabel.commands.inputs.BLOCK", 7)
     with (here / "tickets.csv").open("a") as file:
         file.write("100,,\n101,@café was good,\n")
     assert main("predict model tickets.csv -o out.csv".split()) == 0
@@ -55,7 +55,7 @@ def test_a_tuned_encoder_is_not_cross_validated_on_its_own_labels(here, capsys, 
     assert main(["fit", "tickets.csv", "-o", "frozen", "--encoder", tiny_encoder]) == 0
     assert CESTClassifier.load("model").assessment().rows.equals(CESTClassifier.load("frozen").assessment().rows)
     assert main("predict model tickets.csv -o out.csv --precision 0.6".split()) == 0
-    assert "promises no precision" in capsys.readouterr().out and not pd.read_csv("out.csv")["accepted"].any()
+    assert "No label can test a tuned" in capsys.readouterr().err and not pd.read_csv("out.csv")["accepted"].any()
     assert main("suggest model tickets.csv".split()) == 0
     assert main("fit tickets.csv -o model --encoder-steps -1".split()) == 2
 
@@ -95,12 +95,20 @@ def test_suggest_lists_unlabelled_rows(here, capsys):
         ("predict model tickets.csv -o out.csv --precision 95", "--precision must be"),
         ("suggest model tickets.csv -o one.csv", "may hold labels"),
         ("fit tickets.csv -o model --classes names.txt", "fewer than two classes"),
+        ("evaluate model none.csv -o mine.html", "not as fewlabel wrote it"),
+        ("fit tickets.csv -o model --report mine.html", "not as fewlabel wrote it"),
+        ("audit model tickets.csv -o one.csv --precision 0.9", "not as fewlabel wrote it"),
+        ("predict model tickets.csv -o tickets.csv --force", "is the input file"),
+        ("predict model tickets.csv -o one.csv --precision 0.9 --audit one.csv --force", "is the input file"),
+        ("predict model tickets.csv -o out.csv --audit one.csv", "needs the --precision"),
+        ("audit model tickets.csv -o out.csv --precision 0.99 -n 5", "Audit 500"),
         ("fit missing.csv -o model", "There is no file"),
         ("suggest model tickets.csv -n 0", "-n must be"),
     ],
 )
 def test_a_refusal_names_its_cause_and_changes_nothing(here, capsys, command, message):
     (here / "one.csv").write_text("text,label\ngood,a\nbad,\n")
+    (here / "mine.html").write_text("<title>How far to trust this model</title>My notes")
     (here / "names.txt").write_text("good\n")
     (here / "none.csv").write_text("text,label\ngood,\nbad,\n")
 

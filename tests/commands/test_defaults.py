@@ -1,15 +1,20 @@
 """Under default settings no label is lost, no text leaks, and no promise outruns its evidence."""
 
+import pickle
 import shutil
 import stat
+from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
 from fewlabel import CESTClassifier, FewlabelError
 from fewlabel.cli import main
+from fewlabel.estimators.inputs import text_marks
 from fewlabel.runtime.cache import cache_dir, cached
+from fewlabel.userfiles.written import replacing
 
 THAI = [f"บัตรของฉันหาย{'ครับ' * (1 + n % 7)} ขอเงินคืน{'ค่ะ' * (1 + n // 7)}" for n in range(60)]
 
@@ -40,14 +45,39 @@ def run(labelled, tmp_path, monkeypatch, capsys, tiny_encoder):
     return command
 
 
-def test_predict_replaces_its_own_output_and_nobodys_labels(run):
-    before = pd.read_csv("todo.csv")
-    assert "may hold labels" in run("predict model tickets.csv -o todo.csv", 2)
-    assert pd.read_csv("todo.csv").equals(before)
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+@pytest.mark.parametrize(("command", "column"), [("predict", "correction"), ("suggest", "model_guess")])
+def test_an_output_is_replaced_until_someone_works_on_it(run, name, command, column):
+    line, path = f"{command} model tickets.csv -o {name}", Path(name)
     for _ in range(2):
-        run("predict model tickets.csv -o out.csv")
-    pd.read_csv("out.csv").fillna({"label": "good"}).to_csv("out.csv", index=False)
-    assert "may hold labels" in run("predict model tickets.csv -o out.csv", 2)
+        run(line)
+    read, write = (pd.read_csv, "to_csv") if path.suffix == ".csv" else (pd.read_excel, "to_excel")
+    getattr(read(path).assign(**{column: "bad"}), write)(path, index=False)
+    work = path.read_bytes()
+    assert "--force" in run(line, 2) and path.read_bytes() == work
+    run(f"{line} --force")
+    assert path.read_bytes() != work
+    run(line)
+
+
+def test_a_file_that_is_edited_while_a_command_runs_is_kept(tmp_path):
+    with pytest.raises(FewlabelError, match="other work"), replacing(tmp_path / "out.csv", force=False) as scratch:
+        scratch.write_text("ours")
+        (tmp_path / "out.csv").write_text("theirs")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["theirs"]
+
+
+@pytest.mark.parametrize("name", ["model.report.html", "model.hashes.json", "model/model.json", "model/report.html"])
+def test_a_refit_replaces_nothing_that_was_edited(run, name):
+    Path(name).write_text("My notes")
+    assert "--force" in run("fit tickets.csv -o model", 2) and Path(name).read_text() == "My notes"
+
+
+def test_a_refit_deletes_no_file_of_the_users(run):
+    for name in ("model.report.html", "model/weights-best.safetensors"):
+        Path(name).write_text("Mine")
+    run("fit tickets.csv todo.csv -o model --report page.html")
+    assert Path("model.report.html").read_text() == Path("model/weights-best.safetensors").read_text() == "Mine"
 
 
 @pytest.mark.parametrize(
@@ -55,15 +85,45 @@ def test_predict_replaces_its_own_output_and_nobodys_labels(run):
     [
         lambda sheet: sheet.drop(columns="model_guess"),
         lambda sheet: sheet.assign(model_guess=""),
-        lambda sheet: sheet.assign(text=sheet["text"].str.replace("'", "’")).drop(columns="text_id"),
-        lambda sheet: sheet.assign(text=sheet["text"] + " (checked)"),
+        lambda sheet: sheet.assign(text=sheet["text"].str.replace("'", "’")),
     ],
-    ids=["no guesses", "cleared guesses", "curly quotes", "edited texts"],
+    ids=["no guesses", "cleared guesses", "curly quotes"],
 )
 def test_an_edited_sheets_labels_teach_their_own_rows_and_do_not_test(run, edit):
     edit(pd.read_csv("todo.csv")).to_csv("todo.csv", index=False)
     said = run("fit tickets.csv todo.csv -o model")
     assert "70 are labelled, and 90 are not" in said and "on 60 labelled texts" in said
+
+
+def test_a_label_lands_on_the_text_in_its_own_row(run):
+    sheet = pd.read_csv("todo.csv").assign(text_id="t0123456789abcdef")  # as an earlier release wrote it
+    copied = sheet[:1].assign(text="the cast was quite moving and fine", label="odd")
+    pd.concat([sheet, copied]).to_csv("todo.csv", index=False)
+    said = run("fit tickets.csv todo.csv -o model")
+    assert "71 are labelled, and 90 are not" in said and "on 60 labelled texts" in said and "wins" not in said
+    model = CESTClassifier.load("model")
+    assert model.was_labelled(copied["text"].item()) and model.assessment().rows["label"][160] == "odd"
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "outcome"),
+    [
+        ({"category": ["x", "y"] * 6}, "", "12 new labels from 'category'"),
+        ({"label": "", "category": ["x", "y"] * 6}, "", "12 new labels from 'category'"),
+        ({"Mood": ["bad", "good"] * 6}, "", "12 new labels from 'Mood'"),
+        ({"id": range(12)}, "", "with no labels"),
+        ({"Team": ["x", "y"] * 6}, "", "Cannot tell whether more.csv has labels in 'Team'"),
+        ({"Team": ["x", "y"] * 6}, "--label label --label Team", "12 new labels from 'Team'"),
+        ({"category": ["x", "y"] * 6}, "--label label --label none", "with no labels"),
+        ({"category": "x", "topic": "y"}, "", "Cannot tell which column"),
+        ({"label": "", "model_guess": "good"}, "", "a sheet from suggest, with no labels"),
+    ],
+)
+def test_a_further_files_labels_are_used_or_asked_about(run, reviews, monkeypatch, columns, options, outcome):
+    monkeypatch.setattr("fewlabel.commands.fit._fit", lambda *_: None)
+    reviews(12, seed=9)[["text"]].assign(**columns).to_csv("more.csv", index=False)
+    is_refused = outcome.startswith(("Cannot", "a sheet"))
+    assert outcome in run(f"fit tickets.csv more.csv -o model {options}", 2 * is_refused)
 
 
 def test_a_second_files_labels_are_used_and_a_later_label_wins(run, reviews):
@@ -80,8 +140,49 @@ def test_the_models_folder_holds_no_text_and_the_report_is_private(run, tmp_path
     run("fit tickets.csv -o model --report page.html")
     assert not (work / "model.report.html").exists() and len(list((work / "model").iterdir())) == 2
     assert not any(b"film" in file.read_bytes() for file in (work / "model").iterdir())
-    for path in (work / "page.html", cache_dir() / "states"):
+    for path in (work / "page.html", work / "model.hashes.json", cache_dir() / "states"):
         assert not path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)
+
+
+def test_a_model_that_travels_confirms_no_text_and_says_what_it_cannot_leave_out(run):
+    rows, model = pd.read_csv("tickets.csv"), CESTClassifier.load("model")
+    marks = [mark.encode() for text in rows["text"][:60] for mark in text_marks(text)]
+    assert all(mark in Path("model.hashes.json").read_bytes() for mark in marks) and model.was_labelled(rows["text"][0])
+    for content in (pickle.dumps(model), *(file.read_bytes() for file in Path("model").iterdir())):
+        assert not any(mark in content for mark in marks)
+
+    shutil.copytree("model", "handed_over")
+    Path("handed_over.hashes.json").write_text(Path("model.hashes.json").read_text().replace('{"', '{"another'))
+    assert "hashes" not in run("predict handed_over tickets.csv -o out.csv")
+    for command in ("suggest", "evaluate"):
+        assert "cannot be left out" in run(f"{command} handed_over tickets.csv")
+    assert "cannot be left out" not in run("suggest model tickets.csv")
+
+
+def test_an_audit_lets_rows_be_accepted_where_nothing_else_does(run, reviews):
+    rows = reviews(300, seed=4).assign(label=lambda rows: rows["label"].map({0: "bad", 1: "good"}))
+    rows.loc[::4] = [[f"unheard of {'words ' * (n % 9)}{n}", "other"] for n in range(75)]
+    rows[["text"]].to_csv("new.csv", index=False)
+    predict, truth = "predict model new.csv -o out.csv --precision 0.9", rows.set_index("text")["label"]
+    said = run(predict)
+    assert "sign of classes" in said and "50 rows that `fewlabel audit`" in said and "Accepted 0 " in said
+
+    assert "Wrote 50 rows" in run("audit model new.csv -o audit.xlsx --precision 0.9")
+    assert [cell.value for cell in openpyxl.load_workbook("audit.xlsx").active[1]] == ["audited_row", "text", "label"]
+    assert "no label for row" in run(f"{predict} --audit audit.xlsx", 2)
+    sheet = pd.read_excel("audit.xlsx").assign(label=lambda sheet: sheet["text"].map(truth).str.upper())
+    for edited in (sheet[1:], sheet.assign(text=sheet["text"] + " too")):
+        edited.to_csv("audit.csv", index=False)
+        assert "no label for row" in run(f"{predict} --audit audit.csv", 2)
+    sheet.assign(label="other").to_csv("audit.csv", index=False)
+    assert "found 50 of 50 predictions wrong" in run(f"{predict} --audit audit.csv")
+    assert not pd.read_csv("out.csv")["accepted"].any()
+
+    sheet[::-1].to_csv("audit.csv", index=False, sep=";")
+    assert "at 90% confidence" in run(f"{predict} --audit audit.csv")
+    out = pd.read_csv("out.csv")
+    assert out["accepted"].mean() > 1 / 3 and (out["predicted_label"] == rows["label"])[out["accepted"]].mean() >= 0.9
+    assert "on 60 labelled texts" in run("fit tickets.csv audit.csv -o model")  # the surest rows would flatter it
 
 
 def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
@@ -117,17 +218,6 @@ def test_texts_that_the_encoder_cannot_read(run):
     known = pd.read_csv("tickets.csv")["text"].tolist()
     accepted = model.accepted(known + THAI, 0.8)
     assert accepted[: len(known)].any() and not accepted[len(known) :].any()
-
-
-def test_a_batch_with_a_novel_class_keeps_the_promise():
-    random = np.random.RandomState(0)
-    centres, truth = 0.45 * random.normal(size=(12, 64)), random.randint(10, size=2500)
-    truth[-200:] = random.randint(10, 12, size=200)
-    x = centres[truth] + random.normal(size=(2500, 64))
-    model = CESTClassifier(random_state=0).fit(x[:1500], np.where(np.arange(1500) < 100, truth[:1500], -1))
-    right, accepted = model.predict(x[1500:]) == truth[1500:], model.accepted(x[1500:], 0.95)
-    by_confidence = model.predict_proba(x[1500:]).max(1) >= model.routing(0.95).threshold
-    assert right[by_confidence].mean() < 0.92 < right[accepted].mean() and accepted.mean() > 0.3
 
 
 def test_python_has_the_commands_rule_for_labels():

@@ -49,8 +49,8 @@ def test_from_names_to_predictions_offline(run, reviews, tmp_path):
         run(f"suggest model tickets.csv -n 15 -o {sheet}")
         book = openpyxl.load_workbook(sheet)
         header, *cells = book.active.rows
-        assert [cell.value for cell in header] == ["id", "text", "label", "model_guess", "text_id"]
-        for number, text, label, guess, _ in cells:
+        assert [cell.value for cell in header] == ["id", "text", "label", "model_guess"]
+        for number, text, label, guess in cells:
             assert len(number.value) == 3 and label.value is None and guess.data_type == "s"
             label.value, label.data_type = truth[text.value].upper(), "s"
             asked.append(text.value)

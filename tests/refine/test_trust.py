@@ -1,4 +1,4 @@
-"""Temperature, thresholds, doubts and picks, against values worked out another way."""
+"""Temperature, doubts and picks, against values worked out another way."""
 
 import numpy as np
 import pytest
@@ -8,11 +8,10 @@ from hypothesis import strategies as st
 
 from fewlabel.cest.model import Head
 from fewlabel.cest.settings import Settings
-from fewlabel.refine.calibration import FACTORS, beliefs, calibration_error, likeliest_factor
+from fewlabel.refine.calibration import beliefs, calibration_error, likeliest_factor
 from fewlabel.refine.harm import costs_accuracy
 from fewlabel.refine.head import start_at
 from fewlabel.refine.held_out import doubt, folds
-from fewlabel.refine.routing import Precisions, known_chance, labels_needed
 
 
 @pytest.mark.parametrize(("factor", "slip"), [(0.5, 0), (2, 0), (2, 0.1)])
@@ -23,22 +22,6 @@ def test_the_temperature_and_the_share_of_wrong_labels_are_found(factor, slip):
     labels = torch.where(torch.rand(4000) < slip, (labels + torch.randint(1, 5, (4000,))) % 5, labels)
     belief, found = beliefs(logits, labels, torch.ones(4000))
     assert likeliest_factor(belief) == pytest.approx(factor, rel=0.1) and found == pytest.approx(slip, abs=0.02)
-
-
-def test_a_threshold_accepts_the_most_rows_whose_mean_confidence_is_enough():
-    sure = torch.tensor([0.99, 0.6, 0.97, 0.9])  # the means from the top are 0.99, 0.98, 0.953 and 0.865
-    precisions = Precisions.of(torch.stack([sure, 1 - sure], 1).log(), (FACTORS == 1).float())
-    few, many = (precisions.routing(0.95, labels) for labels in (40, 4000))
-    assert few[:2] == many[:2] == pytest.approx((0.9, 0.75), abs=1e-5)
-    assert many.low == pytest.approx(2.86 / 3 - 1.645 * (0.9533 * 0.0467 / 3000) ** 0.5, abs=1e-3) and few.low < 0.85
-    assert precisions.routing(0.995, 4000).share == 0 == precisions.routing(0.95, 18).share
-    assert [labels_needed(precision) for precision in (0.5, 0.95, 0.99)] == [15, 19, 99]
-
-
-@pytest.mark.parametrize("novel", [0, 0.2, 0.5])
-def test_a_batchs_share_of_novel_texts_is_found(novel):
-    oddness = np.random.RandomState(0).normal(size=5000) + 3 * (np.arange(5000) < 5000 * novel)
-    assert 1 - known_chance(oddness).mean() == pytest.approx(novel, abs=0.04)
 
 
 def test_calibration_error():

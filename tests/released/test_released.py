@@ -1,5 +1,6 @@
 """What each release stored opens with today's code. `make.py` made the models."""
 
+import json
 import pickle
 import runpy
 import shutil
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
+from fewlabel import CESTClassifier
 from fewlabel.sweep.records import Store
 
 HERE = Path(__file__).parent
@@ -31,6 +33,22 @@ def test_saved_and_pickled_models_predict_the_same_and_can_be_stored_again(relea
         if release != "aa11878" and name in ("vectors", "texts"):
             assert opened.assessment().accuracy().tested == 12
     assert clone(loaded).fit(x, MADE["LABELS"]).score(x, MADE["TRUTH"]) > 0.8
+
+
+@pytest.mark.parametrize("release", ["ff4e283", "7d351e6"])
+def test_a_models_hashes_leave_its_folder_and_it_accepts_only_with_an_audit(release, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    MADE["make_encoder"]("encoder")
+    shutil.copytree(HERE / release / "texts", "model")
+    hashes, texts = json.loads(Path("model/model.json").read_text())["facts"]["labelled"], MADE["TEXTS"]
+    for opened in (CESTClassifier.load("model"), pickle.loads((HERE / release / "texts.pickle").read_bytes())):
+        opened.save("model")
+        assert hashes and not any(each in Path("model/model.json").read_text() for each in hashes)
+        again = CESTClassifier.load("model")
+        assert again.was_labelled(texts[0]) and not again.was_labelled("a new text")
+        with pytest.warns(UserWarning, match="nothing is accepted"):
+            assert not again.accepted(texts, 0.8).any()
+        assert again.accepted(texts, 0.8, {row: MADE["TRUTH"][row] for row in again.audit(texts, 0.8)}).any()
 
 
 def test_a_record_opens_whole(tmp_path):

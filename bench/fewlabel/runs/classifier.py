@@ -22,14 +22,14 @@ from fewlabel.errors import check_choice, check_number
 from fewlabel.estimators.cest import CESTClassifier
 from fewlabel.estimators.inputs import Encoded
 from fewlabel.refine.harm import FEW_LABELS
-from fewlabel.runs import peers, text_data
+from fewlabel.runs import classifier_trust, peers, text_data
 from fewlabel.runs.classifier_data import Case, Cell, ClassifierSpec, Part, Problem, problem, reads_texts
 from fewlabel.sweep.run import Kind, Outcome, Run, Work
 
 OURS: dict[str, dict[str, Any]] = {"safe": {}, "plain": {"novel_safe": False}, "alone": {"iterations": 0}}
 LOOP = ("iterations", "tau", "lam", "k")
 TEXTS = ("encoder", "encoder_files", "max_tokens", "pool_size", "test_size", "labels_per_class")
-FEW_LABELS_VERSION = 4
+FEW_LABELS_VERSION, PRECISION_VERSION = 4, 5
 LABELLING = ("rounds", "each_round", "strategy")
 
 
@@ -65,6 +65,8 @@ def specify(dataset: str, method: str, changes: dict[str, Any]) -> Run[Classifie
     kept = {each: settings[each] for each in read if each in settings}
     whole = dataset != GENERATED and text_data.needs_whole_set(dataset, spec.setup.pool_size)
     code = replace(KINDS[name], version=FEW_LABELS_VERSION) if _has_few_labels(dataset, spec) else KINDS[name]
+    if spec.case.precision:
+        code = replace(code, version=PRECISION_VERSION)
     return Run(code, dataset, method, 0, kept, whole=whole)
 
 
@@ -108,17 +110,7 @@ def _errors_found(model: CESTClassifier, train: Part, y: np.ndarray, planted: np
     return {"planted": len(planted)} | {name: len(rows) for name, rows in flags.items()} | found
 
 
-def _routed(model: CESTClassifier, x: Any, truth: np.ndarray, precision: float) -> dict[str, float]:
-    """What the model accepts, beside the threshold on its confidence that is best in hindsight."""
-    chances, accepted = model.predict_proba(x), model.accepted(x, precision)
-    right = model.classes_[chances.argmax(1)] == truth
-    means = right[np.argsort(-chances.max(1), kind="stable")].cumsum() / np.arange(1, len(right) + 1)
-    best = np.flatnonzero(means >= precision).max(initial=-1) + 1
-    scores = {"accepted": 100 * accepted.mean(), "best_accepted": 100 * best / len(right)}
-    return scores | ({"accepted_right": 100 * right[accepted].mean()} if accepted.any() else {})
-
-
-def _scores(model: Any, test: Part, case: Case) -> dict[str, float]:
+def _scores(model: Any, test: Part) -> dict[str, float]:
     known, x = test.labels >= 0, _for(model, test.x)
     if isinstance(model, CESTClassifier) and test.x.ndim == 1:
         x = Encoded(model.encode(list(test.x)))  # once, and cached for the set's other runs
@@ -131,8 +123,6 @@ def _scores(model: Any, test: Part, case: Case) -> dict[str, float]:
         scores["calibration_error"] = model.evaluate(x, test.labels).calibration_error()
         if not known.all() and model.knows_novelty_:
             scores["auroc"] = 100 * roc_auc_score(~known, model.novelty(x))
-        if case.precision:
-            scores |= _routed(model, x, test.labels, case.precision)
     return {name: float(score) for name, score in scores.items()}
 
 
@@ -145,7 +135,7 @@ def _fit_and_score(run: Run[ClassifierSpec], found: Problem) -> Outcome:
     for turn in range(case.rounds + 1):
         model, start = _estimator(run, train.x), time.process_time()
         model.fit(_for(model, train.x), y, **told)
-        scores = {"fit_seconds": time.process_time() - start} | _scores(model, test, case)
+        scores = {"fit_seconds": time.process_time() - start} | _scores(model, test)
         history.append({"added": int((y >= 0).sum() - first.sum()), **scores})
         if turn < case.rounds and len(rows := np.flatnonzero(y < 0)):
             asked = rows[model.suggest(_for(model, train.x[rows]), case.each_round, case.strategy)]
@@ -155,6 +145,8 @@ def _fit_and_score(run: Run[ClassifierSpec], found: Problem) -> Outcome:
         scores |= _errors_found(model, train, y, np.asarray(planted))
     facts |= {"labelled": int(first.sum()), "validation_labels": 0, "pool": len(y)}
     facts |= {"scored_texts": int((test.labels >= 0).sum()), "fallback": getattr(model, "fallback_", "")}
+    if case.precision:
+        return Outcome(scores, classifier_trust.batches(model, test, case.precision, run.seed), facts)
     return Outcome(scores, history if case.rounds else [], facts)
 
 
@@ -181,7 +173,7 @@ def work(run: Run) -> Work:
 NEUTRAL: dict[str, Any] = {"iterations": 10, "tau": 10.0, "lam": 0.75, "k": 2}
 NEUTRAL |= {"regression_c": 10.0, "self_training_c": 100.0}
 NEUTRAL |= {"least_confidence": 0.75, "neighbours": 40, "clamping": 0.5, "kept_classes": 0, "wrong_labels": 0.0}
-NEUTRAL |= {"kept_tokens": "ends", "precision": 0.0, "novel_tests": 0.0}
+NEUTRAL |= {"kept_tokens": "ends", "precision": 0.0, "novel_set": ""}
 KIND = Kind("pool", 3, train, prepare=problem, neutral=NEUTRAL, spec=ClassifierSpec, work=work)
 KINDS = {
     "pool": KIND,

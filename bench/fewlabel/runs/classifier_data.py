@@ -1,17 +1,18 @@
 """The cases that `CESTClassifier` is tried on: pools of real texts, made awkward on purpose, and synthetic vectors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fewlabel.data.catalogue import GENERATED
+from fewlabel.data import sources
+from fewlabel.data.catalogue import GENERATED, TEXT
 from fewlabel.data.splits import draw_labels, shuffled
 from fewlabel.errors import FewlabelError
 from fewlabel.refine.picking import STRATEGIES
 from fewlabel.runs import text_data
 from fewlabel.runs.peers import PEERS, PeerSettings
-from fewlabel.runs.text_data import TextSpec
+from fewlabel.runs.text_data import TextSettings, TextSpec
 from fewlabel.settings import Checked, choice, number, switch
 from fewlabel.sweep.run import Run
 
@@ -25,10 +26,10 @@ class Case(Checked):
     labels_follow_pool: bool = switch(False)  # and among the labels too
     known_pool: int = number(0, 0)  # above 0: this many unlabelled texts of known classes, and novel ones beside them
     novel_share: float = number(0.0, 0, 0.999)
+    novel_set: str = choice("", *TEXT)  # the novel texts are this set's, and not those of the classes left out
     kept_classes: int = number(0, 0)  # above 0: only so many of the set's classes, which the seed picks
     wrong_labels: float = number(0.0, 0, 0.9)  # the share of labels that are moved to another class
-    precision: float = number(0.0, 0, 1)  # above 0, the model is asked which test texts it accepts at this precision,
-    novel_tests: float = number(0.0, 0, 0.9)  # and this share of them is of classes that it does not know
+    precision: float = number(0.0, 0, 1)  # above 0, the model is asked which test texts it accepts at this precision
     names: bool = switch(False)  # the model is given the names of the classes
     encoder_steps: int = number(0, 0)
     rounds: int = number(0, 0)  # in each, the model picks `each_round` texts, gets their labels, and is fitted again
@@ -101,11 +102,20 @@ def reads_texts(run: Run) -> bool:
     return run.kind in ("names", "tuned", "setfit")
 
 
-def _pool_and_test(run: Run, jobs: int) -> tuple[Part, Part, dict[str, float]]:
+def _sets(run: Run[ClassifierSpec]) -> list[Run]:
+    """The run, and a copy of it for each set of novel texts. Of a `novel_set`, a sample is enough."""
+    if not (name := run.spec.case.novel_set):
+        return text_data.unmixed(run)
+    sizes = {size: run.settings[size] or getattr(TextSettings, size) for size in ("pool_size", "test_size")}
+    fingerprint = run.fingerprint and sources.fingerprint(name, run.whole)
+    return [run, replace(run, dataset=name, settings=run.settings | sizes, fingerprint=fingerprint)]
+
+
+def _pool_and_test(run: Run, jobs: int) -> tuple[Part, Part, dict[str, Any]]:
     """Also what it cost to encode both, and the pool alone. In a mixture, the second set's texts are novel."""
     parts: dict[str, list[Part]] = {"pool": [], "test": []}
     seconds = dict.fromkeys(parts, 0.0)
-    for place, own in enumerate(text_data.unmixed(run)):
+    for place, own in enumerate(_sets(run)):
         for part, found in parts.items():
             if reads_texts(run):
                 x = np.array(text_data.texts_of(own, part), dtype=object)
@@ -135,9 +145,11 @@ def _with_novel(known: Part, novel: Part, share: float, run: Run) -> Part:
 def problem(run: Run[ClassifierSpec], jobs: int = 0) -> Problem:
     if run.dataset == GENERATED:
         return synthetic(run.spec.cell, run.seed)
-    case, (first, *others) = run.spec.case, text_data.unmixed(run)
+    case, (first, *others) = run.spec.case, _sets(run)
     classes, (pool, test, facts) = text_data.data_of(first).classes, _pool_and_test(run, jobs)
     count = case.kept_classes
+    if case.novel_set:
+        facts["novel_fingerprint"] = others[0].fingerprint
     if case.known_pool and not (others or count):  # half of the classes are novel
         if len(classes) < 4:
             raise FewlabelError(f"{run.dataset} has too few classes to hold half out. Choose a set with four or more.")
@@ -145,6 +157,8 @@ def problem(run: Run[ClassifierSpec], jobs: int = 0) -> Problem:
     if count:
         kept, number_of = np.sort(shuffled(len(classes), run.seed)[:count]), np.full(len(classes) + 1, -1)
         number_of[kept] = range(len(kept))
+        if case.novel_set:
+            pool, test = (part.take(np.isin(part.labels, [-1, *kept])) for part in (pool, test))
         pool, test = (Part(part.x, number_of[part.labels]) for part in (pool, test))
         classes = [classes[each] for each in kept]
 
@@ -156,8 +170,8 @@ def problem(run: Run[ClassifierSpec], jobs: int = 0) -> Problem:
     unlabelled, test = (_thinned(part, rare, case.imbalance) for part in (known.take(other_rows), test))
     if case.labels_follow_pool:
         labelled = _thinned(labelled, rare, case.imbalance)
-    if case.kept_classes or case.novel_tests:
-        test = _with_novel(test.take(test.labels >= 0), test.take(test.labels < 0), case.novel_tests, run)
+    if case.kept_classes and not case.precision:
+        test = test.take(test.labels >= 0)
     if case.known_pool:
         if len(unlabelled.x) < case.known_pool:
             raise FewlabelError(f"The pool of {run.dataset} is too small. Lower known_pool, or raise pool_size.")

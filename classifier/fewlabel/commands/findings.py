@@ -11,10 +11,9 @@ from markupsafe import Markup, escape
 
 from fewlabel.commands.outputs import shown
 from fewlabel.estimators.assessment import Accuracy, Assessment
-from fewlabel.runtime.files import write_text
+from fewlabel.userfiles.written import replacing
 
 ON_THE_TERMINAL, ON_THE_PAGE = 5, 200  # lines of each list
-TITLE = "How far to trust this model"
 BINS = 5  # of confidence, with equally many texts each
 
 
@@ -30,7 +29,7 @@ class Findings(NamedTuple):
     doubts: str = "Labels that look wrong"  # the heading of those that the model is surest to disagree with
 
 
-def tell(found: Findings, page: Path | None) -> None:
+def tell(found: Findings, page: Path | None, force: bool) -> None:
     tested = max((each.tested for each in found.scores.values()), default=0)
     if not tested:
         found = found._replace(
@@ -62,14 +61,9 @@ def tell(found: Findings, page: Path | None) -> None:
         print(f"  {shown(found.places[row.Index])}: {shown(str(row.label), 40)}, or {shown(str(row.guess), 40)}?")
         print(f"      {shown(found.texts[row.Index])}")
     if page:
-        write_text(page, _page(found), private=True)
+        with replacing(page, force, private=True) as scratch:
+            scratch.write_text(_page(found), encoding="utf-8")
         print(f"Wrote a report to {page}")
-
-
-def remove(page: Path) -> None:
-    """Delete a report of ours, which would quote the texts of a model that is gone."""
-    if page.is_file() and f"<title>{TITLE}</title>".encode() in page.read_bytes():
-        page.unlink()
 
 
 def _with_code(note: str) -> Markup:
@@ -93,6 +87,6 @@ def _page(found: Findings) -> str:
     pages = jinja2.Environment(loader=jinja2.PackageLoader("fewlabel.commands"), autoescape=True, trim_blocks=True)
     curves = _curves(found.assessment) if len(found.assessment.tested) else {}
     pages.filters["with_code"] = _with_code
-    shared = {"heading": TITLE, "today": date.today(), "most": ON_THE_PAGE}
+    shared = {"today": date.today(), "most": ON_THE_PAGE}
     encoder = Path(found.encoder).name if Path(found.encoder).is_absolute() else found.encoder
     return pages.get_template("report.html").render(found._asdict() | curves | shared, encoder=encoder)

@@ -6,13 +6,12 @@ from collections import Counter
 from fewlabel.commands.gather import Gathered, gather
 from fewlabel.commands.outputs import check_output, shown
 from fewlabel.errors import check_number, short_warnings
+from fewlabel.userfiles.written import check_replaceable, is_ours
 
 
 def run(options: Namespace) -> None:
     check_number("--seed", options.seed, 0, 2**32 - 1, whole=True)
     check_number("--encoder-steps", options.encoder_steps, 0, whole=True)
-    if options.report:
-        check_output(options.report, options.file, (".html",))
     with short_warnings() as warned:
         found = gather(options)
         counts = Counter(filter(None, found.labels))
@@ -24,14 +23,16 @@ def run(options: Namespace) -> None:
 
 def _fit(options: Namespace, found: Gathered, warned: list[str]) -> None:
     from fewlabel.commands import findings
+    from fewlabel.estimators import storage
     from fewlabel.estimators.cest import CESTClassifier
-    from fewlabel.estimators.storage import check_target
     from fewlabel.runtime.devices import device_and_why
 
-    check_target(options.output)
     folder = options.output.resolve()
-    beside = folder.with_name(f"{folder.name}.report.html")  # it quotes texts, and the folder gets handed over
-    check_output(options.report or beside, options.file, (".html",))
+    storage.check_target(options.output, options.force)
+    beside, inside = storage.beside(folder, "report.html"), folder / "report.html"  # early releases wrote the second
+    check_output(options.report or beside, [options.file, *options.more, options.classes], options.force, (".html",))
+    for path in (inside, storage.beside(folder, storage.HASHES)):
+        check_replaceable(path, options.force)
     print(device_and_why())
     chosen = {name: getattr(options, name) for name in ("encoder", "prefix", "encoder_steps", "class_weight")}
     model = CESTClassifier(**chosen, verbose=True, random_state=options.seed)
@@ -51,9 +52,10 @@ def _fit(options: Namespace, found: Gathered, warned: list[str]) -> None:
             f"The {picked:,} labels that were asked for later are no random sample, so they teach and do not test."
         )
     model.set_params(verbose=False).save(options.output, options.with_encoder)
-    for outdated in (folder / "report.html", beside):
-        findings.remove(outdated)
+    inside.unlink(missing_ok=True)  # a report quotes texts, and the folder gets handed over
+    if is_ours(beside):
+        beside.unlink()
     heading = "Cross-validated accuracy"
     told = findings.Findings(heading, scores, notes, warned, options.encoder, assessment, found.texts, found.places)
-    findings.tell(told, options.report or beside)
+    findings.tell(told, options.report or beside, options.force)
     print(f"Saved the model in {options.output}")

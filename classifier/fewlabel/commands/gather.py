@@ -7,12 +7,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from fewlabel.commands.options import reading
-from fewlabel.commands.outputs import GUESS, PREDICTED, TEXT_ID, text_id
+from fewlabel.commands.outputs import AUDITED, GUESS, PREDICTED
 from fewlabel.errors import FewlabelError, counted
-from fewlabel.spelling import key
+from fewlabel.spelling import key, plain
 from fewlabel.userfiles.classes import MAX_CLASSES, read_classes
 from fewlabel.userfiles.header import LABEL_NAMES
 from fewlabel.userfiles.table import MAX_ROWS_IN_MEMORY, Table, read_examples
+
+FEW_ROWS = 10  # in more, a column that differs in every row holds no classes
 
 
 @dataclass
@@ -25,20 +27,20 @@ class Gathered:
     places: list[str] = field(default_factory=list)  # the file and row that each label came from
 
     def add(self, table: Table, text: int, label: int | None) -> None:
-        """A label for a text of an earlier file fills its blank, or replaces its label."""
-        examples, ids, guesses = read_examples(table, text, label), table.cells_of(TEXT_ID), table.cells_of(GUESS)
+        """A label is for the text in its own row. If an earlier file has that text, it is labelled there."""
+        examples, guesses = read_examples(table, text, label), table.cells_of(GUESS)
         is_sheet = table.has(GUESS) and bool(self.texts or not guesses)  # or else a first file has taken in a sheet
         spelt = {key(name): name for name in (*self.labels, *self.descriptions) if name}
         earlier = defaultdict(list)
         for row, words in enumerate(self.texts if label is not None else ()):
-            earlier[text_id(words)].append(row)
+            earlier[plain(words)].append(row)
         for line, words, name in zip(examples.lines, examples.texts, examples.labels, strict=True):
             name, place = name and spelt.get(key(name), name), f"{table.path.name}, row {line}"
-            rows = earlier and (earlier.get(ids.get(line, "")) or earlier.get(text_id(words)))
+            rows = earlier.get(plain(words))
             if not rows:
                 self.texts.append(words)
                 self.labels.append(name)
-                self.picked.append(is_sheet or line in guesses)
+                self.picked.append(is_sheet or line in guesses or table.has(AUDITED))
                 self.places.append(place)
             elif name:
                 for row in [row for row in rows if self.labels[row]] or rows[:1]:
@@ -55,41 +57,66 @@ class Gathered:
         self.labels[row], self.places[row] = name, place
 
 
-def _holding(table: Table, text: int, classes: Iterable[str]) -> int | None:
-    """The column in which most of the filled cells name one of these classes. A model's guesses are no labels."""
-    names, ours = set(map(key, classes)), (GUESS, *PREDICTED)
-    places = [p for p, column in enumerate(table.columns) if p != text and not column.startswith(ours)]
-    counts = Counter((p, key(cells[p]) in names) for _, cells in table.rows() for p in places if cells[p].strip())
-    holding = [place for place in places if counts[place, True] > counts[place, False]]
-    return table.one_of(holding, "label") if holding else None
+def _filled(table: Table, text: int) -> dict[int, Counter[str]]:
+    """How often each value comes in each filled column, but for the texts and a model's guesses."""
+    values: dict[int, Counter[str]] = defaultdict(Counter)
+    places = [p for p, column in enumerate(table.columns) if p != text and not column.startswith((GUESS, *PREDICTED))]
+    for _, cells in table.rows():
+        for place in (place for place in places if cells[place].strip()):
+            values[place][key(cells[place])] += 1
+    return dict(values)
+
+
+def _holding(values: dict[int, Counter[str]], classes: Iterable[str]) -> list[int]:
+    """The columns in which most of the filled cells name one of these classes."""
+    names = set(map(key, classes))
+    return [place for place, counts in values.items() if 2 * sum(counts[name] for name in names) > counts.total()]
+
+
+def _further_labels(table: Table, text: int, first: Table, found: Gathered, stated: list[str]) -> int | None:
+    """A further file's column of labels. It has none only if the user says so, or if no column could hold any."""
+    values = _filled(table, text)
+    own = [table.label_column(text, name) for name in [*stated, found.columns[1], "label"] if table.has(name)]
+    if (filled := [place for place in own if place in values]) or "none" in stated:
+        return filled[0] if filled else None
+    likely = _holding(values, [*filter(None, found.labels), *found.descriptions])
+    likely += [place for place in values if key(table.columns[place]) in LABEL_NAMES and place not in likely]
+    new = [place for place in values if not first.has(table.columns[place])]  # there, the others held no labels
+    if places := [place for place in new if place in likely]:
+        return table.one_of(places, "label")
+    if table.cells_of(GUESS) and not first.has(GUESS):
+        raise FewlabelError(f"{table.path} is a sheet from suggest, with no labels in {found.columns[1] or 'label'!r}.")
+    if possible := [p for p in new if not len(values[p]) == table.size > FEW_ROWS] + ([] if own else likely):
+        raise FewlabelError(
+            f"Cannot tell whether {table.path} has labels in {' or '.join(repr(table.columns[p]) for p in possible)}. "
+            f"Say which with --label {found.columns[1] or 'none'!r} --label COLUMN, where COLUMN may be none."
+        )
+    return None
 
 
 def gather(options: Namespace) -> Gathered:
     classes = read_classes(options.classes) if options.classes else {}
     if classes:
         print(f"Read the names of {len(classes):,} classes from {options.classes}.")
-    table = Table(options.file, (options.text, options.label), MAX_ROWS_IN_MEMORY, reading(options))
-    print(table.description)
-    text = table.text_column(options.text)
-    if options.label or not classes or any(table.has(name) for name in LABEL_NAMES):
-        label: int | None = table.label_column(text, options.label)
-    else:  # with the classes' names there need be no labels
-        label = _holding(table, text, classes)
-    found = Gathered((table.columns[text], None if label is None else table.columns[label]), classes)
-    found.add(table, text, label)
+    name, *stated = options.label or [None]
+    first = Table(options.file, (options.text, name), MAX_ROWS_IN_MEMORY, reading(options))
+    print(first.description)
+    text, label = first.text_column(options.text), None
+    if name != "none" or first.has(name):
+        if name or not classes or any(map(first.has, LABEL_NAMES)):
+            label = first.label_column(text, name)
+        elif holding := _holding(_filled(first, text), classes):  # with the classes' names there need be no labels
+            label = first.one_of(holding, "label")
+    found = Gathered((first.columns[text], None if label is None else first.columns[label]), classes)
+    found.add(first, text, label)
     labels = "no labels" if label is None else f"labels from {found.columns[1]!r}"
     print(f"Read {len(found.texts):,} texts from the column {found.columns[0]!r}, with {labels}.")
 
     for path in options.more:
-        table = Table(path, (found.columns[0],), MAX_ROWS_IN_MEMORY, reading(options, second_file=True))
+        table = Table(path, (found.columns[0], *stated), MAX_ROWS_IN_MEMORY, reading(options, second_file=True))
         print(table.description)
         text = table.text_column(found.columns[0] if table.has(found.columns[0]) else None)
-        if named := [name for name in (found.columns[1], "label") if table.has(name)]:
-            label = table.label_column(text, named[0])
-        else:
-            label = _holding(table, text, [*filter(None, found.labels), *classes])
-        if label is None and table.has(GUESS):
-            raise FewlabelError(f"{path} is a sheet from suggest, but has no column {found.columns[1] or 'label'!r}.")
+        label = _further_labels(table, text, first, found, stated)
         texts, labelled = len(found.texts), sum(map(bool, found.labels))
         found.add(table, text, label)
         new = counted(sum(map(bool, found.labels)) - labelled, "new label")
@@ -110,7 +137,7 @@ def _check_labels(found: Gathered) -> None:
         raise FewlabelError(
             f"The column {column!r} has {what}. Label a few texts of at least two classes, or name them with --classes."
         )
-    if len(counts) == len(found.texts) > 10:
+    if len(counts) == len(found.texts) > FEW_ROWS:
         raise FewlabelError(f"The column {column!r} differs in every row, so it holds no classes. Check --label.")
     if len(classes) > MAX_CLASSES:
         raise FewlabelError(f"The column {column!r} has over the limit of {MAX_CLASSES:,} classes. Check --label.")

@@ -1,16 +1,25 @@
-"""What `predict`, `suggest` and `evaluate` start from: a saved model, and a table for it."""
+"""What the commands after `fit` start from: a saved model, and a table for it."""
 
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+from tqdm import tqdm
 
 from fewlabel.commands.options import reading
+from fewlabel.errors import FewlabelError, check_number
 from fewlabel.estimators.cest import CESTClassifier
-from fewlabel.refine.routing import Routing
+from fewlabel.spelling import tidy
 from fewlabel.userfiles.table import Table
+
+BLOCK = 800  # texts in memory at a time
 
 
 def model_and_table(options: Namespace, limit: int) -> tuple[CESTClassifier, Table, int]:
     """Also the table's text column: `--text`, or the one that the model was fitted on, or else the likeliest."""
+    check_number("--precision", vars(options).get("precision") or 0, 0, 1)
     model = CESTClassifier.load(options.model, **({"encoder": options.encoder} if options.encoder else {}))
     fitted_on, _ = model.columns_
     table = Table(options.file, (options.text, fitted_on), limit, reading(options))
@@ -18,16 +27,17 @@ def model_and_table(options: Namespace, limit: int) -> tuple[CESTClassifier, Tab
     return model, table, table.text_column(options.text or (fitted_on if table.has(fitted_on) else None))
 
 
-def promise(model: CESTClassifier, routing: Routing, precision: float) -> str:
-    """How sure it is that the accepted texts reach `precision`."""
-    more = "More labels help: `fewlabel suggest` says which, and `fewlabel evaluate` tests the promise on others."
-    if model.encoder_steps:
-        return "A model with a tuned encoder promises no precision."
-    if not routing.share:
-        return f"No confidence is high enough to promise a precision of {precision:.1%}. {more}"
-    tested = model.assessment().accuracy().tested
-    return (
-        f"A row needs a confidence of {routing.threshold:.3f} or more, and more if it or its batch looks strange. "
-        f"The precision should lie from {routing.low:.1%} to {routing.high:.1%} "
-        f"(90% interval, from {tested:,} held-out labels). {more}"
-    )
+def texts_by_line(table: Table, text: int) -> Iterator[tuple[int, str]]:
+    return ((line, cells[text]) for line, cells in table.rows() if tidy(cells[text]))
+
+
+def predictions(model: CESTClassifier, table: Table, text: int) -> np.recarray:
+    """For each row that has a text. What is accepted depends on the whole batch, so none is written before the last."""
+    texts, found = (words for _, words in texts_by_line(table, text)), []
+    with tqdm(total=table.size, desc="Predicting", unit="row", delay=1) as bar:
+        while block := list(islice(texts, BLOCK)):
+            found.append(model._read(block)[1])
+            bar.update(len(block))
+    if not found:
+        raise FewlabelError(f"The column {table.columns[text]!r} of {table.path} has no text.")
+    return np.concatenate(found).view(np.recarray)

@@ -30,6 +30,7 @@ def _add_fitting(fit: argparse.ArgumentParser) -> None:
     add = fit.add_argument
     add("more", type=Path, nargs="*", default=[], metavar="MORE", help="more texts or labels, such as a filled sheet")
     add("-o", "--output", type=Path, required=True, metavar="MODEL", help="the folder to save the model in")
+    add("--label", action="append", metavar="COLUMN", help="the column of labels; again for MORE's, or none")
     add("--classes", type=Path, metavar="FILE", help="class names, perhaps with descriptions; then no label is needed")
     add("--class-weight", choices=["balanced"], help="give a rare class as much say as a common one")
     add("--encoder", default=EncoderSettings.encoder, help="a Hugging Face name or folder (%(default)s)")
@@ -47,23 +48,26 @@ def parser() -> argparse.ArgumentParser:
     suggest = commands.add_parser("suggest", help="list what to label next, and classes that nobody has named")
     evaluate = commands.add_parser("evaluate", help="test a model on labels that were held back")
     predict = commands.add_parser("predict", help="add a predicted label and its confidence to each row of a table")
+    audit = commands.add_parser("audit", help="draw rows to label, so that predict can guarantee a precision")
     commands.add_parser("run", help="regenerate the papers' tables and figures, as ./run_all.sh does")
-    for command in (predict, suggest, evaluate):
+    for command in (predict, suggest, evaluate, audit):
         command.add_argument("model", type=Path, metavar="MODEL", help="the folder that fit wrote")
         command.add_argument("--encoder", help="the name or folder of the model's encoder, if that has moved")
-    for command in (fit, predict, suggest, evaluate):
+    for command in (fit, predict, suggest, evaluate, audit):
         command.allow_abbrev = False
         command.add_argument("file", type=Path, metavar="FILE", help=FILE)
         command.add_argument("--text", metavar="COLUMN", help="the column of texts (default: find it)")
+        command.add_argument("--force", action="store_true", help="replace an output that is not as fewlabel wrote it")
         _add_reading(command)
-    for command in (fit, suggest, evaluate):
+    for command in (suggest, evaluate):
         command.add_argument("--label", metavar="COLUMN", help="the column of labels (default: find it)")
-    for command in (predict, evaluate):
-        command.add_argument(
-            "--precision", type=float, metavar="P", help="accept the rows that reach this, such as 0.95"
-        )
+    for command in (predict, evaluate, audit):
+        command.add_argument("--precision", type=float, required=command is audit, metavar="P", help="such as 0.95")
+    for command in (predict, audit):
+        command.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="a .csv or .xlsx to write")
     _add_fitting(fit)
-    predict.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="the .csv or .xlsx to write")
+    predict.add_argument("--audit", type=Path, metavar="SHEET", help="the sheet that audit wrote for FILE, filled in")
+    audit.add_argument("-n", "--count", type=int, metavar="N", help="how many rows (default: 5 / (1 - P))")
     suggest.add_argument(
         "-o", "--output", type=Path, metavar="OUT", help="write the rows to a .csv or .xlsx to fill in"
     )

@@ -1,38 +1,35 @@
 """`fewlabel predict`."""
 
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
-from tqdm import tqdm
 
-from fewlabel.commands.inputs import model_and_table, promise
-from fewlabel.commands.outputs import PREDICTED, check_output, check_replaceable, making_room
-from fewlabel.errors import FewlabelError, check_number
-from fewlabel.estimators.cest import CESTClassifier
-from fewlabel.spelling import tidy
+from fewlabel.commands.inputs import model_and_table, predictions, texts_by_line
+from fewlabel.commands.outputs import PREDICTED, check_output, making_room
+from fewlabel.errors import FewlabelError
+from fewlabel.refine.audit import RISK
+from fewlabel.spelling import plain, tidy
 from fewlabel.userfiles.spreadsheet import MAX_SHEET_ROWS, Cell, write_table
-from fewlabel.userfiles.table import MAX_ROWS, Table
-
-BLOCK = 800  # texts in memory at a time
-FINDINGS = ["first", "second", "confidence", "novelty", "cautious"]  # all that is kept of each
+from fewlabel.userfiles.table import MAX_ROWS, Examples, Table, read_examples
+from fewlabel.userfiles.written import replacing
 
 
-def _findings(model: CESTClassifier, table: Table, text: int, routes: bool) -> np.recarray:
-    """For each row that has a text. What is accepted depends on the whole batch, so none is written before the last."""
-    texts, found = (cells[text] for _, cells in table.rows() if tidy(cells[text])), []
-    with tqdm(total=table.size, desc="Predicting", unit="row", delay=1) as bar:
-        while block := list(islice(texts, BLOCK)):
-            chances, novelty = model.predict_proba_and_novelty(block)
-            first, second = (-chances).argsort(1, kind="stable")[:, :2].T.astype(np.int32)
-            cautious = model.precisions_.cautious(chances) if routes else np.zeros(len(block))
-            columns = first, second, chances.max(1), novelty, cautious
-            found.append(np.rec.fromarrays(columns, names=FINDINGS))  # type: ignore[call-overload]
-            bar.update(len(block))
-    if not found:
-        raise FewlabelError(f"The column {table.columns[text]!r} of {table.path} has no text.")
-    return np.concatenate(found).view(np.recarray)
+def _audited(sheet: Examples, rows: list[int], table: Table, text: int) -> dict[int, str]:
+    """The label of each of these rows, which the sheet must hold beside that row's text."""
+    given, labels, wanted = defaultdict(list), {}, set(rows)
+    for words, name in zip(sheet.texts, sheet.labels, strict=True):
+        given[plain(words)].append(name)
+    for row, (line, words) in enumerate(texts_by_line(table, text)):
+        if row in wanted:
+            if not (given[plain(words)] and (name := given[plain(words)].pop(0))):
+                raise FewlabelError(
+                    f"The audit has no label for row {line} of {table.path}. Label every row of the sheet, with "
+                    "'other' if no class fits, and delete none. Use the model, file and --precision that audit had."
+                )
+            labels[row] = name
+    return labels
 
 
 def _rows(
@@ -44,7 +41,7 @@ def _rows(
     for _, cells in table.rows():
         new: list[Cell] = ["", "", "", "", False]
         if tidy(cells[text]):
-            first, second, confidence, novelty, _ = found[place].tolist()
+            first, second, confidence, novelty, *_ = found[place].tolist()
             new = [str(classes[first]), confidence, "" if np.isnan(novelty) else novelty, str(classes[second])]
             new.append(accepted is not None and bool(accepted[place]))
             place += 1
@@ -52,18 +49,23 @@ def _rows(
 
 
 def run(options: Namespace) -> None:
-    check_output(options.output, options.file)
-    if options.precision is not None:
-        check_number("--precision", options.precision, 0, 1)
+    check_output(options.output, [options.file, options.audit], options.force)
+    if options.audit and options.precision is None:
+        raise FewlabelError("--audit needs the --precision that `audit` was given.")
     limit = MAX_SHEET_ROWS if options.output.suffix.lower() == ".xlsx" else MAX_ROWS
     model, table, text = model_and_table(options, limit)
-    check_replaceable(options.output, PREDICTED[0], table, text, model.columns_[1])
-    routing = None if options.precision is None else model.routing(options.precision)
-    found, accepted = _findings(model, table, text, routing is not None), None
-    if routing:
-        accepted = model._accept(found.confidence, found.cautious, found.novelty, options.precision)
-    write_table(options.output, _rows(table, text, model.classes_, found, accepted))
+    sheet = options.audit and Table(options.audit)
+    examples = sheet and read_examples(sheet, sheet.text_column(), sheet.label_column(sheet.text_column()))
+    found, audit = predictions(model, table, text), None
+    if examples:
+        audit = _audited(examples, model.audit(found, options.precision, len(examples.texts)), table, text)
+    accepted = None if options.precision is None else model.accepted(found, options.precision, audit)
+    with replacing(options.output, options.force) as scratch:
+        write_table(scratch, _rows(table, text, model.classes_, found, accepted))
     print(f"Wrote {table.size:,} rows to {options.output}, predicted from the column {table.columns[text]!r}.")
-    if routing and accepted is not None:
+    if accepted is not None:
         print(f"Accepted {accepted.sum():,} of {len(accepted):,} texts ({accepted.mean():.0%}).")
-        print(promise(model, routing, options.precision))
+        if accepted.any() and audit:
+            print(f"The audit confirms a precision of {options.precision:.1%} for them, at {1 - RISK:.0%} confidence.")
+        elif accepted.any():
+            print("There is no sign of other classes, but a few could go unseen. `fewlabel audit` gives a guarantee.")

@@ -4,33 +4,32 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from fewlabel.commands.inputs import model_and_table
-from fewlabel.commands.outputs import GUESS, TEXT_ID, check_output, check_replaceable, making_room, shown, text_id
+from fewlabel.commands.outputs import GUESS, check_output, making_room, shown
 from fewlabel.errors import FewlabelError, check_number, counted
 from fewlabel.estimators.inputs import Encoded
 from fewlabel.refine.picking import unnamed_groups
 from fewlabel.spelling import plain
 from fewlabel.userfiles.spreadsheet import Cell, write_table
 from fewlabel.userfiles.table import MAX_ROWS_IN_MEMORY, Table, read_examples
+from fewlabel.userfiles.written import replacing
 
 
 def _sheet(table: Table, text: int, label: int | None, name: str, guesses: dict[int, str]) -> Iterator[list[Cell]]:
     """The rows with these numbers, in this order. The model's guess follows a blank label in the column `name`."""
     place = len(table.columns) if label is None else label
-    header = making_room(table.columns, [GUESS, TEXT_ID])
-    yield [*header[:place], name, GUESS, *header[place + 1 :], TEXT_ID]
+    header = making_room(table.columns, [GUESS])
+    yield [*header[:place], name, GUESS, *header[place + 1 :]]
     rows = {line: cells for line, cells in table.rows() if line in guesses}
     for line, guess in guesses.items():
-        yield [*rows[line][:place], "", guess, *rows[line][place + 1 :], text_id(rows[line][text])]
+        yield [*rows[line][:place], "", guess, *rows[line][place + 1 :]]
 
 
 def run(options: Namespace) -> None:
     check_number("-n", options.count, 1, whole=True)
     if options.output:
-        check_output(options.output, options.file)
+        check_output(options.output, [options.file], options.force)
     model, table, text = model_and_table(options, MAX_ROWS_IN_MEMORY)
     fitted_on = model.columns_[1] or "label"
-    if options.output:
-        check_replaceable(options.output, GUESS, table, text, fitted_on)
     name = options.label or (fitted_on if table.has(fitted_on) else None)
     label = None if name is None else table.label_column(text, name)
     examples = read_examples(table, text, label)
@@ -47,7 +46,8 @@ def run(options: Namespace) -> None:
     guessed = model.predict(Encoded(vectors[chosen]))
     guesses = {lines[row]: str(guess) for row, guess in zip(chosen, guessed, strict=True)}
     if options.output:
-        write_table(options.output, _sheet(table, text, label, fitted_on, guesses))
+        with replacing(options.output, options.force) as scratch:
+            write_table(scratch, _sheet(table, text, label, fitted_on, guesses))
         print(f"Wrote {counted(len(chosen), 'row')} to {options.output}.")
         print(f"Fill in its column {fitted_on!r}, and then give it to fit, after the files that you gave before.")
     else:

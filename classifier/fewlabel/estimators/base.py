@@ -90,9 +90,10 @@ class FewLabelClassifier(ClassifierMixin, BaseEstimator):
         storage.write(Path(folder), *self._description())
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds what `save` writes, and none of our inner objects, which may change."""
+        """A pickle holds what `save` puts in the folder, and none of our inner objects, which may change."""
         state = super().__getstate__()
-        state = {name: state[name] for name in state.keys() - {"model_", "_reader", "_tuning", "_evidence"}}
+        inner = {"model_", "_reader", "_tuning", "_evidence", "_reference", "_labelled"}
+        state = {name: state[name] for name in state.keys() - inner}
         return state | {"_saved": self._state() if hasattr(self, "model_") else None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

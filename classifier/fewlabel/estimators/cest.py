@@ -22,16 +22,18 @@ from fewlabel.estimators.base import training
 from fewlabel.estimators.inputs import Encoded, as_texts, text_marks
 from fewlabel.estimators.labels import as_classes, given_labels, warn_of_odd_labels
 from fewlabel.estimators.on_texts import OnTexts
+from fewlabel.refine.audit import certified, draw, rows_needed
 from fewlabel.refine.held_out import HeldOut, doubt
 from fewlabel.refine.picking import STRATEGIES, pick
 from fewlabel.refine.recipe import FOREIGN, HARMFUL, Fitted, Labels, fit_vectors
-from fewlabel.refine.routing import Precisions, Routing, labels_needed
+from fewlabel.refine.routing import Reference, Routing, labels_needed
 from fewlabel.refine.vector_model import VectorModel
 from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import seeded
 from fewlabel.spelling import plain
 
 UNEQUAL = 10  # a class that is this many times rarer than another is worth a word; among few, twice their number
+FINDINGS = ["first", "second", "confidence", "novelty", "cautious", "distance"]  # all that is kept of a text in a batch
 FALLBACKS = {
     FOREIGN: "The pool looks foreign: few of its texts are like the labelled ones.",
     HARMFUL: "The pool seems to do harm: held-out labels give no reason to trust what is learnt from it.",
@@ -84,7 +86,7 @@ class CESTClassifier(OnTexts):
         "", or why the model rests on the labels alone: "foreign", "harmful" or "no pool".
     """
 
-    _evidence: tuple[Tensor, HeldOut, Precisions] | None  # the first holds the labelled rows' places in X
+    _evidence: tuple[Tensor, HeldOut] | None  # the first holds the labelled rows' places in X
 
     def __init__(
         self,
@@ -161,11 +163,11 @@ class CESTClassifier(OnTexts):
                 return fit_vectors(labels, vectors[~known], loop, self.novel_safe, balanced, weights)
 
         if isinstance(rows, Tensor):
-            self._labelled, fitted = frozenset(), fit_to(rows, self.iterations)
+            self._labelled, fitted = None, fit_to(rows, self.iterations)
         else:
             fitted = self._fit_texts(rows, known, classes[:count], fit_to)
-        self.model_, self.fallback_ = fitted.model.double(), fitted.fallback
-        self._evidence = known.nonzero()[:, 0], HeldOut(*(each[:count] for each in fitted.held_out)), fitted.precisions
+        self.model_, self.fallback_, self._reference = fitted.model.double(), fitted.fallback, fitted.reference
+        self._evidence = known.nonzero()[:, 0], HeldOut(*(each[:count] for each in fitted.held_out))
         self._warn_of_the_pool()
         return self
 
@@ -207,26 +209,32 @@ class CESTClassifier(OnTexts):
 
     def predict_proba_and_novelty(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """`predict_proba` and `novelty`, from one pass through the encoder."""
-        chances, novelty = self._read(X)
-        if not self.knows_novelty_:
-            warnings.warn(
-                "With so few labels the model cannot tell what is novel, so novelty is unknown.", stacklevel=2
-            )
-        return chances, novelty
+        chances, found = self._read(X)
+        return chances, found.novelty.copy()
 
-    def _read(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _read(self, X: Any) -> tuple[np.ndarray, np.recarray]:
+        """The probabilities, and a record of FINDINGS for each row. The commands pass the latter on in place of X."""
         check_is_fitted(self, "model_")
         vectors = self._vectors(X)
-        novelty = (
-            self.model_.strangeness(vectors).sigmoid().numpy() if self.knows_novelty_ else np.full(len(vectors), np.nan)
-        )
+        logits = self.model_(vectors)
+        chances, (cautious, distance) = logits.softmax(1).numpy(), self._reference.measure(vectors[:, 0], logits)
+        novelty = self.model_.strangeness(vectors).sigmoid().numpy()
+        if not self.knows_novelty_:
+            warnings.warn("With so few labels the model cannot tell what is novel.", stacklevel=3)
+            novelty[:] = np.nan
         if (texts := as_texts(X)) is not None:
-            novelty[self.unreadable(texts)] = 1
-        return self.model_(vectors).softmax(1).numpy(), novelty
+            unreadable = self.unreadable(texts)
+            novelty[unreadable], cautious[unreadable], distance[unreadable] = 1, 0, np.inf
+        first, second = (-chances).argsort(1, kind="stable")[:, :2].T.astype(np.int32)
+        columns = first, second, chances.max(1), novelty, cautious, distance
+        return chances, np.rec.fromarrays(columns, names=FINDINGS)  # type: ignore[call-overload]
 
     def assessment(self) -> Assessment:
         """How each label of the fit was predicted while it was held out, and before any `encoder_steps`."""
-        rows, held_out, _ = self._what_the_fit_found()
+        check_is_fitted(self, "model_")
+        if self._evidence is None:
+            raise FewlabelError("This model is from an earlier fewlabel, which kept no test of it. Fit it again.")
+        rows, held_out = self._evidence
         named = {"label": held_out.labels, "guess": held_out.guesses, "plain_guess": held_out.plain_guesses}
         columns = {name: self.classes_[numbers.numpy()] for name, numbers in named.items()}
         columns |= {name: getattr(held_out, name).numpy() for name in ("confidence", "doubt", "tested")}
@@ -243,9 +251,9 @@ class CESTClassifier(OnTexts):
         if not len(rows):
             raise FewlabelError("No row to be evaluated has a label.")
         if texts is None:
-            chances, novelty = self._read(X)
+            chances, found = self._read(X)
             check_consistent_length(chances, known)
-            chances, novelty, is_copy = chances[rows], novelty[rows], np.zeros(len(rows), bool)
+            chances, found, is_copy = chances[rows], found[rows].view(np.recarray), np.zeros(len(rows), bool)
         else:
             check_consistent_length(texts, known)
             is_new = np.array([not self.was_labelled(texts[row]) for row in rows])
@@ -254,7 +262,7 @@ class CESTClassifier(OnTexts):
             if not is_new.all():
                 warnings.warn(f"Left out, since the fit had their labels: {(~is_new).sum():,}.", stacklevel=2)
             rows, labels, texts = rows[is_new], labels[is_new], [texts[row] for row in rows[is_new]]
-            chances, novelty = self._read(texts)
+            chances, found = self._read(texts)
             is_copy = pd.Series(zip(map(plain, texts), labels, strict=True)).duplicated().to_numpy()
         classes = self.classes_.astype(object)
         if unknown := sorted(map(repr, set(labels) - set(classes))):
@@ -265,50 +273,73 @@ class CESTClassifier(OnTexts):
         columns = {"label": labels, "guess": classes[chances.argmax(1)], "confidence": chances.max(1)}
         columns |= {"doubt": doubt(torch.tensor(own), len(classes)).numpy(), "tested": ~is_copy}
         if precision is not None:
-            columns["accepted"] = self._select(chances, novelty, precision)
+            columns["accepted"] = self.accepted(found, precision)
         return Assessment(pd.DataFrame(columns, rows), classes.tolist())
 
     def routing(self, precision: float = 0.95) -> Routing:
         """What is accepted at `precision` of texts like the pool's. For new texts, which may not be, use `accepted`."""
-        check_number("precision", precision, 0, 1)
-        _, held_out, precisions = self._what_the_fit_found()
-        if self.encoder_steps or self._tuning:
-            warnings.warn(
-                "No label can test a tuned encoder, so no precision is promised, and nothing is accepted. "
-                "Fit again without encoder_steps (--encoder-steps).",
-                stacklevel=2,
-            )
-            return Routing()
-        if (tested := int(held_out.tested.sum())) < (needed := labels_needed(precision)):
-            more = f"That takes {needed:,}, drawn at random." if precision < 1 else "No number of labels could."
-            warnings.warn(
-                f"Only {tested} labels could test this model, too few to promise a precision of {precision:.1%}, so "
-                f"nothing is accepted. {more}",
-                stacklevel=2,
-            )
-        return precisions.routing(precision, tested)
+        return self._reference.routing(precision) if self._may_promise(precision) else Routing()
 
-    def accepted(self, X: Any, precision: float = 0.95) -> np.ndarray:
+    def accepted(self, X: Any, precision: float = 0.95, audit: Mapping[int, Any] | None = None) -> np.ndarray:
         """A mask of the rows whose predictions may be used without a look. Together they should reach `precision`.
 
-        Pass the whole batch: the more of it looks novel, the fewer of its rows are accepted.
+        Pass the whole batch. If it or the pool shows a sign of other classes, nothing is accepted without an `audit`,
+        which maps each row that `audit(X, precision)` gave to its true label. An audit gives a guarantee: the chance of
+        accepting rows that fall short is at most 10%.
         """
-        return self._select(*self._read(X), precision)
+        batch = self._batch(X, precision)
+        if audit is None:
+            return self._reference.select(batch, precision) & self._may_promise(precision, batch)
+        labels = dict(audit)
+        ranked, sample = draw(self._reference, batch, precision, len(labels))
+        if labels.keys() != set(sample.tolist()):
+            raise FewlabelError("An audit needs a label for each row that audit(X, precision) gave, and for no other.")
+        wrong = sample[as_classes(map(labels.get, sample), self.classes_) != self.classes_[batch.first[sample]]]
+        passed = ranked[: certified(np.isin(ranked, sample), np.isin(ranked, wrong), precision)]
+        if not len(passed):
+            found = f"The audit found {len(wrong):,} of {len(sample):,} predictions wrong"
+            warnings.warn(f"{found}, so it cannot confirm {precision:.1%}, and nothing is accepted.", stacklevel=2)
+        return np.isin(np.arange(len(batch)), np.setdiff1d(passed, wrong))
 
-    @property
-    def precisions_(self) -> Precisions:
-        """What `accepted` rests on, for a batch too large to be passed at once."""
-        return self._what_the_fit_found()[2]
+    def audit(self, X: Any, precision: float = 0.95, count: int | None = None) -> list[int]:
+        """The positions of the rows of X to label for `accepted`: a random sample of those that it would accept.
 
-    def _select(self, chances: np.ndarray, novelty: np.ndarray, precision: float) -> np.ndarray:
-        return self._accept(chances.max(1), self.precisions_.cautious(chances), novelty, precision)
+        By default there are 5 / (1 - precision). Label them without a look at the predictions. A text of no known class
+        takes any other label, such as "other".
+        """
+        batch = self._batch(X, precision)
+        check_number("count", count := rows_needed(precision) if count is None else count, 1, whole=True)
+        ranked, sample = draw(self._reference, batch, precision, min(count, len(batch)))
+        if not certified(np.isin(ranked, sample), np.zeros(len(ranked), bool), precision):
+            raise FewlabelError(f"{len(sample)} rows cannot confirm {precision:.1%}. Audit {rows_needed(precision):,}.")
+        return sample.tolist()
 
-    def _accept(
-        self, confidence: np.ndarray, cautious: np.ndarray, novelty: np.ndarray, precision: float
-    ) -> np.ndarray:
-        """From three numbers a row, which is all that `fewlabel predict` keeps of a large file."""
-        is_sure = confidence >= self.routing(precision).threshold
-        return is_sure & self.precisions_.select(confidence, cautious, novelty, precision)
+    def _batch(self, X: Any, precision: float) -> np.recarray:
+        check_number("precision", precision, 0, 1)
+        return X if isinstance(X, np.recarray) else self._read(X)[1]
+
+    def _may_promise(self, precision: float, batch: np.recarray | None = None) -> bool:
+        """Whether anything may be accepted with no audit. If not, a warning says why."""
+        check_is_fitted(self, "model_")
+        check_number("precision", precision, 0, 1)
+        tested = int(self._evidence[1].tested.sum()) if self._evidence else 0
+        if self.encoder_steps or self._tuning:
+            why = "No label can test a tuned encoder"
+        elif self._evidence and tested < labels_needed(precision):
+            why = f"Only {tested} labels could test this model, too few to promise a precision of {precision:.1%}"
+        elif self._reference.excess.isnan():
+            why = "This model is from an earlier fewlabel, and cannot look for other classes until it is fitted again"
+        elif self._reference.pool_has_sign():
+            why = "The pool shows a sign of classes that have no label"
+        elif batch is not None and self._reference.batch_has_sign(batch):
+            why = "These texts show a sign of classes that have no label"
+        elif not self._reference.routing(precision).share:
+            why = f"No confidence is high enough to promise a precision of {precision:.1%}"
+        else:
+            return True
+        how = f"label up to {rows_needed(precision):,} rows that `fewlabel audit` draws (in Python, `audit`)"
+        warnings.warn(f"{why}, so nothing is accepted. To accept some, {how}.", stacklevel=3)
+        return False
 
     def suggest(self, X: Any, count: int = 20, strategy: str = STRATEGIES[0]) -> list[int]:
         """The positions of the rows of X that are most worth labelling next. Tell the next `fit`, with `picked`."""
@@ -323,8 +354,14 @@ class CESTClassifier(OnTexts):
             return [rows[place] for place in pick(self.model_, vectors, count, strategy)] if rows else []
 
     def was_labelled(self, text: str) -> bool:
-        """Whether the fit had a label for this text."""
-        return not self._labelled.isdisjoint(text_marks(text))
+        """Whether the fit had a label for this text. A model that has travelled without its hashes cannot tell."""
+        if self._labelled is None:
+            warnings.warn(
+                "This model has come without MODEL.hashes.json, so the texts whose labels it was taught cannot be left "
+                "out. They may be suggested again, and they would flatter an evaluation.",
+                stacklevel=1,
+            )
+        return bool(self._labelled and self._labelled & text_marks(text))
 
     @property
     def columns_(self) -> tuple[str | None, str | None]:
@@ -337,11 +374,14 @@ class CESTClassifier(OnTexts):
         self._notes["columns"] = names
 
     def save(self, folder: str | PathLike, with_encoder: bool = False) -> None:
-        """Write the fitted model. `with_encoder` copies the encoder in, so that the folder runs offline."""
+        """Write the fitted model. `with_encoder` copies the encoder in, so that the folder runs offline.
+
+        Hashes of the labelled texts go beside the folder, into FOLDER.hashes.json, which only you can read.
+        """
         check_is_fitted(self, "model_")
         is_inside = self._reader is not None and Path(self._reader.encoder).is_relative_to(Path(folder).resolve())
         encoder = self._encoder_folder() if with_encoder or self._holds_encoder or is_inside else None
-        storage.write(Path(folder), *self._description(), encoder)
+        storage.write(Path(folder), *self._description(), encoder, self._labelled)
 
     @classmethod
     def load(cls, folder: str | PathLike, **parameters: Any) -> Self:
@@ -354,12 +394,6 @@ class CESTClassifier(OnTexts):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state if "_saved" in state else upgrade.pickled_classifier(state))
-
-    def _what_the_fit_found(self) -> tuple[Tensor, HeldOut, Precisions]:
-        check_is_fitted(self, "model_")
-        if self._evidence is None:
-            raise FewlabelError("This model is from an earlier fewlabel, which kept no test of it. Fit it again.")
-        return self._evidence
 
     def _numbers(self, X: Any, fitting: bool) -> Tensor:
         """(n, layers, width). Ready-made embeddings are one layer."""
@@ -381,21 +415,19 @@ class CESTClassifier(OnTexts):
     def _state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         facts, tensors = self._encoder_state()
         if self._evidence:
-            rows, held_out, precisions = self._evidence
-            parts = {"rows": rows} | held_out._asdict() | precisions._asdict()
-            tensors |= {f"evidence.{name}": part for name, part in parts.items()}
-        return facts | {
-            "fallback": self.fallback_,
-            "labelled": sorted(self._labelled),
-        }, self.model_.state_dict() | tensors
+            rows, held_out = self._evidence
+            tensors |= {f"evidence.{name}": part for name, part in ({"rows": rows} | held_out._asdict()).items()}
+        tensors |= {f"reference.{name}": part for name, part in self._reference._asdict().items()}
+        return facts | {"fallback": self.fallback_}, self.model_.state_dict() | tensors
 
     def _restore(self, facts: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         self._restore_encoder(facts, tensors)
-        self._labelled = frozenset(facts.get("labelled", ()))
-        self._evidence = None
+        self._labelled = frozenset(facts["labelled"]) if "labelled" in facts else None
+        own = {name: part for name, part in tensors.items() if not name.startswith(("evidence.", "reference."))}
+        self.model_, self.fallback_ = VectorModel.restore(own).double(), facts.get("fallback", "")
+        self._evidence, self._reference = None, upgrade.reference(self.model_)
         if "evidence.rows" in tensors:
-            held_out = HeldOut(*(tensors.pop(f"evidence.{name}") for name in HeldOut._fields))
-            saved = [name for name in Precisions._fields if f"evidence.{name}" in tensors]  # format 2 has one fewer
-            precisions = Precisions(*(tensors.pop(f"evidence.{name}") for name in saved))
-            self._evidence = tensors.pop("evidence.rows"), held_out, precisions
-        self.model_, self.fallback_ = VectorModel.restore(tensors).double(), facts.get("fallback", "")
+            held_out = HeldOut(*(tensors[f"evidence.{name}"] for name in HeldOut._fields))
+            self._evidence = tensors["evidence.rows"], held_out
+        if "reference.means" in tensors:
+            self._reference = Reference(*(tensors[f"reference.{name}"] for name in Reference._fields))

@@ -46,7 +46,7 @@ class OnTexts(FewLabelClassifier):
     _reader: EncoderSettings | None
     _notes: dict[str, Any]
     _tuning: Tuning | None
-    _labelled: frozenset[str]  # hashes of each labelled text
+    _labelled: frozenset[str] | None  # hashes of each labelled text; None if the model has travelled without them
     _probes: Tensor | None
     _checked: str | None = None  # the revision of the encoder whose probes were last found right
 

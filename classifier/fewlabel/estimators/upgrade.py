@@ -1,9 +1,12 @@
 """Models that earlier releases saved or pickled, brought up to date as they are opened."""
 
 import sys
+from collections import namedtuple
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from fewlabel.encoders import encoder
 from fewlabel.encoders.settings import EncoderSettings
@@ -19,10 +22,10 @@ for _name, _module in {
     "runtime.dropout": cpu,
 }.items():
     sys.modules[f"fewlabel.{_name}"] = _module
-vars(calibration)["Precisions"] = routing.Precisions
+vars(calibration)["Precisions"] = namedtuple("Precisions", "thresholds shares expected belief")
 
 LATER_ATTRIBUTES: dict[str, Any] = {"class_weight": None, "prefix": "auto", "fallback_": "", "_holds_encoder": False}
-LATER_ATTRIBUTES |= {"_evidence": None, "_probes": None, "_labelled": frozenset()}
+LATER_ATTRIBUTES |= {"_evidence": None, "_probes": None, "_labelled": None}
 
 
 def pickled_classifier(state: dict[str, Any]) -> dict[str, Any]:
@@ -31,7 +34,17 @@ def pickled_classifier(state: dict[str, Any]) -> dict[str, Any]:
     if "model_" in state:
         state["model_"] = vector_model.VectorModel.restore(state["model_"].state_dict()).double()
         state["_reader"] = state["_reader"] and reader(vars(state["_reader"]))
+        state["_evidence"], state["_reference"] = (
+            state["_evidence"] and state["_evidence"][:2],
+            reference(state["model_"]),
+        )
     return state
+
+
+def reference(model: vector_model.VectorModel) -> routing.Reference:
+    """Before format 4 nothing was kept that could show other classes. An audit then ranks by confidence alone."""
+    means, usual = torch.zeros(1, len(model.centre)).double(), torch.tensor([[0.0], [0.0], [2.0]])
+    return routing.Reference(means, torch.zeros(1), usual, torch.ones(()), torch.tensor(torch.nan), torch.ones(2))
 
 
 def reader(settings: dict[str, Any]) -> EncoderSettings:

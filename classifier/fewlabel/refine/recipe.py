@@ -11,14 +11,14 @@ from torch.nn.functional import one_hot
 
 from fewlabel.cest.controls import shift_to_guess_shares
 from fewlabel.cest.settings import Settings
-from fewlabel.refine.calibration import PRIOR_SPREAD, beliefs, likeliest_factor
+from fewlabel.refine.calibration import PRIOR_SPREAD, beliefs, cautious_factor, likeliest_factor
 from fewlabel.refine.discriminant import Affine, Discriminant, smoother
 from fewlabel.refine.harm import FEW_LABELS, costs_accuracy, is_foreign, shares_near_the_labels, stand_apart
 from fewlabel.refine.head import train_head
 from fewlabel.refine.held_out import HeldOut, folds
 from fewlabel.refine.plain import plain_model, regression
 from fewlabel.refine.problem import Problem, evened, evenly_drawn, prepare
-from fewlabel.refine.routing import Precisions
+from fewlabel.refine.routing import Reference
 from fewlabel.refine.vector_model import VectorModel
 
 # These were chosen on hidden labels of training texts, with seeds from 100.
@@ -44,7 +44,7 @@ class Fitted(NamedTuple):
     model: VectorModel
     fallback: str  # "" if the model has learnt from the pool
     held_out: HeldOut
-    precisions: Precisions
+    reference: Reference
 
 
 def agreement(first: Tensor, second: Tensor) -> float:
@@ -161,13 +161,6 @@ def fit_vectors(
     return fitted._replace(held_out=held_out._replace(tested=held_out.tested & is_original))
 
 
-def _usual_strangeness(model: VectorModel, problem: Problem) -> float:
-    """The pool's mean. Few labels may put it a little off 0; anything more is the work of novel texts in the pool."""
-    if not (model.novelty.can_tell and len(problem.sample)):
-        return 0.0
-    return min(float(model.strangeness(problem.sample).mean()), 2 / len(problem.labels) ** 0.5)
-
-
 def _fit(
     labels: Labels, pool: Tensor, settings: Settings, novel_safe: bool, balanced: bool, class_weights: Tensor
 ) -> Fitted:
@@ -198,7 +191,7 @@ def _fit(
 
     spread = PRIOR_SPREAD if learns else 2 * PRIOR_SPREAD  # a regression's logits have no natural scale
     belief, slip = beliefs(held_out[tested], truth, weights(model), spread)
-    typical = held_out[tested] if fallback in (FOREIGN, NO_POOL) else model(problem.sample)
-    precisions = Precisions.of(typical if len(typical) else model(vectors), belief, _usual_strangeness(model, problem))
     model.scale(factor := likeliest_factor(belief))
-    return Fitted(model, fallback, HeldOut.of(factor * held_out, plain, classes, tested, slip), precisions)
+    logits, caution = torch.cat([factor * held_out[tested], model(problem.sample)]), cautious_factor(belief) / factor
+    reference = Reference.of(vectors[:, 0], classes, labels.is_sample, problem.sample[:, 0], logits, caution)
+    return Fitted(model, fallback, HeldOut.of(factor * held_out, plain, classes, tested, slip), reference)

@@ -161,7 +161,8 @@ def test_a_model_that_travels_confirms_no_text_and_says_what_it_cannot_leave_out
 
 def test_an_audit_lets_rows_be_accepted_where_nothing_else_does(run, reviews):
     rows = reviews(300, seed=4).assign(label=lambda rows: rows["label"].map({0: "bad", 1: "good"}))
-    rows.loc[::4] = [[f"unheard of {'words ' * (n % 9)}{n}", "other"] for n in range(75)]
+    rows["text"] += " it's"
+    rows.loc[::4] = [[f"{'the cast ' * (1 + n % 9)}{'story ' * (n // 9)}", "other"] for n in range(75)]
     rows[["text"]].to_csv("new.csv", index=False)
     predict, truth = "predict model new.csv -o out.csv --precision 0.9", rows.set_index("text")["label"]
     said = run(predict)

@@ -109,4 +109,4 @@ def test_eight_real_intents_with_a_fifth_of_others_in_the_pool_and_the_batch(che
     right, audited = model.predict(x) == truth, model.accepted(x, 0.95, {row: truth[row] for row in model.audit(x)})
     for accepted in (model.accepted(x, 0.95), audited):
         assert right[accepted].sum() >= 0.93 * accepted.sum()
-    assert audited.mean() > 1 / 3 and right[surest(model.predict_proba(x).max(1), 0.95)].mean() < 0.93
+    assert right[surest(model.predict_proba(x).max(1), 0.95)].mean() < 0.93

@@ -99,8 +99,8 @@ def write(
             with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as parent:
                 fill(Path(parent, "model"))
                 Path(parent, "model").rename(folder)
-        if hashes is not None:
-            with replacing(beside(folder, HASHES), force=True, private=True) as scratch:
+        if hashes is not None:  # the model is whole without them, and says what it then cannot do
+            with suppress(OSError), replacing(beside(folder, HASHES), force=True, private=True) as scratch:
                 scratch.write_text(json.dumps({description["weights"]: sorted(hashes)}))
 
 

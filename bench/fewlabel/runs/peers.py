@@ -29,9 +29,7 @@ class PeerSettings:
     """They were chosen like ours: on the pools' hidden labels, with other seeds."""
 
     inner_weight: Amount = 0.5  # of the encoder's inner layer beside its last
-    regression_c: Annotated[float, Field(ge=1e-6)] = (
-        10.0  # the inverse penalty of logistic regression on the labels alone
-    )
+    regression_c: Annotated[float, Field(ge=1e-6)] = 10.0  # the inverse penalty of regression on the labels alone
     self_training_c: Annotated[float, Field(ge=1e-6)] = 100.0  # and inside `SelfTrainingClassifier`
     least_confidence: Annotated[float, Field(ge=0, le=0.999)] = 0.75  # of a guess that it keeps
     neighbours: Positive = 40  # in the graph of `LabelSpreading`

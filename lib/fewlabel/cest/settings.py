@@ -43,9 +43,7 @@ class Draw:
     sampling: Literal["bald", "bald_by_class", "uniform", "threshold"] = "bald"
     threshold: Annotated[Share | None, When(sampling="threshold")] = 0.9  # the least probability of a pseudo-label in S
     by_class: Annotated[bool, Neutral(False)] = False  # whatever the sampling, S gets equally many texts of each class
-    repeats_small_class: Annotated[bool, Neutral(True)] = (
-        True  # to fill its share; or else it gives no more than it has
-    )
+    repeats_small_class: Annotated[bool, Neutral(True)] = True  # to fill its share; or else it gives fewer
     replacement: Annotated[bool, Neutral(False)] = False  # a text may be drawn into one S more than once
 
 
@@ -63,9 +61,8 @@ class Selecting:
         When(sampling=("bald", "bald_by_class"), graph="reliable", variance_weights=True),
     ] = 10
     variance_weights: bool = False  # UST's
-    equal_reliability: Annotated[bool | None, When(graph="reliable"), Neutral(False)] = (
-        False  # eq. 11's variances are 0
-    )
+    # The variances of eq. 11 are taken to be 0.
+    equal_reliability: Annotated[bool | None, When(graph="reliable"), Neutral(False)] = False
     label_noise: Share = 0.0  # for Figure 4: the share of pseudo-labels flipped on purpose
 
 

@@ -24,13 +24,13 @@ STEPS_BETWEEN_SAVES = 25  # a checkpoint of BERT and its optimiser is over a gig
 
 @settings_part
 class Pretraining:
-    """MLM stands for masked language modelling."""
+    """MLM stands for masked language modelling. The notebook `cest_pretraining` chose the defaults."""
 
     mlm_steps: Count = 0  # it takes this many steps,
     mlm_epochs: Annotated[Count, Neutral(0)] = 0  # or this many passes over the pool if that is longer
     mlm_batch_tokens: Annotated[int, Field(ge=8)] = 1536  # a batch is as many rows as fit into this many tokens
     mlm_block: Count = 0  # above 0, whole texts are joined and cut into rows this long. At 0 a row is a text
-    mlm_share: Annotated[float, Field(ge=0.01, le=1)] = 0.2  # of the tokens, that must be predicted
+    mlm_share: Annotated[float, Field(ge=0.01, le=1)] = 0.4  # of the tokens, that must be predicted
     mlm_lr: Amount = 1e-4  # the highest learning rate, from which it falls linearly to 0
     mlm_warmup: Share = 0.05  # the share of the steps over which the rate first rises
     mlm_dropout: Dropped = 0.0

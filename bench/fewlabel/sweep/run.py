@@ -73,7 +73,8 @@ class Run(Generic[Spec]):
     @cached_property
     def spec(self) -> Spec:
         """The settings as the code reads them. One that is not in the key has its default, so no other can act."""
-        return _tree(self.code.spec, json.dumps(self.settings))
+        spec: Any = self.code.spec
+        return _tree(spec, json.dumps(self.settings))
 
     @cached_property
     def read(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from fewlabel import FewlabelError
 from fewlabel.report import output, scorecard
 from fewlabel.report.output import Report, finding
 from fewlabel.report.ranks import diagrams
+from fewlabel.report.sweeps import swept_values, told_apart
 from fewlabel.study.own import ImageMethod, Weighting, text_set
 from fewlabel.study.study import Study
 
@@ -91,6 +92,14 @@ def test_rows_of_one_name_are_told_apart_by_what_differs(image_study):
     assert "The baseline, exclude, is not among these runs" in saved(image_study, "mine.md")
     report.comparison("mine", image_study.collect(rates), "exclude")
     assert saved(image_study, "mine.csv")["a"].fillna(0).tolist() == [0, 1, 2]
+
+
+def test_a_setting_that_is_none_in_one_run_and_absent_from_another_does_not_stall_the_naming():
+    settings = ['{"graph": "none", "iterations": 5}', '{"iterations": 0}']
+    runs = pd.DataFrame({"key": ["a", "b"], "settings": settings}).assign(
+        dataset="sst2", method="x", seed=0, swept="{}"
+    )
+    assert [each["iterations"] for each in swept_values(told_apart(runs))] == [5, 0]
 
 
 def test_no_claim_is_judged_and_no_figure_quoted_away_from_the_papers_setting(image_study, tmp_path, monkeypatch):

@@ -62,7 +62,8 @@ def told_apart(runs: pd.DataFrame) -> pd.DataFrame:
             return found
         (_, method, _, _), alike = next(iter(clashes.groupby(["dataset", "method", "seed", "swept"], sort=False)))
         first, second = (settings[row] for row in alike.index[:2])
-        differing = [name for name in ["algorithm", *first, *second] if first.get(name) != second.get(name)]
+        unused = [name for name in ["algorithm", *first, *second] if name not in swept[alike.index[0]]]
+        differing = [name for name in unused if first.get(name) != second.get(name)]
         if not differing:
             raise FewlabelError("These runs were made on two copies of a data set. Collect them in one call.")
         add(differing[0], str(method), absent="none")

@@ -37,6 +37,11 @@ def say(*paragraphs: str) -> None:
     display(Markdown(_without_html("\n\n".join(paragraphs))))
 
 
+def headline(sentence: str) -> None:
+    """Show a page's finding in bold. It is also the title of the page's slide."""
+    display(Markdown(_without_html(f"**{sentence}**")), metadata={"headline": sentence})
+
+
 def picture(figure: Figure, alt: str) -> Image:
     """The figure as an image for a cell's output. The figure is closed."""
     buffer = BytesIO()

@@ -11,14 +11,22 @@ if TYPE_CHECKING:
     from fewlabel.estimators.cest import CESTClassifier
     from fewlabel.estimators.labels import LabelledKFold
     from fewlabel.estimators.novel import MeanTeacherClassifier, PseudoLabelClassifier
+    from fewlabel.report.compare import compare
 
-__all__ = ["CESTClassifier", "FewlabelError", "LabelledKFold", "MeanTeacherClassifier", "PseudoLabelClassifier"]
+__all__ = [
+    "CESTClassifier",
+    "FewlabelError",
+    "LabelledKFold",
+    "MeanTeacherClassifier",
+    "PseudoLabelClassifier",
+    "compare",
+]
 __path__ = extend_path(__path__, __name__)  # in a checkout, bench/ and classifier/ hold the rest of this package
 
 
 def __getattr__(name: str) -> Any:
-    """The estimators are imported when they are asked for, so that `--help` need not wait for torch."""
+    """Each name is imported when it is asked for, so that `--help` need not wait for torch."""
     if name not in __all__:
         raise AttributeError(f"module 'fewlabel' has no attribute {name!r}")
-    module = {"CESTClassifier": "cest", "LabelledKFold": "labels"}.get(name, "novel")
-    return getattr(import_module(f"fewlabel.estimators.{module}"), name)
+    modules = {"CESTClassifier": "estimators.cest", "LabelledKFold": "estimators.labels", "compare": "report.compare"}
+    return getattr(import_module(f"fewlabel.{modules.get(name, 'estimators.novel')}"), name)

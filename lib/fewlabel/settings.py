@@ -58,6 +58,9 @@ class Neutral(NamedTuple):
     value: Any
 
 
+Hash = Annotated[str, Neutral("")]  # of a reader's own function, if the run has one
+
+
 @dataclass_transform(frozen_default=True)
 def settings_part(kind: type[Part]) -> type[Part]:
     """A frozen dataclass whose values pydantic checks. 5 and 5.0 become one value, and "5" is refused."""

@@ -6,9 +6,8 @@ import torch
 from fewlabel.cest.controls import flip
 from fewlabel.cest.loop import annotate, self_train
 from fewlabel.cest.losses import student_losses
-from fewlabel.cest.model import Head, TextModel
+from fewlabel.cest.model import Head, Labelled, TextModel
 from fewlabel.cest.settings import METHODS, Settings
-from fewlabel.cest.training import Labelled
 from fewlabel.study.recipes import RELEASED
 
 

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from fewlabel.cest.model import Centre, Centred, Head, TextModel
+from fewlabel.cest.model import Head, TextModel
 from fewlabel.cest.settings import Settings
 from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.first_token import FirstTokenTop
@@ -49,7 +49,8 @@ def test_under_dropout_the_mean_and_spread_are_the_whole_layers(make_encoder):
 
 def test_shared_passes_keep_each_texts_place(make_encoder):
     states, quick, _ = both_ways(make_encoder(attention_probs_dropout_prob=0, hidden_dropout_prob=0), 1)
-    model = TextModel(Head(32, 3, Settings(input_dropout=0, hidden_dropout=0)), Centred(quick, Centre(torch.randn(32))))
+    model = TextModel(Head(32, 3, Settings(input_dropout=0, hidden_dropout=0)), quick)
+    model.centre.mean = torch.randn(32)
     assert hasattr(model.body, "passes")
     assert torch.allclose(model.read_often(states, 2), model.read(states)[0].expand(2, -1, -1), atol=1e-5)
 

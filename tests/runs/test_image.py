@@ -29,13 +29,13 @@ def test_novel_images_are_only_in_the_dirty_pool(data, pool_size):
 @pytest.fixture
 def given_to_methods(monkeypatch):
     seen = []
-    for name, real in image_runs.METHODS.items():
+    for name, real in image_runs.IMAGE_METHODS.items():
 
         def spy(model, data, *rest, real=real):
             seen.append((torch.cat([weight.detach().flatten() for weight in model.parameters()]), data))
             return real(model, data, *rest)
 
-        monkeypatch.setitem(image_runs.METHODS, name, spy)
+        monkeypatch.setitem(image_runs.IMAGE_METHODS, name, spy)
     return seen
 
 

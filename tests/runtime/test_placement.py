@@ -10,18 +10,17 @@ from torch.utils._pytree import tree_leaves
 
 from fewlabel.cest.certainty import mc_dropout
 from fewlabel.cest.loop import self_train
-from fewlabel.cest.model import Head, TextModel
+from fewlabel.cest.model import Head, Labelled, TextModel
 from fewlabel.cest.settings import Settings
-from fewlabel.cest.training import Labelled
 from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.layers import Bottom
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import FewlabelError
+from fewlabel.methods import IMAGE_METHODS as METHODS
 from fewlabel.novel.networks import network_a
 from fewlabel.novel.settings import Settings as NovelSettings
 from fewlabel.novel.training import Data
 from fewlabel.runs import text as text_runs
-from fewlabel.runs.image import METHODS
 from fewlabel.runtime import devices, gpu
 from fewlabel.sweep import schedule as sweep
 from fewlabel.uda.training import UdaSettings, train_uda

@@ -44,6 +44,10 @@ CASES = {
     "pseudo_label": lambda _, images: (images, images.image_runs("pseudo_label", "include_dirty", epochs=5)),
     "mean_teacher": lambda _, images: (images, images.image_runs("mean_teacher", "include_dirty", epochs=5, eta=0.9)),
     "openmatch": lambda _, images: (images, images.image_runs("openmatch", "include_dirty", epochs=5)),
+    **{
+        name: lambda _, images, name=name: (images, images.image_runs(name, "include_dirty", epochs=5))
+        for name in ("flexmatch", "freematch", "softmatch")
+    },
     "cest": lambda texts, _: (
         texts,
         texts.text_runs(

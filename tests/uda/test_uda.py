@@ -6,9 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fewlabel.cest.model import Head, TextModel
+from fewlabel.cest.model import Head, Labelled, TextModel
 from fewlabel.cest.settings import Settings
-from fewlabel.cest.training import Labelled
 from fewlabel.errors import FewlabelError
 from fewlabel.uda import augment
 from fewlabel.uda.training import UdaSettings, annealed_loss, annealing_threshold, consistency_loss, train_uda

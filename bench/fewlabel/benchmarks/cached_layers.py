@@ -10,9 +10,8 @@ from torch.nn.utils import parameters_to_vector
 
 from fewlabel.benchmarks.measure import Task, Timed, Work
 from fewlabel.cest.loop import annotate, train_student
-from fewlabel.cest.model import Head, Inputs, TextModel
+from fewlabel.cest.model import Head, Inputs, Labelled, TextModel
 from fewlabel.cest.settings import Settings
-from fewlabel.cest.training import Labelled
 from fewlabel.data import sources
 from fewlabel.data.splits import fixed_sample
 from fewlabel.encoders.encoder import Encoder
@@ -50,7 +49,7 @@ def _side(task: Task, cache: bool) -> Timed:
         head, top = Head(encoder.config.hidden_size, len(data.classes), settings), encoder.top()
     selection = settings.selection
     assert top is not None and selection is not None
-    model = TextModel(head, top if cache else WholePass(encoder, top))
+    model = TextModel(head, top if cache else WholePass(encoder, top), centre=False)
     trained = [each for each in model.parameters() if each.requires_grad]
     start, head_at_first = copy.deepcopy(trained), parameters_to_vector(head.parameters())
     torch.optim.SGD(trained)  # the first optimiser of a process imports a good deal

@@ -9,9 +9,8 @@ import torch
 
 from fewlabel.benchmarks.measure import Task, Timed, Work
 from fewlabel.cest.loop import self_train
-from fewlabel.cest.model import Head, TextModel
+from fewlabel.cest.model import Head, Labelled, TextModel
 from fewlabel.cest.settings import Settings
-from fewlabel.cest.training import Labelled
 from fewlabel.commands import predict as command
 from fewlabel.commands.options import parser
 from fewlabel.data import sources
@@ -32,7 +31,7 @@ def _loop(task: Task, factor: int) -> Timed:
 
     def run(repeat: int, settings: Settings = settings) -> None:
         with seeded(repeat), threads(1):  # as the sweep runs it
-            model = TextModel(Head(WIDTH, CLASSES, settings))
+            model = TextModel(Head(WIDTH, CLASSES, settings), centre=False)
             self_train(model, Labelled(vectors[:LABELLED], labels[:LABELLED]), vectors[LABELLED:], settings)
 
     run(0, Settings(iterations=0))

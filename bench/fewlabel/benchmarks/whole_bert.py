@@ -30,7 +30,7 @@ def _sample(task: Task, repeat: int) -> tuple[list[str], torch.Tensor]:
 
 def _ours(task: Task) -> tuple[Encoder, TextModel]:
     encoder = Encoder(EncoderSettings(task.settings["encoder"], "torch", "all", MAX_TOKENS, "cls", prefix=""))
-    return encoder, TextModel(Head(encoder.config.hidden_size, 2, Settings()), encoder.top())
+    return encoder, TextModel(Head(encoder.config.hidden_size, 2, Settings()), encoder.top(), centre=False)
 
 
 def _theirs(task: Task) -> tuple[torch.nn.Module, Callable[[list[str]], torch.Tensor]]:

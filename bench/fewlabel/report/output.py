@@ -9,6 +9,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
+from IPython import get_ipython
 from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 
@@ -32,14 +33,22 @@ def _without_html(markdown: str) -> str:
     return re.sub(r"(?<!\\)<(?=[A-Za-z/!?])", r"\\<", markdown)
 
 
+def _show(markdown: str, **metadata: str) -> None:
+    """In a notebook as formatted text, and in a script as it is."""
+    if get_ipython():
+        display(Markdown(markdown), metadata=metadata)
+    else:
+        print(markdown, end="\n\n")
+
+
 def say(*paragraphs: str) -> None:
     """Show text that was worked out from the records."""
-    display(Markdown(_without_html("\n\n".join(paragraphs))))
+    _show(_without_html("\n\n".join(paragraphs)))
 
 
 def headline(sentence: str) -> None:
     """Show a page's finding in bold. It is also the title of the page's slide."""
-    display(Markdown(_without_html(f"**{sentence}**")), metadata={"headline": sentence})
+    _show(_without_html(f"**{sentence}**"), headline=sentence)
 
 
 def picture(figure: Figure, alt: str) -> Image:
@@ -111,7 +120,7 @@ class Report:
         from_tables = re.sub(r"\]\((\S+\.ipynb)", r"](../../../notebooks/\1", text)  # where a link starts from there
         write_text(self._path("tables", name, ".md"), from_tables + "\n")
         write_text(self._path("tables", name, ".tex"), "\n".join(latex))
-        display(Markdown(text), metadata={"saved": self._path("tables", name).name, "provenance": note})
+        _show(text, saved=self._path("tables", name).name, provenance=note)
 
     def comparison(
         self,
@@ -198,8 +207,10 @@ class Report:
             fit_to_column(figure, self.column_width)
             _save(figure, self._path("figures/column", name), alt)
         plt.close(figure)
-        image = Image(self._path("figures", name, ".png").read_bytes(), alt=alt)
-        display(image, metadata={"saved": stem.name, "provenance": note})
+        path = self._path("figures", name, ".png")
+        if not get_ipython():
+            return print(f"The figure is saved as {path}.")
+        display(Image(path.read_bytes(), alt=alt), metadata={"saved": stem.name, "provenance": note})
         if note:
             say(note)
 

@@ -43,6 +43,26 @@ def interval(differences: pd.Series) -> Difference:
     return Difference(values.mean(), values.mean() - half, values.mean() + half, len(values))
 
 
+def power(seeds: int, effect: float, deviation: float) -> float:
+    """The chance that the 95% interval over so many seeds lies above 0, if the true difference is `effect`."""
+    return stats.nct.sf(stats.t.ppf(0.975, seeds - 1), seeds - 1, effect / deviation * np.sqrt(seeds))
+
+
+def seeds_for_power(differences: pd.Series, effect: float) -> float:
+    """How many seeds give 80% power to detect `effect`, judging by these paired differences. NaN if they cannot tell.
+
+    A few seeds understate the standard deviation more often than not, so its upper 80% confidence limit is used.
+    """
+    freedom, deviation = differences.count() - 1, differences.std()
+    if not deviation > 0:
+        return math.nan
+    deviation *= math.sqrt(freedom / stats.chi2.ppf(0.2, freedom))
+    seeds = max(int((2.8 * deviation / effect) ** 2), 2)  # by the normal distribution, which asks for a few too few
+    while power(seeds, effect, deviation) < 0.8:
+        seeds += 1
+    return seeds
+
+
 def by_seed(runs: pd.DataFrame, score: str = "accuracy") -> pd.DataFrame:
     """Seeds by methods. Over several data sets, each entry is the average, or NaN if a set lacks that run."""
     wide = runs.pivot(index=["seed", "dataset"], columns="method", values=score).astype(float)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,11 +13,9 @@ from fewlabel.data.catalogue import SOURCES
 from fewlabel.data.splits import Split
 from fewlabel.encoders.settings import folder_revision
 from fewlabel.errors import FewlabelError
-from fewlabel.novel.fixmatch import fixmatch
-from fewlabel.novel.mean_teacher import mean_teacher
+from fewlabel.methods import IMAGE_METHODS
 from fewlabel.novel.networks import network_a, network_b, perturbed
-from fewlabel.novel.openmatch import OUTPUTS_A_CLASS, OpenSetNetwork, openmatch, outlier_chance
-from fewlabel.novel.pseudo_label import pseudo_label
+from fewlabel.novel.openmatch import OUTPUTS_A_CLASS, OpenSetNetwork, outlier_chance
 from fewlabel.novel.settings import Settings
 from fewlabel.novel.training import Data, predict
 from fewlabel.novel.weights import distance_weights, rank_weights
@@ -28,19 +26,18 @@ from fewlabel.runtime.gpu import MixedPrecision
 from fewlabel.settings import Flat
 from fewlabel.sweep.run import Kind, Outcome, Run
 
-METHODS = {"pseudo_label": pseudo_label, "mean_teacher": mean_teacher, "fixmatch": fixmatch, "openmatch": openmatch}
-
 
 def specify(dataset: str, name: str, changes: Flat) -> Run[ImageSpec]:
     """A run with the settings of its parts, so that equal runs get one key."""
     spec = ImageSpec(**changes)
-    asked, is_own = spec.setup.algorithm, bool(spec.own and spec.own.own_method)
-    if spec.setup.scenario == "exclude" and asked in ("pseudo_label", "mean_teacher"):
+    asked, own = spec.setup.algorithm, spec.own or Own()
+    is_plain = asked in ("pseudo_label", "mean_teacher") and not (own.own_algorithm or own.own_unlabelled_loss)
+    if spec.setup.scenario == "exclude" and is_plain:
         # With no pool, both are supervised training.
-        spec = ImageSpec({"pseudo_label": is_own}, **changes | {"algorithm": "pseudo_label", "a": 0})
+        spec = ImageSpec({"pseudo_label": bool(own.own_method)}, **changes | {"algorithm": "pseudo_label", "a": 0})
     elif asked == "openmatch":  # format 1 of the records keys its ramp_end, which it does not read
         spec = ImageSpec({"pseudo_label": True}, **changes)
-    settings = {name: value for name, value in spec.read.items() if value or name not in vars(Own())}
+    settings = dict(spec.read)
     if "vae_steps" in settings and SOURCES[dataset].colour:
         settings["vae_version"] = image_data.COLOUR_VAE_VERSION
     if revision := "pretrained" in settings and folder_revision(settings["pretrained"]):
@@ -95,7 +92,7 @@ def set_up(run: Run[ImageSpec], device: torch.device) -> Problem:
     setup, data, split = run.spec.setup, sources.load(run.dataset), split_of(run)
     pool = split.dirty if setup.is_dirty else split.pure
     if setup.scenario == "exclude":  # a method that alters its images still does so, with the labelled ones
-        pool = pool[:1] if setup.algorithm == "pseudo_label" else split.labelled
+        pool = pool[:1] if setup.algorithm == "pseudo_label" and not run.spec.loop.a else split.labelled
     weights, strangeness = _weights(run, split, pool, device)
 
     train_images = np.asarray(data.train)
@@ -147,7 +144,10 @@ def fit(
         observe(trained)
         scores = {"accuracy": accuracy(trained)}
     else:
-        trained, history = METHODS[setup.algorithm](student, data, loop, observe)
+        method: Any = run.functions.get("algorithm", IMAGE_METHODS[setup.algorithm])
+        if own_loss := run.functions.get("unlabelled_loss"):
+            method = method.changed(unlabelled_loss=own_loss)
+        trained, history = method(student, data, loop, observe)
         scores = scores_of(trained)
         if setup.scored_network == "student":
             trained = student.eval()

@@ -5,9 +5,11 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import Field
 
 from fewlabel.novel.settings import Settings
-from fewlabel.settings import Amount, Count, Dropped, Flat, Neutral, Positive, Share, Tree, When, settings_part
+from fewlabel.settings import Amount, Count, Dropped, Flat, Hash, Neutral, Positive, Share, Tree, When, settings_part
 
-Algorithm = Literal["pseudo_label", "mean_teacher", "fixmatch", "openmatch"]
+Algorithm = Literal[
+    "pseudo_label", "mean_teacher", "fixmatch", "openmatch", "pi_model", "vat", "flexmatch", "freematch", "softmatch"
+]
 Scenario = Literal["exclude", "include_pure", "include_dirty", "with_weights_raw", "with_weights_vae"]
 Detector = Literal["nearest", "isolation_forest", "local_outlier_factor", "graph_distance", "random_walk"]
 SCENARIOS: tuple[str, ...] = get_args(Scenario)
@@ -67,8 +69,10 @@ class ByDetector:
 class Own:
     """The hash of each function that a reader has brought. Their parameters are no settings of ours."""
 
-    own_method: str = ""
-    own_weighting: str = ""
+    own_algorithm: Hash = ""
+    own_unlabelled_loss: Hash = ""
+    own_method: Hash = ""
+    own_weighting: Hash = ""
 
 
 class SplitSpec(Tree):
@@ -89,8 +93,9 @@ class ImageSpec(SplitSpec):
 
     @staticmethod
     def has(flat: Flat) -> dict[str, bool]:
-        """A reader's own loop is handed every method's settings."""
-        found = {name: name == flat["algorithm"] or bool(flat["own_method"]) for name in get_args(Algorithm)}
+        """A reader's own class or loop is handed every method's settings."""
+        reads_all = bool(flat["own_algorithm"] or flat["own_method"])
+        found = {name: name == flat["algorithm"] or reads_all for name in get_args(Algorithm)}
         found["own"] = any(flat[name] for name in vars(Own()))
         if flat["own_method"]:
             found["scored_network"] = False

@@ -12,15 +12,14 @@ from torch import Tensor, nn
 
 from fewlabel.cest.controls import even_out
 from fewlabel.cest.loop import Steps, self_train, train_teacher
-from fewlabel.cest.model import Centre, Centred, Head, Inputs, TextModel
+from fewlabel.cest.model import CENTRED_ON, Centre, Head, Inputs, Labelled, TextModel
 from fewlabel.cest.selection import Selection, annotate
 from fewlabel.cest.settings import Settings
-from fewlabel.cest.training import Labelled
 from fewlabel.encoders.settings import folder_revision
 from fewlabel.errors import FewlabelError, check_choice, check_number
 from fewlabel.runs import text_data, text_scores
 from fewlabel.runs.text_data import draw, parts_of, states_of
-from fewlabel.runs.text_settings import ALL_METHODS, KEYED_IF_ABSENT, Own, TextSpec
+from fewlabel.runs.text_settings import ALL_METHODS, KEYED_IF_ABSENT, TextSpec
 from fewlabel.runtime.devices import seeded
 from fewlabel.runtime.gpu import resident
 from fewlabel.settings import Flat
@@ -40,7 +39,7 @@ def specify(dataset: str, method: str, changes: Flat, last: Flat | None = None) 
     if spec.method.classifier == "logistic_regression" and spec.encoder.trainable_layers == "all":
         # Any other number of layers only says which cached states it starts from.
         spec = spec.changed(trainable_layers=0, pooling=spec.encoder.pooling.removeprefix("padded_"))
-    settings = {name: value for name, value in spec.read.items() if value or name not in vars(Own())}
+    settings = dict(spec.read)
     check_number("labels_per_class", settings.get("labels_per_class", 1), 1)
     if method == "pretrained" and not spec.pretraining:
         raise FewlabelError("The method 'pretrained' needs further pre-training: set mlm_steps or mlm_epochs.")
@@ -93,7 +92,7 @@ def _model(run: Run[TextSpec], inputs: dict[str, Any], device: torch.device) -> 
     with seeded(run.seed):  # loading a model may draw random numbers
         body = encoder.top()
     head = Head(encoder.config.hidden_size, len(text_data.data_of(run).classes), run.spec.loop or Settings())
-    model = TextModel(head, body).to(device)
+    model = TextModel(head, body, centre=setup.centre and body is not None).to(device)
     if body is None:
         if setup.centre:  # altering the texts shifts them all one way, so the copies have a centre of their own
             means = {part: inputs[part if part == "altered" else "pool"].mean(0) for part in inputs}
@@ -102,9 +101,7 @@ def _model(run: Run[TextSpec], inputs: dict[str, Any], device: torch.device) -> 
     for module in body.modules():
         if isinstance(module, nn.Dropout) and setup.encoder_dropout is not None:
             module.p = setup.encoder_dropout
-    if setup.centre:
-        sample = inputs["pool"][torch.arange(min(len(inputs["pool"]), 500))]
-        model.body = Centred(body, Centre(model.vectors(sample).mean(0))).to(device)
+    model.centre_on(inputs["pool"][torch.arange(min(len(inputs["pool"]), CENTRED_ON))])  # the same for every seed
     return model, facts
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 from fewlabel.cest.pretraining import Pretraining
 from fewlabel.cest.settings import METHODS, Settings
 from fewlabel.encoders.settings import EncoderSettings
-from fewlabel.settings import Count, Dropped, Flat, Neutral, Share, Tree, When, settings_part
+from fewlabel.settings import Count, Dropped, Flat, Hash, Neutral, Share, Tree, When, settings_part
 from fewlabel.uda.training import UdaSettings
 
 NO_POOL = {"iterations": 0, "mlm_steps": 0, "mlm_epochs": 0}  # a baseline learns nothing from unlabelled texts
@@ -64,10 +64,10 @@ class Altering:
 class Own:
     """The hash of each function that a reader has brought. Their parameters are no settings of ours."""
 
-    own_sampler: str = ""
-    own_loss: str = ""
-    own_train: str = ""
-    own_view: str = ""
+    own_sampler: Hash = ""
+    own_loss: Hash = ""
+    own_train: Hash = ""
+    own_view: Hash = ""
 
 
 class TextSpec(Tree):

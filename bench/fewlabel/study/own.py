@@ -6,19 +6,26 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from fewlabel.cest.losses import Loss
 from fewlabel.cest.selection import Sampler
 from fewlabel.data.catalogue import SOURCES
 from fewlabel.errors import FewlabelError
-from fewlabel.novel.training import History
+from fewlabel.novel.interface import as_method
+from fewlabel.novel.loop import Batch, Method
 from fewlabel.study.own_data import image_set, text_set
 from fewlabel.study.titles import OUR_ROWS, TITLES
 from fewlabel.sweep.by_value import OwnFunction
 
 __all__ = ["ImageMethod", "TextMethod", "Weighting", "image_set", "text_set"]
-ARGUMENTS = {"sampler": 2, "loss": 2, "train": 3, "view": 1, "method": 3, "weighting": 2}  # that we give each role
+# How many arguments we give a function in each role. An algorithm is a `Method`, and a method is a whole loop.
+ARGUMENTS = {"sampler": 2, "loss": 2, "train": 3, "view": 1}
+ARGUMENTS |= {"algorithm": 3, "unlabelled_loss": 1, "method": 3, "weighting": 2}
+
+
+def _is_taken(name: str) -> bool:
+    return name.strip().casefold() in {ours.casefold() for ours in (*OUR_ROWS, *TITLES.values(), *SOURCES)}
 
 
 class Own:
@@ -34,7 +41,7 @@ class Own:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
             raise FewlabelError(f"A method needs a name first; got {self.name!r}.")
-        if self.name.strip().casefold() in {ours.casefold() for ours in (*OUR_ROWS, *TITLES.values(), *SOURCES)}:
+        if _is_taken(self.name):
             raise FewlabelError(f"One of our rows is called {self.name!r}. Give your method another name.")
         if not isinstance(self.settings, Mapping):
             raise FewlabelError(f"settings must be a dict such as {{'tau': 5}}; got {self.settings!r}.")
@@ -44,7 +51,11 @@ class Own:
 
     def _named_by(self, role: str, values: Mapping[str, Any]) -> dict[str, Any]:
         """Those of `values` that the role's function names, beyond the arguments that we give it."""
-        further = list(inspect.signature(self.functions()[role]).parameters)[ARGUMENTS[role] :]
+        function = self.functions()[role]
+        is_object = isinstance(function, Method)
+        further = (
+            function.own_attributes() if is_object else [*inspect.signature(function).parameters][ARGUMENTS[role] :]
+        )
         return {name: values[name] for name in further if name in values}
 
     def parameters(self) -> dict[str, Any]:
@@ -58,6 +69,9 @@ class Own:
         found = {}
         for role, function in self.functions().items():
             values = self._named_by(role, parameters)
+            if isinstance(function, Method):  # its settings are among the run's by now
+                found[role] = OwnFunction(function.changed(**values, given={}))
+                continue
             try:
                 inspect.signature(function).bind(*[None] * ARGUMENTS[role], **values)
             except TypeError as error:
@@ -90,18 +104,47 @@ class TextMethod(Own):
 
 @dataclass(frozen=True)
 class ImageMethod(Own):
-    """A training loop in place of that of the method `like`, whose settings it gets, changed by its own.
+    """An image method of your own, which takes the settings of our method `like`, changed by its own.
 
-    As `novel.pseudo_label` does, it takes a network, data and settings, and returns a network and a history.
+    `train` is a `Method`, or a whole loop that takes a network, data and settings and returns a network and a history.
+    Or else `loss` is a function of a `Batch`, which replaces the unlabelled loss of `like`. A subclass of one of our
+    methods is like that method by default, and a whole loop is like Pseudo-Label.
     """
 
     name: str
-    train: Callable[..., tuple[nn.Module, History]]
-    like: str = "pseudo_label"
+    train: Any = None
+    like: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
+    loss: Callable[[Batch], Tensor] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.train is None) == (self.loss is None):
+            raise FewlabelError("An ImageMethod needs either train or loss.")
+        train = as_method(self.train) if isinstance(self.train, type) else self.train
+        usual = train.like if isinstance(train, Method) else "" if self.loss else "pseudo_label"
+        vars(self).update(train=train, like=self.like or usual)
+        super().__post_init__()
+        if not self.like:
+            raise FewlabelError(f"Say whose settings {self.name} takes, as in like='fixmatch'.")
+        if "method" not in self.functions() and (self.like == "openmatch") != (usual == "openmatch"):
+            raise FewlabelError(
+                "OpenMatch has a network of its own, so like='openmatch' goes with its subclasses alone."
+            )
+
+    @classmethod
+    def of(cls, method: Any, like: str, name: str = "") -> "ImageMethod":
+        """From a `Method`, its class or an unlabelled loss, which also gives the name if there is none."""
+        checked, own_name = as_method(method), getattr(method, "__name__", type(method).__name__)
+        name = name or (f"My {own_name}" if _is_taken(own_name) else own_name)
+        return cls(name, checked, like) if isinstance(method, Method | type) else cls(name, like=like, loss=method)
 
     def functions(self) -> dict[str, Any]:
-        return {"method": self.train}
+        if self.loss is not None:
+            return {"unlabelled_loss": self.loss}
+        return {"algorithm" if isinstance(self.train, Method) else "method": self.train}
+
+    def our_settings(self) -> dict[str, Any]:
+        return getattr(self.train, "given", {}) | super().our_settings()
 
 
 @dataclass(frozen=True)

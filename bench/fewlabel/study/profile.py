@@ -9,13 +9,14 @@ from pydantic import Field
 
 from fewlabel.data.catalogue import IMAGES, SOURCES, TEXT
 from fewlabel.errors import FewlabelError, check_choice, first_line
-from fewlabel.runs.image import METHODS
+from fewlabel.methods import IMAGE_METHODS
 from fewlabel.runs.image_settings import ImageSpec
 from fewlabel.runs.text_settings import TextSpec
 from fewlabel.settings import Amount, Flat, Tree, settings_part
 from fewlabel.study.recipes import authors_settings
 
 OURS = {path.stem: path for path in sorted(Path(__file__).with_name("profiles").glob("*.toml"))}
+START_AS_FIXMATCH = ("pi_model", "vat", "flexmatch", "freematch", "softmatch")  # their tables change its settings
 Seeds = Annotated[int, Field(ge=1, le=100)]
 
 
@@ -91,9 +92,11 @@ def _image_plan(dataset: str, table: Flat, for_all_sets: dict[str, Flat]) -> Ima
     """In a set's table and in a method's, whatever is not taken out here is a setting."""
     check_choice("data set", dataset, IMAGES)
     seeds, tuning_seeds, beta = table.pop("seeds"), table.pop("tuning_seeds"), table.pop("beta")
-    methods = {}
-    for name in METHODS:
+    methods: dict[str, MethodPlan] = {}
+    for name in IMAGE_METHODS:
         own = for_all_sets.get(name, {}) | table.pop(name, {})
+        if name in START_AS_FIXMATCH:
+            own = methods["fixmatch"].settings | own
         plan = own.pop("seeds", seeds), own.pop("scenarios", []), own.pop("authors", False)
         methods[name] = MethodPlan(_settings(own, ImageSpec), *plan)
     return ImagePlan(dataset, _settings(table, ImageSpec), methods, tuning_seeds, beta)
@@ -113,7 +116,7 @@ def read_profile(profile: str | Path) -> Profile:
         tables["notebooks"] = usual | tables["notebooks"]
         methods, seeds = tables.pop("methods"), TextSeeds(**tables.pop("seeds"))
         for name in methods:
-            check_choice("method", name, METHODS)
+            check_choice("method", name, IMAGE_METHODS)
         for name in tables["text_sets"]:
             check_choice("data set", name, TEXT)
         images = {name: _image_plan(name, table, methods) for name, table in tables.pop("images").items()}

@@ -15,6 +15,7 @@ from torch import nn
 
 from fewlabel.data.catalogue import GENERATED, MIXTURES, SOURCES, TEXT
 from fewlabel.errors import FewlabelError, check_choice, check_number
+from fewlabel.methods import IMAGE_METHODS
 from fewlabel.runs import classifier, image, plane, text
 from fewlabel.runs.image_settings import SCENARIOS, ImageSpec
 from fewlabel.runs.inside import Inspection, frames, inside, latest_model
@@ -207,7 +208,7 @@ class Study:
         the validation split.
         """
         like, methods = (algorithm.like, [algorithm]) if isinstance(algorithm, ImageMethod) else (algorithm, [])
-        check_choice("method", like, image.METHODS)
+        check_choice("method", like, IMAGE_METHODS)
         given = _of(ImageSpec.names(), self.overrides) | changes | {"scored_on": "validation" if tuning else "test"}
 
         def specify(dataset: str, scenario: str, row: str, given: Flat, own: Flat) -> Run:
@@ -274,11 +275,10 @@ class Study:
             row = {**run.read, **run.asked, **record["facts"], "accuracy": math.nan, **record["scores"]}
             row |= {name: record[name] for name in ("dataset", "seed", "status", "cpu_seconds", "device", "history")}
             row |= {"kind": run.kind, "method": run.method, "key": run.key}
-            parameters = json.loads(json.dumps(run.parameters, default=repr))
-            for name, values in (("settings", run.read | run.asked | parameters), ("swept", run.swept)):
-                row[name] = json.dumps(values, default=repr)
-            taken = {*row, *SETTING_NAMES}
-            rows.append(row | {f"own_{name}" if name in taken else name: each for name, each in parameters.items()})
+            taken = {*row, *SETTING_NAMES, "settings", "swept"}
+            own = {f"own_{name}" if name in taken else name: each for name, each in run.parameters.items()}
+            row["settings"] = json.dumps(run.read | run.asked | own)
+            rows.append(row | own | {"swept": json.dumps(run.swept, default=repr)})
         frame = pd.DataFrame(rows)
         mixed = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "mixed-integer"]  # 1 and "all"
         return frame.assign(**{name: frame[name].map(str, na_action="ignore") for name in mixed})

@@ -51,6 +51,11 @@ TITLES = {
     "local_outlier_factor": "Local Outlier Factor",
     "graph_distance": "Graph distance",
     "random_walk": "Random walk",
+    "pi_model": "Π-model",
+    "vat": "VAT",
+    "flexmatch": "FlexMatch",
+    "freematch": "FreeMatch",
+    "softmatch": "SoftMatch",
 }
 WEIGHTED_ROWS = [name + end for name in SCENARIOS[-2:] for end in ("_tuned", "_mean", "_tuned_mean")]
 IMAGE_ROWS = (*SCENARIOS, *WEIGHTED_ROWS, OTHER_WEIGHTS)

@@ -1,5 +1,6 @@
 """From one method to its runs: a list of values gives a run for each, and what no run would read is refused."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
@@ -63,7 +64,7 @@ def variants(specify: Specify, given: Flat, owners: Sequence[Own] = ()) -> list[
         functions = {role: f for place, each in enumerate(owners) for role, f in each.bound(of(place)).items()}
         run = specify(of(GIVEN), of(OWN) | {f"own_{role}": each.digest for role, each in functions.items()})
         parameters = {label(axis): value for axis, value in mix.items() if axis[0] >= 0}
-        return replace(run, functions=functions, parameters=parameters)
+        return replace(run, functions=functions, parameters=json.loads(json.dumps(parameters, default=repr)))
 
     def label(axis: tuple[int, str]) -> str:
         """A parameter that shares its name with another swept value goes by its method's name too."""

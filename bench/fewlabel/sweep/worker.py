@@ -1,6 +1,5 @@
 """What a worker process does with one run: train it, and make its record."""
 
-import json
 import os
 import platform
 import signal
@@ -59,7 +58,7 @@ def attempt(run: Run, slots: Path) -> Result:
         return traceback.format_exc(limit=-3)  # a bug, so its traceback is worth showing
     record = {
         **{name: getattr(run, name) for name in ("kind", "dataset", "method", "seed", "settings", "fingerprint")},
-        **({"parameters": json.loads(json.dumps(run.parameters, default=repr))} if run.parameters else {}),
+        **({"parameters": run.parameters} if run.parameters else {}),
         "algorithm_version": run.code.version,
         "status": status,
         **_rounded({"scores": outcome.scores, "facts": outcome.facts, **times, "history": outcome.history}),

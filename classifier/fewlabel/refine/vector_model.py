@@ -27,7 +27,7 @@ class VectorModel(nn.Module):
     def __init__(self, novelty: Novelty, settings: Settings, layers: int) -> None:
         super().__init__()
         classes, width = novelty.centres.shape
-        self.novelty, self.network = novelty, TextModel(Head(width, classes, settings))
+        self.novelty, self.network = novelty, TextModel(Head(width, classes, settings), centre=False)
         for name, shape in (("centre", (width,)), ("length", ()), ("shares", (classes,)), ("sharpness", ())):
             self.register_buffer(name, torch.ones(shape))
         self.register_buffer("inner_centre", torch.zeros(layers - 1, width))

@@ -1,7 +1,7 @@
 """The classifier: the trainable top of an encoder, if it has one, and a small head."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import torch
 from torch import Tensor, nn
@@ -9,14 +9,22 @@ from torch import Tensor, nn
 from fewlabel.cest.settings import Settings
 from fewlabel.runtime.batching import in_blocks
 from fewlabel.runtime.cpu import Dropout
+from fewlabel.runtime.examples import loaded
 from fewlabel.runtime.gpu import device_of, resident, send
+
+CENTRED_ON = 500  # texts of the pool
 
 
 class Inputs(Protocol):
-    """Rows that the model reads: a tensor of vectors (n, width), or the `Sequences` that its `body` takes."""
+    """Rows that the model reads: vectors (n, width), or the `Sequences` or `Examples` that its `body` takes."""
 
     def __len__(self) -> int: ...
     def __getitem__(self, rows: Tensor, /) -> Self: ...
+
+
+class Labelled(NamedTuple):
+    inputs: Inputs
+    labels: Tensor
 
 
 class Centre(nn.Module):
@@ -35,22 +43,6 @@ class Centre(nn.Module):
         return nn.functional.normalize(vectors - self.mean, dim=-1) * len(self.mean) ** 0.5
 
 
-class Centred(nn.Module):
-    """Trainable layers, and a `Centre` on their vectors."""
-
-    def __init__(self, layers: Any, centre: Centre) -> None:
-        super().__init__()
-        self.layers, self.centre = layers, centre
-        if hasattr(layers, "passes"):
-            self.passes = self._centred_passes
-
-    def forward(self, inputs: Inputs) -> Tensor:
-        return self.centre(self.layers(inputs))
-
-    def _centred_passes(self, inputs: Inputs, count: int) -> Tensor:
-        return self.centre(self.layers.passes(inputs, count))
-
-
 class Head(nn.Module):
     """A vector to the features h, an unnormalised linear layer, and h to the logits."""
 
@@ -66,15 +58,30 @@ class Head(nn.Module):
 
 
 class TextModel(nn.Module):
-    """Inputs to (logits, h). With no `body`, the inputs are the vectors that the head reads."""
+    """Inputs to (logits, h). With no `body`, the inputs are vectors.
 
-    def __init__(self, head: Head, body: nn.Module | None = None) -> None:
+    Give `centre=False` only if the vectors already have a mean of 0 and a mean square of 1, as the defaults expect.
+    """
+
+    def __init__(self, head: Head, body: nn.Module | None = None, centre: bool = True) -> None:
         super().__init__()
         self.head, self.body = head, body
+        self.centre = Centre(torch.zeros_like(head.features[1].get_parameter("weight")[0])) if centre else nn.Identity()
 
     def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        vectors: Any = inputs if self.body is None else self.body(inputs)
-        return self.head(send(vectors, self.device))
+        return self.head(self.centre(self._encoded(inputs)))
+
+    def _encoded(self, inputs: Inputs) -> Tensor:
+        vectors = loaded(inputs) if self.body is None else self.body(loaded(inputs))
+        return send(vectors, self.device).to(next(self.head.parameters()).dtype)
+
+    @torch.no_grad()
+    def centre_on(self, pool: Inputs) -> None:
+        """Find the centre from a sample of the pool, unless the model has one already or wants none."""
+        if isinstance(self.centre, Centre) and not self.centre.mean.any() and len(pool):
+            rows = torch.randperm(len(pool), generator=torch.Generator().manual_seed(0))[:CENTRED_ON].sort().values
+            (vectors,) = self.eval()._in_blocks(lambda block: (self._encoded(block),), pool[rows])
+            self.centre.mean = vectors.mean(0).to(self.device)
 
     @property
     def device(self) -> torch.device:
@@ -88,8 +95,7 @@ class TextModel(nn.Module):
     @torch.no_grad()
     def vectors(self, inputs: Inputs) -> Tensor:
         """What the head reads, with dropout off."""
-        body = nn.Identity() if self.body is None else self.body.eval()
-        return self._in_blocks(lambda block: (body(block),), inputs)[0]
+        return self.eval()._in_blocks(lambda block: (self.centre(self._encoded(block)),), inputs)[0]
 
     @torch.no_grad()
     def read(self, inputs: Inputs, dropout: bool = False) -> tuple[Tensor, Tensor]:
@@ -105,7 +111,7 @@ class TextModel(nn.Module):
         """
         if shared := getattr(self.body, "passes", None):
             self.train()
-            logits, _ = self._in_blocks(lambda block: self.head(shared(block, passes)), inputs)
+            logits, _ = self._in_blocks(lambda block: self.head(self.centre(shared(block, passes))), inputs)
             return logits.transpose(0, 1)
         if self.device.type == "cpu":
             return torch.stack([self.read(inputs, dropout=True)[0] for _ in range(passes)])

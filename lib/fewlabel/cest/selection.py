@@ -63,15 +63,18 @@ def annotate(
     among: Tensor | None = None,
 ) -> Selection:
     """Pseudo-label some of the pool, or of its rows `among`; estimate the certainty of each label; and draw S."""
+    # Step 1: pseudo-labels.
     among = torch.arange(len(unlabelled)) if among is None else among
     rows = among[torch.randperm(len(among))[: settings.scored]]
     logits, _ = teacher.read(unlabelled[rows])
     labels, probabilities = logits.argmax(1), logits.softmax(1)
 
+    # Step 2: how much the prediction changes from one pass with dropout to the next.
     passes = probabilities[None]  # for a method that would not read the costly passes
     if settings.passes:
         passes = certainty.mc_dropout(teacher, unlabelled[rows], settings.passes)
 
+    # Step 3: the set S.
     guesses = Guesses(rows, labels, probabilities, passes)
     size = math.ceil(settings.selected_share * (len(rows) if settings.shrinks else settings.scored))
     drawn = sampler(guesses, size) if sampler else draw(guesses, size, cast(Draw, settings.draw))

@@ -1,10 +1,9 @@
-"""Gradient steps and the choice of a checkpoint: what the teacher and the student have in common."""
+"""Gradient steps, and the two models that take them: the first teacher and a student."""
 
-import copy
 import math
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -12,69 +11,19 @@ from torch.nn.functional import cross_entropy
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
-from fewlabel.cest.losses import phce
-from fewlabel.cest.model import Inputs, TextModel
-from fewlabel.cest.settings import Optimiser, Phce, Stopping
+from fewlabel.cest.checkpoints import Checkpoints
+from fewlabel.cest.losses import Loss, student_losses
+from fewlabel.cest.model import Inputs, Labelled, TextModel
+from fewlabel.cest.selection import Selection
+from fewlabel.cest.settings import Optimiser, Settings, Student
+from fewlabel.runtime.batching import batches
 from fewlabel.runtime.gpu import Descent, send
-
-
-class Labelled(NamedTuple):
-    inputs: Inputs
-    labels: Tensor
 
 
 def labelled_loss(model: TextModel, labelled: Labelled, rows: Tensor) -> Tensor:
     """The mean cross-entropy of some labelled rows."""
     logits, _ = model(labelled.inputs[rows])
     return cross_entropy(logits, send(labelled.labels[rows], logits.device))
-
-
-class Checkpoints:
-    """Keeps the weights that do best on validation labels. With none, the last weights stand."""
-
-    def __init__(
-        self,
-        validation: Labelled | None = None,
-        stopping: Stopping | None = None,
-        robust: Phce | None = None,
-        is_first_teacher: bool = False,
-    ) -> None:
-        """If the loss makes the choice, that loss may be the `robust` one."""
-        self.validation, self.checks = validation, stopping.checks if stopping else None
-        self.by_loss = stopping is not None and stopping.chosen_by == "loss"
-        self.robust, self.is_first_teacher = robust if self.by_loss else None, is_first_teacher
-        self.score: tuple[float, ...] = (-math.inf,)
-        self.weights: dict[str, Tensor] | None = None
-        self.misses = 0  # offers since the best one
-
-    def is_due(self, step: int) -> bool:
-        if self.checks is None or (self.is_first_teacher and step < self.checks.first_check):
-            return False
-        return step % self.checks.check_every == 0
-
-    def offer(self, model: TextModel) -> None:
-        if self.validation is None:
-            return
-        logits, labels = model.read(self.validation.inputs)[0], self.validation.labels
-        loss = phce(logits, labels, self.robust.tau).mean() if self.robust else cross_entropy(logits, labels)
-        accuracy = (logits.argmax(1) == labels).float().mean()
-        score = (-loss.item(),) if self.by_loss else (accuracy.item(), -loss.item())
-        self.misses += 1
-        if score > self.score:
-            self.score, self.weights, self.misses = score, copy.deepcopy(model.state_dict()), 0
-
-    def has_stalled(self, patience: int) -> bool:
-        return 0 < patience <= self.misses
-
-    def restore(self, model: TextModel) -> None:
-        if self.weights is not None:
-            model.load_state_dict(self.weights)
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"score": self.score, "weights": self.weights, "misses": self.misses}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
 
 
 def optimisers(
@@ -91,7 +40,7 @@ def optimisers(
     else:
         decay = settings.weight_decay / model.head.classes
         optimizers = [torch.optim.SGD(model.head.parameters(), head_lr, momentum=0.9, weight_decay=decay, fused=True)]
-    if model.body is not None and encoder_lr is not None:
+    if model.body is not None and encoder_lr is not None and list(model.body.parameters()):
         optimizers.append(torch.optim.AdamW(model.body.parameters(), encoder_lr, fused=True))
     schedules = [LambdaLR(each, lambda step: 1 - step / steps if settings.falling_rate else 1) for each in optimizers]
     return optimizers, schedules
@@ -137,3 +86,54 @@ def train(
         raise FloatingPointError("The loss is no longer finite: lower the learning rates.")
     checkpoints.restore(model)
     return {name: total.item() / step for name, total in totals.items()} | {"steps": step}
+
+
+def train_teacher(
+    model: TextModel, labelled: Labelled, settings: Settings, validation: Labelled | None = None
+) -> dict[str, float]:
+    """Fit the first teacher to the labelled texts."""
+    count, teacher, optimiser = len(labelled.labels), settings.teacher, settings.optimiser
+    stream, rates = batches(count, optimiser.batch_size), (optimiser.teacher_lr, optimiser.encoder_lr)
+
+    def fit(part: TextModel, data: Labelled, steps: int, checkpoints: Checkpoints) -> dict[str, float]:
+        def next_losses() -> dict[str, Tensor]:
+            return {"loss": labelled_loss(part, data, next(stream))}
+
+        return train(part, next_losses, count, steps, rates, optimiser, checkpoints)
+
+    if teacher.warmup_steps:
+        vectors = Labelled(model.vectors(labelled.inputs), labelled.labels)
+        fit(TextModel(model.head, centre=False), vectors, teacher.warmup_steps, Checkpoints())
+    steps = max(teacher.teacher_steps, steps_in(teacher.teacher_epochs, count, optimiser))
+    return fit(model, labelled, steps, Checkpoints(validation, settings.stopping, is_first_teacher=True))
+
+
+def train_student(
+    model: TextModel,
+    labelled: Labelled,
+    unlabelled: Inputs,
+    chosen: Selection,
+    settings: Settings,
+    validation: Labelled | None = None,
+    loss: Loss | None = None,
+) -> dict[str, float]:
+    """Step 4: train on S, and on the labelled texts too if `labelled_weight` is above 0."""
+    if not len(chosen.rows):
+        return {}
+    count, student, optimiser = len(chosen.rows), cast(Student, settings.student), settings.optimiser
+    stream, labelled_stream = batches(count, optimiser.batch_size), batches(len(labelled.labels), optimiser.batch_size)
+
+    def next_losses() -> dict[str, Tensor]:
+        batch = chosen.take(next(stream))
+        logits, h = model(unlabelled[batch.rows])
+        losses = student_losses(logits, h, batch, student, loss)
+        if student.labelled_weight:
+            losses["labelled_loss"] = labelled_loss(model, labelled, next(labelled_stream))
+            losses["loss"] = losses["loss"] + student.labelled_weight * losses["labelled_loss"]
+        return losses
+
+    steps = steps_in(student.student_epochs, count, optimiser)
+    share, teachers_rate = student.student_encoder_share, optimiser.encoder_lr
+    rates = student.student_lr, None if share is None or teachers_rate is None else share * teachers_rate
+    checkpoints = Checkpoints(validation, settings.stopping, student.phce)
+    return train(model, next_losses, count, steps, rates, optimiser, checkpoints)

@@ -1,4 +1,4 @@
-"""Novel classes in semi-supervised learning (Peng, Koh, Riddle and Pfahringer, ACML 2019).
+"""Novel classes in semi-supervised learning (Peng, Koh, Riddle and Pfahringer, ACML 2019), and later methods.
 
-Read `pseudo_label` and `mean_teacher` side by side, and then `weights`.
+Read `loop` first, then `pseudo_label` and `mean_teacher` side by side, and then `weights`.
 """

@@ -1,71 +1,48 @@
-"""FixMatch (Sohn et al., 2020): a sure guess on a weak view of an image is the label of a strong view of it.
-
-Images are (n, channels, height, width), from 0 to 1. No view is mirrored, since a mirrored digit is no digit.
-"""
-
-import math
+"""FixMatch (Sohn et al., 2020): a confident prediction on a weak view of an image is the label of a strong view."""
 
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import affine_grid, cross_entropy, grid_sample
+from torch import Tensor
 
-from fewlabel.novel.settings import Settings
-from fewlabel.novel.training import Data, History, Observer, Trainer, epochs
-from fewlabel.runtime.resume import resumable
-
-SHIFT = 0.125  # of the side, in both views
-TURN, SHEAR, ZOOM, CONTRAST = math.radians(30), 0.3, 0.2, 0.5  # the most that the strong view changes each
-CUT = 0.4  # the side of its grey square, as a share of the image's
+from fewlabel.errors import FewlabelError
+from fewlabel.novel.loop import Batch, Method
+from fewlabel.novel.pseudo_label import pseudo_label_loss
+from fewlabel.novel.views import weak_view
 
 
-def _between(limit: float, images: Tensor, count: int = 1) -> Tensor:
-    """(count, n): numbers from -limit to limit for each image."""
-    return limit * (2 * torch.rand(count, len(images), device=images.device) - 1)
+class FixMatch(Method):
+    """FixMatch (Sohn et al., 2020) trains a strong view of an image toward the class predicted for a weak view.
+
+    Its threshold does the work of a ramp. To try another threshold, define `mask` in a subclass. The history's `kept`
+    is the mean of the mask.
+
+    Parameters
+    ----------
+    confidence
+        The least probability at which a pseudo-label counts. The default is 0.95.
+    """
+
+    like = "fixmatch"
+    weak = staticmethod(weak_view)
+
+    def read(self, batch: Batch) -> None:
+        with torch.no_grad():
+            batch.target_logits = self.model(batch.weak(batch.unlabelled))
+        logits = self.model(torch.cat([batch.weak(batch.labelled), batch.strong(batch.unlabelled)]))
+        batch.labelled_logits, batch.logits = logits.split([len(batch.labelled), len(batch.unlabelled)])
+
+    def mask(self, batch: Batch) -> Tensor:
+        """How much each pseudo-label counts, (n,): true or false, or a number from 0 to 1. Called once in a step."""
+        return batch.probabilities.amax(1) >= self.settings.confidence
+
+    def unlabelled_loss(self, batch: Batch) -> Tensor:
+        """Its eq. 4: the mean cross-entropy over all unlabelled images, in which a masked one counts as 0."""
+        self.kept = self.mask(batch)
+        if getattr(self.kept, "shape", None) != batch.weights.shape:  # another shape would be broadcast unnoticed
+            raise FewlabelError(
+                f"mask must give a tensor of the shape {tuple(batch.weights.shape)}, one value an image."
+            )
+        self.note(kept=self.kept)
+        return pseudo_label_loss(batch.logits, batch.probabilities.argmax(1), batch.weights * self.kept)
 
 
-def _moved(images: Tensor, turn: float, shear: float, zoom: float) -> Tensor:
-    (angle,), (slant,), (scale,) = _between(turn, images), _between(shear, images), 1 + _between(zoom, images)
-    across, down = _between(2 * SHIFT, images, 2)  # the grid runs from -1 to 1
-    cos, sin = scale * angle.cos(), scale * angle.sin()
-    matrices = torch.stack([cos, slant - sin, across, sin, cos, down], dim=1).view(-1, 2, 3)
-    grid = affine_grid(matrices, list(images.shape), align_corners=False)
-    return grid_sample(images, grid, mode="nearest", padding_mode="border", align_corners=False)
-
-
-def weak_view(images: Tensor) -> Tensor:
-    """A small shift."""
-    return _moved(images, 0, 0, 0)
-
-
-def strong_view(images: Tensor) -> Tensor:
-    """A shift, turn, shear and zoom, another contrast, and a grey square. It stands in for RandAugment and Cutout."""
-    (contrast,) = 1 + _between(CONTRAST, images)
-    changed = (_moved(images, TURN, SHEAR, ZOOM) * contrast[:, None, None, None]).clamp(max=1)
-    places = torch.linspace(-1, 1, images.shape[2], device=images.device)
-    rows, columns = (places - _between(1, images, 2)[..., None]).abs() < CUT
-    return changed.masked_fill(rows[:, None, :, None] & columns[:, None, None, :], 0.5)
-
-
-def fixmatch_loss(weak_logits: Tensor, strong_logits: Tensor, weights: Tensor, threshold: float) -> Tensor:
-    """Its eq. 4: the mean of w * H over all unlabelled images, where a guess under `threshold` counts as 0."""
-    confidence, guesses = weak_logits.detach().softmax(1).max(1)
-    return (weights * (confidence >= threshold) * cross_entropy(strong_logits, guesses, reduction="none")).mean()
-
-
-def fixmatch(
-    model: nn.Module, data: Data, settings: Settings, observe: Observer | None = None
-) -> tuple[nn.Module, History]:
-    """Train `model` in place; return it and each epoch's losses. The threshold does the work of a ramp."""
-    training, own = settings.training, settings.fixmatch
-    trainer = Trainer(model.train(), training, observe)
-    for steps in resumable(epochs(data, training), model, trainer):
-        for labelled_rows, unlabelled_rows in steps:
-            m, unlabelled = len(labelled_rows), data.unlabelled[unlabelled_rows]
-            with torch.no_grad():
-                weak_logits = model(weak_view(unlabelled))
-            logits = model(torch.cat([weak_view(data.labelled[labelled_rows]), strong_view(unlabelled)]))
-            supervised = cross_entropy(logits[:m], data.labels[labelled_rows])
-            unsupervised = fixmatch_loss(weak_logits, logits[m:], data.weights[unlabelled_rows], own.confidence)
-            trainer.step(supervised, unsupervised, training.a)
-        trainer.end_epoch(training.a, model)
-    return model.eval(), trainer.history
+fixmatch = FixMatch()  # fixmatch(model, data, settings) trains

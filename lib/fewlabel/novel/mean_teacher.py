@@ -5,11 +5,8 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
-from fewlabel.novel.settings import Settings
-from fewlabel.novel.training import Data, History, Observer, Trainer, epochs
-from fewlabel.runtime.resume import resumable
+from fewlabel.novel.loop import Batch, Method
 
 
 def gaussian_ramp(epoch: int, a: float, end: int) -> float:
@@ -45,25 +42,50 @@ def first_teacher(student: nn.Module, own_start: bool) -> nn.Module:
     return teacher
 
 
-def mean_teacher(
-    model: nn.Module, data: Data, settings: Settings, observe: Observer | None = None
-) -> tuple[nn.Module, History]:
-    """Train `model`, the student, in place; return the teacher and each epoch's losses."""
-    training, own = settings.training, settings.mean_teacher
-    trainer = Trainer(model.train(), training, observe)
-    teacher = first_teacher(model, own.own_start)
-    for epoch, steps in resumable(enumerate(epochs(data, training), own.first_epoch), model, teacher, trainer):
-        a = gaussian_ramp(epoch, training.a, own.ramp_end)
-        for labelled_rows, unlabelled_rows in steps:
-            m = len(labelled_rows)
-            inputs = torch.cat([data.labelled[labelled_rows], data.unlabelled[unlabelled_rows]])
-            weights = torch.cat([data.weights.new_ones(m), data.weights[unlabelled_rows]])  # d = 0 if labelled
-            student_logits = model(inputs)
-            supervised = cross_entropy(student_logits[:m], data.labels[labelled_rows])
-            unsupervised = consistency_loss(student_logits, teacher(inputs), weights)
-            if own.mean_over_classes:
-                unsupervised = unsupervised * 2 / student_logits.shape[1]
-            trainer.step(supervised, unsupervised, a)
-            update_teacher(teacher, model, ema_decay(trainer.steps, own.eta))
-        trainer.end_epoch(a, teacher)
-    return teacher.eval(), trainer.history
+class MeanTeacher(Method):
+    """Mean Teacher (Tarvainen and Valpola, 2017) asks the network to agree with a moving average of itself.
+
+    The network that is trained is the student. The average is the teacher, and it is the teacher that predicts.
+
+    Parameters
+    ----------
+    eta
+        How much of the teacher's weights is kept in each step, from 0 to 1.
+    ramp_end
+        The epoch at which the weight of the unlabelled loss reaches `a`.
+    first_epoch
+        The number that the ramp gives to the first epoch: 0 (the default) or 1.
+    own_start
+        If true, the teacher starts from random weights of its own. By default it starts as a copy of the student.
+    mean_over_classes
+        If true, the squared differences are averaged over the classes. By default their sum is halved.
+    """
+
+    like = "mean_teacher"
+
+    def start(self) -> None:
+        self.teacher = first_teacher(self.model, self.settings.own_start)
+
+    def ramp(self, epoch: int) -> float:
+        return gaussian_ramp(self.settings.first_epoch + epoch, self.settings.a, self.settings.ramp_end)
+
+    def read(self, batch: Batch) -> None:
+        inputs, sizes = torch.cat([batch.labelled, batch.unlabelled]), [len(batch.labelled), len(batch.unlabelled)]
+        batch.labelled_logits, batch.logits = self.model(batch.weak(inputs)).split(sizes)
+        self.labelled_targets, batch.target_logits = self.teacher(batch.weak(inputs)).split(sizes)
+
+    def unlabelled_loss(self, batch: Batch) -> Tensor:
+        student_logits = torch.cat([batch.labelled_logits, batch.logits])
+        teacher_logits = torch.cat([self.labelled_targets, batch.target_logits])
+        weights = torch.cat([batch.weights.new_ones(len(batch.labels)), batch.weights])  # a labelled image weighs 1
+        loss = consistency_loss(student_logits, teacher_logits, weights)
+        return loss * 2 / student_logits.shape[1] if self.settings.mean_over_classes else loss
+
+    def after_step(self, steps: int) -> None:
+        update_teacher(self.teacher, self.model, ema_decay(steps, self.settings.eta))
+
+    def trained(self) -> nn.Module:
+        return self.teacher
+
+
+mean_teacher = MeanTeacher()  # mean_teacher(model, data, settings) trains

@@ -1,16 +1,19 @@
 """OpenMatch (Saito, Kim and Saenko, 2021): FixMatch on those images alone that a detector takes for known ones.
 
 Beside the C logits of the classes, the network gives two for each class: is the image of that class, or not?
+
+We depart from the authors in how FixMatch gets its images. Once an epoch they choose the inliers from the unaltered
+pool, fill a second batch with those, and keep every pseudo-label (a threshold of 0). We mask the outliers of the one
+batch in each step, by their weak view, and keep FixMatch's threshold. `confidence=0` removes the threshold.
 """
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
-from fewlabel.novel.fixmatch import fixmatch_loss, strong_view, weak_view
-from fewlabel.novel.settings import Settings
-from fewlabel.novel.training import Data, History, Observer, Trainer, epochs
-from fewlabel.runtime.resume import resumable
+from fewlabel.novel.loop import Batch, Method
+from fewlabel.novel.pseudo_label import pseudo_label_loss
+from fewlabel.novel.views import weak_view
 
 OUTPUTS_A_CLASS = 3
 ENTROPY_WEIGHT, CONSISTENCY_WEIGHT = 0.1, 0.5  # the authors' lambda_em and lambda_oc
@@ -55,26 +58,47 @@ def soft_consistency(first: Tensor, second: Tensor) -> Tensor:
     return (first.exp() - second.exp()).square().sum((1, 2)).mean()
 
 
-def openmatch(
-    model: nn.Module, data: Data, settings: Settings, observe: Observer | None = None
-) -> tuple[nn.Module, History]:
-    """Train `model`, which has 3 C outputs, in place. FixMatch's term joins in at epoch `ramp_start`."""
-    network, training, own = OpenSetNetwork(model), settings.training, settings.openmatch
-    trainer = Trainer(network.train(), training, observe)
-    for epoch, steps in resumable(enumerate(epochs(data, training), own.first_epoch), network, trainer):
-        a = training.a if epoch >= own.ramp_start else 0.0
-        for labelled_rows, unlabelled_rows in steps:
-            labels, unlabelled = data.labels[labelled_rows], data.unlabelled[unlabelled_rows]
-            logits, detectors = network.heads(weak_view(data.labelled[labelled_rows]))
-            supervised = cross_entropy(logits, labels) + one_against_all_loss(detectors, labels)
+class OpenMatch(Method):
+    """OpenMatch (Saito, Kim and Saenko, 2021) learns to detect novel classes, and keeps them away from FixMatch.
 
-            (weak_logits, first), (_, second) = (network.heads(weak_view(unlabelled)) for _ in range(2))
-            unsupervised = ENTROPY_WEIGHT * open_entropy(torch.cat([first, second]))
-            unsupervised = unsupervised + CONSISTENCY_WEIGHT * soft_consistency(first, second)
-            if a:
-                weights = data.weights[unlabelled_rows] * (outlier_chance(weak_logits, first) < 0.5)
-                strong_logits = network(strong_view(unlabelled))
-                unsupervised = unsupervised + a * fixmatch_loss(weak_logits, strong_logits, weights, own.confidence)
-            trainer.step(supervised, unsupervised, 1.0)
-        trainer.end_epoch(a, network)
-    return network.eval(), trainer.history
+    The network must give three outputs for each class. The network that is returned gives the classes' logits alone.
+
+    Parameters
+    ----------
+    confidence
+        The least probability at which a pseudo-label counts. The default is 0.95.
+    ramp_start
+        The epoch at which FixMatch's term joins in, with the weight `a`. The detectors learn from the start.
+    first_epoch
+        The number that is given to the first epoch: 0 (the default) or 1.
+    """
+
+    like = "openmatch"
+    weak = staticmethod(weak_view)
+    model: OpenSetNetwork
+
+    def start(self) -> None:
+        self.model = OpenSetNetwork(self.model)
+
+    def ramp(self, epoch: int) -> float:
+        return 1.0  # the setting `a` weighs FixMatch's term alone
+
+    def labelled_loss(self, batch: Batch) -> Tensor:
+        logits, detectors = self.model.heads(batch.weak(batch.labelled))
+        return cross_entropy(logits, batch.labels) + one_against_all_loss(detectors, batch.labels)
+
+    def unlabelled_loss(self, batch: Batch) -> Tensor:
+        settings = self.settings
+        (weak_logits, first), (_, second) = (self.model.heads(batch.weak(batch.unlabelled)) for _ in range(2))
+        loss = ENTROPY_WEIGHT * open_entropy(torch.cat([first, second]))
+        loss = loss + CONSISTENCY_WEIGHT * soft_consistency(first, second)
+        if not settings.a or settings.first_epoch + self.epoch < settings.ramp_start:
+            return loss
+        confidence, pseudo_labels = weak_logits.detach().softmax(1).max(1)
+        kept = (outlier_chance(weak_logits, first) < 0.5) & (confidence >= settings.confidence)
+        self.note(kept=kept)
+        strong_logits = self.model(batch.strong(batch.unlabelled))
+        return loss + settings.a * pseudo_label_loss(strong_logits, pseudo_labels, batch.weights * kept)
+
+
+openmatch = OpenMatch()  # openmatch(model, data, settings) trains

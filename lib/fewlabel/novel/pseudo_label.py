@@ -1,12 +1,11 @@
 """Pseudo-Label (Lee, 2013): the last epoch's predictions serve as labels (eq. 2, and eq. 5 with weights)."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from fewlabel.novel.settings import Settings
-from fewlabel.novel.training import Data, History, Observer, Trainer, epochs, predict
-from fewlabel.runtime.resume import resumable
+from fewlabel.novel.loop import Batch, Method
+from fewlabel.novel.training import predict
 
 
 def linear_ramp(epoch: int, a: float, start: int, end: int) -> float:
@@ -21,24 +20,35 @@ def pseudo_label_loss(logits: Tensor, pseudo_labels: Tensor, weights: Tensor) ->
     return (weights * cross_entropy(logits, pseudo_labels, reduction="none")).mean()
 
 
-def pseudo_label(
-    model: nn.Module, data: Data, settings: Settings, observe: Observer | None = None
-) -> tuple[nn.Module, History]:
-    """Train `model` in place; return it and each epoch's losses. With a = 0 this is supervised training."""
-    training, own = settings.training, settings.pseudo_label
-    trainer = Trainer(model.train(), training, observe)
-    pseudo_labels = data.labels.new_zeros(len(data.unlabelled))
-    for epoch, steps in resumable(enumerate(epochs(data, training), own.first_epoch), model, trainer):
-        a = linear_ramp(epoch, training.a, own.ramp_start, own.ramp_end)
-        if a:  # renew the pseudo-labels that this epoch will use
-            due = torch.cat([rows for _, rows in steps]).unique()
-            pseudo_labels[due] = predict(model, data.unlabelled[due]).argmax(1)
-        for labelled_rows, unlabelled_rows in steps:
-            supervised = cross_entropy(model(data.labelled[labelled_rows]), data.labels[labelled_rows])
-            unsupervised = torch.zeros_like(supervised)
-            if a:
-                logits = model(data.unlabelled[unlabelled_rows])
-                unsupervised = pseudo_label_loss(logits, pseudo_labels[unlabelled_rows], data.weights[unlabelled_rows])
-            trainer.step(supervised, unsupervised, a)
-        trainer.end_epoch(a, model)
-    return model.eval(), trainer.history
+class PseudoLabel(Method):
+    """Pseudo-Label (Lee, 2013) trains on the classes that the network predicted at the start of the epoch.
+
+    Parameters
+    ----------
+    ramp_start, ramp_end
+        The epochs between which the weight of the unlabelled loss rises in a straight line from 0 to `a`.
+    first_epoch
+        The number that the ramp gives to the first epoch: 0 (the default) or 1.
+    """
+
+    like = "pseudo_label"
+
+    def start(self) -> None:
+        self.pseudo_labels = self.data.labels.new_zeros(len(self.data.unlabelled))
+
+    def ramp(self, epoch: int) -> float:
+        settings = self.settings
+        return linear_ramp(settings.first_epoch + epoch, settings.a, settings.ramp_start, settings.ramp_end)
+
+    def start_epoch(self, rows: Tensor) -> None:
+        if self.a:  # renew the pseudo-labels that this epoch will use
+            due = rows.unique()
+            self.pseudo_labels[due] = predict(self.model, self.data.unlabelled[due]).argmax(1)
+
+    def unlabelled_loss(self, batch: Batch) -> Tensor:
+        if not self.a:  # this is supervised training, and the pool need not be read
+            return torch.zeros((), device=batch.labels.device)
+        return pseudo_label_loss(batch.logits, self.pseudo_labels[batch.rows], batch.weights)
+
+
+pseudo_label = PseudoLabel()  # pseudo_label(model, data, settings) trains

@@ -23,14 +23,14 @@ class Training:
 
 
 @settings_part
-class PseudoLabel:
+class PseudoLabelSettings:
     first_epoch: FirstEpoch = 0
     ramp_start: Count = 4  # T1
     ramp_end: Count = 15  # T2
 
 
 @settings_part
-class MeanTeacher:
+class MeanTeacherSettings:
     first_epoch: FirstEpoch = 0
     ramp_end: Count = 15  # T
     eta: Share = 0.95  # the decay of the average
@@ -39,24 +39,49 @@ class MeanTeacher:
 
 
 @settings_part
-class FixMatch:
+class FixMatchSettings:
     confidence: Share = 0.95  # the threshold
 
 
 @settings_part
-class OpenMatch(FixMatch):
+class OpenMatchSettings(FixMatchSettings):
     first_epoch: FirstEpoch = 0
     ramp_start: Count = 4  # where it starts to use pseudo-labels
+
+
+@settings_part
+class PiModelSettings:
+    ramp_end: Count = 15
+
+
+@settings_part
+class VatSettings:
+    radius: Annotated[Amount, Neutral(0.3)] = 0.3  # of the perturbation, as a share of the inputs' standard deviation
+
+
+@settings_part
+class SoftMatchSettings:
+    eta: Share = 0.95  # the decay of the moving averages
+
+
+@settings_part
+class FreeMatchSettings(SoftMatchSettings):
+    fairness: Annotated[Amount, Neutral(0.01)] = 0.01  # the weight of its second term
 
 
 class Settings(Tree):
     """The defaults are a short run by the paper's equations. Each method reads `training` and its own part."""
 
     training: Training
-    pseudo_label: PseudoLabel
-    mean_teacher: MeanTeacher
-    fixmatch: FixMatch
-    openmatch: OpenMatch
+    pseudo_label: PseudoLabelSettings
+    mean_teacher: MeanTeacherSettings
+    fixmatch: FixMatchSettings
+    openmatch: OpenMatchSettings
+    pi_model: PiModelSettings
+    vat: VatSettings
+    flexmatch: FixMatchSettings
+    freematch: FreeMatchSettings
+    softmatch: SoftMatchSettings
 
     def __init__(self, has: Any = None, /, **given: Any) -> None:
         super().__init__(has, **given)

@@ -1,15 +1,20 @@
-"""What the two methods have in common: their data, batches, optimiser and history."""
+"""What the loop for images is made of: the data, the batches, the optimiser and the history."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import ExponentialLR, LRScheduler
 
+from fewlabel.errors import FewlabelError
 from fewlabel.novel.settings import Training
 from fewlabel.runtime.batching import batches
+from fewlabel.runtime.examples import loaded
 from fewlabel.runtime.gpu import Descent, device_of, send
 
 History = list[dict[str, float]]
@@ -17,7 +22,7 @@ Observer = Callable[[nn.Module], dict[str, float]]  # sees the network that sets
 
 
 class Data(NamedTuple):
-    """Everything that a method may see, on the model's device."""
+    """Everything that a method may see, on the model's device. A `Dataset` stands here as `Examples`."""
 
     labelled: Tensor
     labels: Tensor
@@ -44,31 +49,56 @@ def epochs(data: Data, settings: Training) -> Iterator[list[tuple[Tensor, Tensor
 class Trainer:
     """Takes the gradient steps on supervised + a(t) * unsupervised, and keeps each epoch's means."""
 
-    def __init__(self, model: nn.Module, settings: Training, observe: Observer | None = None) -> None:
-        kinds = {"sgd": torch.optim.SGD, "rmsprop": torch.optim.RMSprop, "adam": torch.optim.Adam}
-        fused = {"fused": True} if device_of(model).type == "cuda" and settings.optimizer != "rmsprop" else {}
-        self.optimizer = kinds[settings.optimizer](model.parameters(), lr=settings.lr, **fused)
-        self.descent = Descent(device_of(model), self.optimizer)
-        self.schedule = torch.optim.lr_scheduler.ExponentialLR(self.optimizer, settings.gamma)
+    def __init__(
+        self,
+        model: nn.Module,
+        settings: Training,
+        observe: Observer | None = None,
+        optimizer: Optimizer | None = None,
+        schedule: LRScheduler | None = None,
+        schedule_every: str = "epoch",
+        on_step: Callable[[], object] = lambda: None,
+    ) -> None:
+        """With no `optimizer`, the settings choose one, and its learning rate falls by `gamma` in each epoch."""
+        if optimizer is None:
+            kinds = {"sgd": torch.optim.SGD, "rmsprop": torch.optim.RMSprop, "adam": torch.optim.Adam}
+            fused = {"fused": True} if device_of(model).type == "cuda" and settings.optimizer != "rmsprop" else {}
+            optimizer = kinds[settings.optimizer](model.parameters(), lr=settings.lr, **fused)
+            schedule, schedule_every = ExponentialLR(optimizer, settings.gamma), "epoch"
+        self.descent = Descent(device_of(model), optimizer)
+        self.schedule, self.schedule_every = schedule, schedule_every
         self.history: History = []
-        self.steps, self.observe = 0, observe
-        self._losses: list[Tensor] = []
-        self._parts: list[Any] = [self.optimizer, self.schedule, self.descent.scaler]
+        self.steps, self.observe, self.on_step = 0, observe, on_step
+        self._noted: dict[str, list[Tensor]] = defaultdict(list)
+        self._parts: list[Any] = [each for each in (optimizer, schedule, self.descent.scaler) if each is not None]
+
+    def note(self, **values: Tensor | float) -> None:
+        """They stay on their device until the epoch ends, so that a GPU is not made to wait."""
+        for name, value in values.items():
+            self._noted[name].append(torch.as_tensor(value).detach().float().mean())
 
     def step(self, supervised: Tensor, unsupervised: Tensor, a: float) -> None:
+        if not isinstance(unsupervised, Tensor) or unsupervised.ndim:
+            got = f"the shape {tuple(unsupervised.shape)}" if isinstance(unsupervised, Tensor) else repr(unsupervised)
+            raise FewlabelError(f"The unlabelled loss must be a tensor with one number, such as a mean; got {got}.")
         self.descent.add(supervised + a * unsupervised)
         self.descent.step()
         self.steps += 1
-        self._losses.append(torch.stack([supervised, unsupervised]).detach())
+        self.note(supervised=supervised, unsupervised=unsupervised)
+        self._schedule("step")
+        self.on_step()
 
     def end_epoch(self, a: float, labeller: nn.Module) -> None:
-        supervised, unsupervised = torch.stack(self._losses).mean(0).tolist()
-        if not math.isfinite(supervised + unsupervised):
+        means = {name: torch.stack(values).mean().item() for name, values in self._noted.items()}
+        if not math.isfinite(means["supervised"] + means["unsupervised"]):
             raise FloatingPointError(f"The loss stopped being finite in epoch {len(self.history)}: lower lr or a.")
-        entry = {"steps": self.steps, "a": a, "supervised": supervised, "unsupervised": unsupervised}
-        self.history.append(entry | (self.observe(labeller) if self.observe else {}))
-        self._losses.clear()
-        self.schedule.step()
+        self.history.append({"steps": self.steps, "a": a} | means | (self.observe(labeller) if self.observe else {}))
+        self._noted.clear()
+        self._schedule("epoch")
+
+    def _schedule(self, after: str) -> None:
+        if self.schedule and self.schedule_every == after:
+            self.schedule.step()
 
     def state_dict(self) -> dict[str, Any]:
         return {"parts": [part.state_dict() for part in self._parts], "history": self.history, "steps": self.steps}
@@ -80,9 +110,10 @@ class Trainer:
 
 
 @torch.no_grad()
-def predict(model: nn.Module, inputs: Tensor) -> Tensor:
-    """The logits of any number of inputs, in evaluation mode."""
+def predict(model: nn.Module, inputs: Any) -> Tensor:
+    """The logits of a tensor of any length, or of `Examples`, in evaluation mode."""
     was_training = model.training
-    logits = torch.cat([model.eval()(block) for block in inputs.split(2000 if inputs.is_cuda else 200)])
+    blocks = inputs.split(2000 if inputs.device.type == "cuda" else 200)
+    logits = torch.cat([model.eval()(loaded(block)) for block in blocks])
     model.train(was_training)
     return logits

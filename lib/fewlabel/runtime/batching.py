@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fewlabel.runtime.examples import Examples
 from fewlabel.runtime.gpu import Resident
 
 
@@ -18,14 +19,17 @@ def batches(count: int, size: int, generator: torch.Generator | None = None) -> 
 def in_blocks(
     function: Callable[[Any], tuple[Tensor, ...]], inputs: Any, large: bool = False, texts: int = 32
 ) -> list[Tensor]:
-    """Apply `function` to vectors or to `Sequences`, a block at a time, and join its outputs on the CPU.
+    """Apply `function` to vectors, `Examples` or `Sequences`, a block at a time, and join its outputs on the CPU.
 
     Sequences of like length go together, `texts` at a time, which saves most of the padding. A GPU wants `large`
     blocks.
     """
+    blocks: list[Any]
     inputs = inputs.vectors if isinstance(inputs, Resident) else inputs
     if isinstance(inputs, Tensor):
         order, blocks = None, list(inputs.split(16_384 if large else 256))
+    elif isinstance(inputs, Examples):
+        order, blocks = None, inputs.split(128 if large else texts)
     else:
         order = torch.tensor([len(item) for item in inputs.items]).argsort(stable=True)
         blocks = [inputs[rows] for rows in order.split(128 if large else texts)]

@@ -90,5 +90,7 @@ def resident(inputs: Any, device: torch.device) -> Any:
         return inputs
     if isinstance(inputs, Tensor):
         return Resident(inputs, device)
+    if not hasattr(inputs, "items"):  # it is on the device already, or is loaded batch by batch
+        return inputs
     moved = torch.cat(inputs.items).to(device)
     return type(inputs)(list(moved.split([len(item) for item in inputs.items])))

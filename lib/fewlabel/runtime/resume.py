@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, TypeVar
 
 import torch
@@ -19,11 +20,12 @@ from fewlabel.runtime.gpu import half_type
 
 Step = TypeVar("Step")
 SAVE_EVERY = 60  # seconds, so a short loop never saves
+FORMAT = 2  # raise it when a loop saves other parts, so that older checkpoints are passed over
 
 
 def checkpoint_of(key: str, device: torch.device) -> Path:
     """Each kind of device has its own, since one kind's optimiser and loss scale do not load on another."""
-    return cache_folder("checkpoints") / f"{key}-{digest(device.type, str(half_type(device)))}.pt"
+    return cache_folder("checkpoints") / f"{key}-{digest(FORMAT, device.type, str(half_type(device)))}.pt"
 
 
 @dataclass
@@ -56,11 +58,36 @@ class Progress:
         if content[:16] != bytes_digest(content[16:]).encode():
             warnings.warn(f"The checkpoint {self.path} is damaged; its run starts again.", stacklevel=1)
             return None
-        saved = torch.load(io.BytesIO(content[16:]), map_location="cpu", weights_only=True)
+        try:
+            saved = torch.load(io.BytesIO(content[16:]), map_location="cpu", weights_only=True)
+        except UnpicklingError:  # a reader's method may keep any object
+            warnings.warn(f"{self.path} holds more than tensors and numbers; its run starts again.", stacklevel=1)
+            return None
         if saved.get("loop") != self.loops:
             return None
         self._wall, self._cpu = self._wall - saved["seconds"], self._cpu - saved["cpu_seconds"]
         return saved
+
+
+@dataclass
+class Attributes:
+    """The numbers, tensors and modules that an object keeps, as a part for `resumable`."""
+
+    owner: object
+    device: torch.device
+    leave_out: tuple[str, ...]
+
+    def state_dict(self) -> dict[str, Any]:
+        kept = {name: each for name, each in vars(self.owner).items() if name not in self.leave_out}
+        states = {name: each.state_dict() if hasattr(each, "state_dict") else each for name, each in kept.items()}
+        return {name: state for name, state in states.items() if not callable(state)}
+
+    def load_state_dict(self, states: dict[str, Any]) -> None:
+        for name, state in states.items():
+            if hasattr(part := vars(self.owner).get(name), "load_state_dict"):
+                part.load_state_dict(state)
+            else:
+                setattr(self.owner, name, state.to(self.device) if isinstance(state, torch.Tensor) else state)
 
 
 _current: ContextVar[Progress | None] = ContextVar("progress", default=None)

@@ -9,9 +9,10 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from fewlabel.cest.model import Inputs, TextModel
+from fewlabel.cest.checkpoints import Checkpoints
+from fewlabel.cest.model import Inputs, Labelled, TextModel
 from fewlabel.cest.settings import Settings
-from fewlabel.cest.training import Checkpoints, Labelled, optimisers
+from fewlabel.cest.training import optimisers
 from fewlabel.runtime.batching import batches
 from fewlabel.runtime.gpu import Descent, send
 from fewlabel.runtime.resume import resumable
@@ -69,7 +70,18 @@ def train_uda(
     validation: Labelled | None = None,
     observe: Callable[[TextModel, None], dict[str, float]] = lambda *_: {},
 ) -> list[dict[str, Any]]:
-    """Train `model` in place, and return one entry a round. Row i of `altered` is a copy of row i of `unlabelled`."""
+    """Train `model` in place, and return one entry a round.
+
+    Parameters
+    ----------
+    model, labelled, unlabelled, settings, validation, observe
+        As in `self_train`.
+    altered
+        Row i is an altered copy of row i of `unlabelled`.
+    uda
+        A `UdaSettings`.
+    """
+    model.centre_on(unlabelled)
     classes, steps, optimiser = model.head.classes, uda.rounds * uda.steps_per_round, settings.optimiser
     optimizers, schedules = optimisers(model, optimiser.teacher_lr, optimiser.encoder_lr, steps, optimiser)
     descent, best = Descent(model.device, *optimizers), Checkpoints(validation, settings.stopping)

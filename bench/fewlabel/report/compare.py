@@ -1,0 +1,153 @@
+"""`compare`: from an idea to paired differences, in one call."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fewlabel.errors import FewlabelError, check_number
+from fewlabel.report import tables
+from fewlabel.report.curves import intervals
+from fewlabel.report.output import Report
+from fewlabel.report.stats import Difference, by_seed, interval, seeds_for_power
+from fewlabel.report.style import GREEN, RED, in_a_plot, panels
+from fewlabel.report.sweeps import each_value, with_values
+from fewlabel.study.mismatch import DIRTY, PURE, mismatch_runs
+from fewlabel.study.own import ImageMethod
+from fewlabel.study.study import Names, Seeds, Study
+from fewlabel.study.titles import title
+from fewlabel.sweep.run import Run
+
+POOLS = {"pure": PURE, "dirty": DIRTY}
+
+
+def compared_runs(
+    study: Study, method: Any, like: str, name: str = "", tuning: bool = False, **settings: Any
+) -> list[Run]:
+    """The runs that `compare` needs: `method` and `like`, on both pools."""
+    if not isinstance(method, str):
+        method = ImageMethod.of(method, like, name)
+        own = replace(method, settings=settings).parameters()
+        method = replace(method, settings=own)
+        settings = {setting: value for setting, value in settings.items() if setting not in own}
+    elif (name or method) == like:
+        raise FewlabelError(
+            f"method and like are both {like!r}. To change a setting, pass an object such as FixMatch(a=2)."
+        )
+    return [
+        run
+        for share in POOLS.values()
+        for each, called in ((method, name), (like, ""))
+        for run in mismatch_runs(study, each, share, name=called, tuning=tuning, **settings)
+    ]
+
+
+def compare(
+    method: Any,
+    like: str,
+    *,
+    name: str = "",
+    effect: float = 1.0,
+    datasets: Names = None,
+    seeds: Seeds = None,
+    tuning: bool = False,
+    profile: str | Path = "laptop",
+    results: str | Path = "results",
+    **settings: Any,
+) -> pd.DataFrame:
+    """Compare your image method with one of ours, on the same seeds, and show a table and a plot.
+
+    Both methods train on a pure pool, and on a dirty one of the same size in which half of the images are novel. Runs
+    that are already stored, ours or yours, are reused.
+
+    Parameters
+    ----------
+    method
+        A `Method` or its class; a function from a `Batch` to its unlabelled loss, which then replaces that of `like`;
+        or the name of another of our methods.
+    like
+        The method to compare with, whose settings yours takes: "pseudo_label", "mean_teacher", "pi_model", "vat",
+        "fixmatch", "flexmatch", "freematch", "softmatch" or "openmatch".
+    name
+        What the table and the files call your method. By default it is the name of its class or function.
+    effect
+        The smallest difference that you care about, in points of accuracy.
+    datasets
+        Image sets, such as "fashion_mnist" or one from `image_set`. The default is MNIST.
+    seeds
+        How many seeds, or which. The default is the profile's, which is 10 at `laptop`.
+    tuning
+        If true, other seeds are used and the validation images are scored. Do that while you choose among ideas.
+    profile, results
+        As in `Study`. The table and the plot are saved under `<results>/<profile>`.
+    **settings
+        A parameter of your own class or function goes to your method alone. Any other setting, such as `epochs` or
+        `labels`, changes both methods. A list of values gives rows for each.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each `dataset` and `pool`. `accuracy` and `baseline_accuracy` are means in percent. `difference` is
+        the mean paired difference, with its 95% interval from `low` to `high`, over `seeds` pairs. `diverged` counts
+        the runs that had to be left out. `seeds_needed` is how many seeds give 80% power to detect `effect`.
+    """
+    check_number("effect", effect, 0.01, 100)
+    study = Study(profile, results, seeds, datasets)
+    study.datasets = study.datasets or [study.profile.confound_set]
+    runs = study.collect(compared_runs(study, method, like, name, tuning, **settings))
+    mine = runs["method"].iloc[0]
+
+    rows, differences = [], {}
+    for (dataset, share), on_one_pool in runs.groupby(["dataset", "novel_share"], sort=False):
+        pool = "pure" if share == PURE else "dirty"
+        for values, part in each_value(on_one_pool).items():
+            scores = by_seed(part)
+            gaps = scores[mine] - scores[like]
+            found = differences[with_values(f"{title(dataset)}, {pool} pool", values)] = interval(gaps)
+            row = {"dataset": dataset, "pool": pool, "method": with_values(mine, values), "baseline": like}
+            row |= {"accuracy": scores[mine].mean(), "baseline_accuracy": scores[like].mean()}
+            row |= {"difference": found.mean, "low": found.low, "high": found.high, "seeds": found.pairs}
+            row |= {"diverged": (part["status"] == "diverged").sum(), "seeds_needed": seeds_for_power(gaps, effect)}
+            rows.append(row)
+    table = pd.DataFrame(rows)
+    _show(Report(study), table, differences, runs, effect, "tuning" if tuning else "compare")
+    return table
+
+
+def _show(
+    report: Report,
+    table: pd.DataFrame,
+    differences: dict[str, Difference],
+    runs: pd.DataFrame,
+    effect: float,
+    stem: str,
+) -> None:
+    mine, theirs = (title(each) for each in runs["method"].unique())
+    name = re.sub(r"\W+", "_", f"{stem}_{mine}_with_{theirs}").lower()
+    report.data(name, table)
+    shown = pd.DataFrame(
+        {
+            mine: table["accuracy"].map("{:.2f}".format).replace("nan", "diverged"),
+            theirs: table["baseline_accuracy"].map("{:.2f}".format).replace("nan", "diverged"),
+            "Paired difference": [f"{each}, {each.verdict}" for each in differences.values()],
+            f"Seeds needed to detect {effect:g}": table["seeds_needed"].map("{:,.0f}".format).replace("nan", "unknown"),
+        }
+    )
+    caption = (
+        f"Mean accuracy in percent, and {tables.as_text(mine)} minus {theirs} in points, with its 95% interval. "
+        "Half of the images in a dirty pool are of novel classes."
+    )
+    notes = [
+        f"With the seeds in the last column, a true difference of {effect:g} would be significant in 80% of "
+        "experiments. That count allows for these runs having understated the spread."
+    ]
+    if diverged := table["diverged"].sum():
+        notes.append(f"**Runs that diverged: {diverged}.** Their seeds are left out of the differences.")
+    report.table(name, {caption: shown.set_axis(list(differences))}, runs, notes)
+    figure, (axis,) = panels(size=(6, 1.1 + 0.35 * len(table)))
+    shades = [GREEN if pool == "pure" else RED for pool in table["pool"]]
+    intervals(axis, {in_a_plot(label): each for label, each in differences.items()}, shades)
+    axis.set_title(in_a_plot(f"{mine} minus {theirs}"))
+    report.figure(name, figure, runs, f"The paired differences between {mine} and {theirs}")

@@ -1,0 +1,63 @@
+"""Randomly altered copies of a batch of images (n, channels, height, width), of any size and scale.
+
+No view is mirrored, since a mirrored digit is no digit.
+"""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn.functional import affine_grid, grid_sample
+
+from fewlabel.errors import FewlabelError
+
+View = Callable[[Tensor], Tensor]
+
+SHIFT = 0.125  # of the side, in both views
+TURN, SHEAR, ZOOM, CONTRAST = math.radians(30), 0.3, 0.2, 0.5  # the most that the strong view changes each
+CUT = 0.4  # the side of its grey patch, as a share of the image's
+
+
+def _between(limit: float, images: Tensor, count: int = 1) -> Tensor:
+    """(count, n): numbers from -limit to limit for each image."""
+    return limit * (2 * torch.rand(count, len(images), device=images.device, dtype=images.dtype) - 1)
+
+
+def _moved(images: Tensor, turn: float, shear: float, zoom: float) -> Tensor:
+    if images.ndim != 4 or not images.is_floating_point():
+        raise FewlabelError(
+            "The built-in views take floating-point images of the shape (n, channels, height, width); got "
+            f"{images.dtype} {tuple(images.shape)}. For other inputs, pass views of your own as weak and strong."
+        )
+    (angle,), (slant,), (scale,) = _between(turn, images), _between(shear, images), 1 + _between(zoom, images)
+    across, down = _between(2 * SHIFT, images, 2)  # the grid runs from -1 to 1 along both sides
+    cos, sin, tall = scale * angle.cos(), scale * angle.sin(), images.shape[2] / images.shape[3]
+    matrices = torch.stack([cos, (slant - sin) * tall, across, sin / tall, cos, down], dim=1).view(-1, 2, 3)
+    grid = affine_grid(matrices, list(images.shape), align_corners=False)
+    return grid_sample(images, grid, mode="nearest", padding_mode="border", align_corners=False)
+
+
+def unchanged(inputs: Tensor) -> Tensor:
+    return inputs
+
+
+def weak_view(images: Tensor) -> Tensor:
+    """A small shift."""
+    return _moved(images, 0, 0, 0)
+
+
+def strong_view(images: Tensor) -> Tensor:
+    """A shift, turn, shear and zoom, another contrast, and a grey patch. It stands in for RandAugment and Cutout.
+
+    Black and white are the lowest and the highest value in the batch.
+    """
+    black, white = images.amin(), images.amax()
+    (contrast,) = 1 + _between(CONTRAST, images.float())
+    moved = _moved(images, TURN, SHEAR, ZOOM)
+    changed = (black + (moved - black) * contrast[:, None, None, None]).minimum(white)
+    rows, columns = (
+        (torch.linspace(-1, 1, side, device=images.device) - centre[:, None]).abs() < CUT
+        for side, centre in zip(images.shape[2:], _between(1, images, 2), strict=True)
+    )
+    return changed.masked_fill(rows[:, None, :, None] & columns[:, None, None, :], (black + white) / 2)

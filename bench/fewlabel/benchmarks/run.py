@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from fewlabel.benchmarks import cached_layers, encode, image_sweep, nearest_labelled, ten_times, whole_bert
+from fewlabel.benchmarks import cached_layers, encode, image_sweep, nearest_labelled, ten_times, usb, whole_bert
 from fewlabel.benchmarks.measure import Task, side_by_side, torch_profile
 from fewlabel.runtime.cpu import cores
 from fewlabel.runtime.devices import describe
@@ -21,6 +21,7 @@ WORKS = {
     "pretraining_short": whole_bert.PRETRAINING,
     "pretraining_long": whole_bert.PRETRAINING,
     "image_sweep": image_sweep.WORK,
+    "usb_fixmatch": usb.WORK,
     "nearest_labelled": nearest_labelled.WORK,
     "pool_10x": ten_times.POOL,
     "predict_10x": ten_times.PREDICT,
@@ -46,7 +47,7 @@ def train(run: Run, device: torch.device) -> Outcome:
     return Outcome(scores, rows, {"machine": f"{cores()} cores of {describe(torch.device('cpu'))}", "profile": profile})
 
 
-KIND: Kind = Kind("benchmark", 1, train, timed=True, packages=("sentence-transformers",))
+KIND: Kind = Kind("benchmark", 1, train, timed=True, packages=("sentence-transformers", "semilearn"))
 
 
 def benchmark_runs(study: Study) -> list[Run]:

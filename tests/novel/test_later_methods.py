@@ -113,6 +113,13 @@ def test_vat_moves_straight_across_a_linear_boundary():
     assert loss.item() == approx(0.75 * math.log(math.cosh(1)), rel=1e-4)
 
 
+@given(st.floats(0, 200))
+def test_vats_change_is_never_too_long_however_confident_the_network(margin):
+    model, point = nn.Linear(2, 2, bias=False), torch.tensor([[margin, 0.0]])
+    model.weight.data = torch.tensor([[1.0, 0], [0, 0]])
+    assert vat.worst_change(model, point, model(point).detach().softmax(1), torch.tensor(2.0)).norm() < 2.001
+
+
 def test_openmatchs_losses():
     found = detectors(0.8, 0.6, 0.1)
     # Inside its own class with 0.8, and outside the hardest other one with 0.4.

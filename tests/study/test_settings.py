@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from fewlabel import FewlabelError
 from fewlabel.cest.settings import Settings
+from fewlabel.methods import IMAGE_METHODS
+from fewlabel.report.sweeps import told_apart
 from fewlabel.study.own import ImageMethod, TextMethod, Weighting
 from fewlabel.study.profile import OURS
 from fewlabel.study.study import SETTING_NAMES, Study
@@ -26,6 +28,7 @@ OTHER = {
     **dict.fromkeys("selected_share threshold student_lr student_encoder_share labelled_weight margin".split(), 0.07),
     **dict.fromkeys("lam label_noise replaced_share consistency_weight confidence temperature mlm_share".split(), 0.07),
     **dict.fromkeys("mlm_lr mlm_warmup mlm_dropout novel_share width input_noise dropout lr gamma a eta".split(), 0.07),
+    **dict.fromkeys("radius fairness".split(), 0.07),
     **dict.fromkeys("step_per_pass by_class replacement variance_weights equal_reliability mixed_pool".split(), True),
     **dict.fromkeys("mlm_word_vectors scored_each_epoch equal_steps constant_weight own_start".split(), True),
     **dict.fromkeys("falling_rate teacher_competes texts_return robust_loss phce_trains centre shrinks".split(), False),
@@ -54,9 +57,7 @@ def equal_weights(unlabelled, labelled):
     st.sampled_from(["keyword", "list", "override", "own"]),
     st.one_of(
         st.sampled_from(TEXT_METHODS),
-        st.tuples(
-            st.sampled_from(["pseudo_label", "mean_teacher", "fixmatch", "openmatch"]), st.sampled_from(IMAGE_ROWS)
-        ),
+        st.tuples(st.sampled_from(list(IMAGE_METHODS)), st.sampled_from(IMAGE_ROWS)),
     ),
 )
 def test_a_setting_reaches_the_record_and_moves_nothing_else_or_is_refused(name, way, method):
@@ -163,6 +164,12 @@ def test_a_functions_parameter_is_not_our_setting_of_that_name(image_study, one_
         TextMethod("Mine", lambda guesses, size, k: [k], settings={"k": 5})
     )
     assert (run.settings["k"], run.parameters) == (2, {"k": 5})
+
+
+def test_a_functions_parameter_does_not_hide_our_setting_of_that_name(image_study, one_job):
+    mine = Weighting("Mine", lambda unlabelled, labelled, gamma: torch.ones(len(unlabelled)), {"gamma": 2})
+    runs = [run for gamma in (0.5, 0.9) for run in image_study.image_runs("pseudo_label", mine, gamma=gamma)]
+    assert told_apart(image_study.collect(runs))["swept"].tolist() == ['{"gamma": 0.5}', '{"gamma": 0.9}']
 
 
 def test_an_own_loop_is_handed_every_setting(image_study, text_study, one_job):

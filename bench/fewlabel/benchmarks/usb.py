@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 from argparse import Namespace
 from contextlib import redirect_stdout
 from dataclasses import replace
@@ -72,7 +73,7 @@ def algorithm(name: str, network: nn.Module, classes: int, pool_size: int, setti
     left_out = {"set_dataset": None, "set_model": ForUsb(network), "set_ema_model": None, "set_optimizer": (None, None)}
     methods = {method: lambda _, value=value: value for method, value in left_out.items()}
     kind = type(name, (semilearn().algorithms.name2alg[name],), methods)
-    with redirect_stdout(io.StringIO()):
+    with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):  # it speaks of CUDA
         return kind(Namespace(algorithm=name, **ours, **dict.fromkeys(on, 1), **dict.fromkeys(off, 0)), None)
 
 
@@ -88,7 +89,9 @@ def disagreement(name: str, steps: int = 200, classes: int = 5, pool_size: int =
     with seeded(0):
         for step in range(steps):  # the network grows more confident, and prefers some classes
             weak, strong = (1 + 4 * step / steps) * torch.randn(2, len(weights), classes) + labels / 2
-            batch = Batch(nn.Identity(), labels, labels, weak, torch.randperm(pool_size)[:50], weights, *[unchanged] * 2)
+            batch = Batch(
+                nn.Identity(), labels, labels, weak, torch.randperm(pool_size)[:50], weights, *[unchanged] * 2
+            )
             batch.logits = strong
             loss = ours.unlabelled_loss(batch)
             places = {"idx_ulb": batch.rows} if name == "flexmatch" else {}
@@ -126,12 +129,16 @@ def _their_run(run: Run[ImageSpec]) -> float:
     schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, settings.gamma)
     for _ in range(settings.epochs):
         for labelled, unlabelled in zip(known, pool, strict=True):
-            out, _ = fixmatch.train_step(labelled["x_lb"], labelled["y_lb"], unlabelled["x_ulb_w"], unlabelled["x_ulb_s"])
+            out, _ = fixmatch.train_step(
+                labelled["x_lb"], labelled["y_lb"], unlabelled["x_ulb_w"], unlabelled["x_ulb_s"]
+            )
             optimizer.zero_grad()
             out["loss"].backward()
             optimizer.step()
         schedule.step()
-    return 100 * float((predict(problem.student, problem.scored_images).argmax(1).numpy() == problem.scored_labels).mean())
+    return 100 * float(
+        (predict(problem.student, problem.scored_images).argmax(1).numpy() == problem.scored_labels).mean()
+    )
 
 
 def _side(task: Task, train: Any) -> Timed:

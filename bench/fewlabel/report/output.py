@@ -66,6 +66,11 @@ def _save(figure: Figure, stem: Path, alt: str, **options: Any) -> None:
             figure.savefig(scratch, dpi=120, metadata=notes, **options)
 
 
+def _label_counts(runs: pd.DataFrame) -> dict[str, float]:
+    columns = {"training_labels": "labelled", "validation_labels": "validation_labels"}
+    return {name: runs[column].max() for name, column in columns.items() if column in runs}
+
+
 class Report:
     """Writes under `tables/` and `figures/` of the study's profile, and shows the same in the notebook.
 
@@ -84,11 +89,11 @@ class Report:
         self.profile = study.name + (f", changed: {changes}" if changes else "")
 
     def provenance(self, runs: pd.DataFrame) -> str:
-        """The profile, budget, seeds and machine behind some runs."""
+        """The profile, budget, seeds and machine behind some `runs`."""
         return f"**Profile: {tables.as_text(self.profile)}.** {budget_and_machine(runs)}"
 
     def data(self, name: str, table: pd.DataFrame) -> None:
-        """Save `tables/<name>.csv`."""
+        """Save the `table` as `tables/<name>.csv`."""
         table = table.assign(profile=self.profile).round(12).rename(columns=lambda name: guard(str(name)))
         table = table.map(lambda cell: guard(cell) if isinstance(cell, str) and not FIGURES.fullmatch(cell) else cell)
         write_text(
@@ -108,6 +113,7 @@ class Report:
     ) -> None:
         """Show tables of text under their captions, and save them as `tables/<name>.md` and `.tex`.
 
+        `parts` maps each caption to its table. The `notes` follow, and then the budget and the machine of the `runs`.
         Captions and notes are Markdown. The rows are plain text, unless `is_markdown`.
         """
         note = self.provenance(runs)
@@ -132,7 +138,7 @@ class Report:
         pairs: dict[str, tuple[str, str]] | None = None,
         only_pairs: bool = False,
     ) -> None:
-        """The usual result: accuracies, beside the `paper`'s table of this name, and paired differences.
+        """Show the accuracies of the `runs`, beside the `paper`'s table of this `name`, and paired differences.
 
         The differences are each method's from `baseline`, unless `only_pairs`, and then the named `pairs`.
         """
@@ -141,7 +147,7 @@ class Report:
         is_text, methods = (runs["kind"] != "image").all(), list(runs["method"].unique())
         for each in named - OUR_ROWS:  # one of ours may have been left out on purpose
             check_choice("method", each, methods)
-        summary = summarise(runs, baseline)
+        summary = summarise(runs, baseline, further=_label_counts)
         notes = [] if baseline in methods else [f"The baseline, {title(baseline)}, is not among these runs."]
         if paper and not tables.at_papers_setting(runs, name):
             paper = False
@@ -151,16 +157,12 @@ class Report:
             theirs = tables.quoted(name, list(runs["dataset"].unique())).stack()
             summary["published"] = [theirs.get(key) for key in zip(summary["method"], summary["dataset"], strict=True)]
             summary["published_for"] = summary["dataset"].map(tables.published_key)
-        by_row = runs.groupby(["dataset", "method", "swept"], sort=False)
-        if "validation_labels" in runs:
-            summary[["training_labels", "validation_labels"]] = (
-                by_row[["labelled", "validation_labels"]].max().to_numpy()
-            )
         self.data(name, summary if is_text else summary.rename(columns={"method": "scenario"}))
 
-        caption = f"Accuracy in percent: mean ± standard deviation. Runs in a cell: {values(by_row.size())}."
+        counts = values(summary["runs"] + summary["diverged"])
+        caption = f"Accuracy in percent: mean ± standard deviation. Runs in a cell: {counts}."
         if paper:
-            caption += " Figures in brackets are quoted."
+            caption += " The paper's figure is quoted in parentheses."
         parts = {caption: tables.scores_table(runs, name if paper else None, is_text)}
         usual = {f"{title(each)} − {title(baseline)}": (each, baseline) for each in methods if each != baseline}
         differences = tables.differences_table(runs, ({} if only_pairs else usual) | (pairs or {}), is_text)
@@ -171,16 +173,18 @@ class Report:
             self.sweep(re.sub(r"\W+", "_", f"{name}_{setting}"), runs, setting)
 
     def sweep(self, name: str, runs: pd.DataFrame, setting: str, score: str = "accuracy") -> None:
-        """Draw the score against a setting that was given a list of values, and save the numbers.
+        """Draw the `score` of the `runs` against a `setting` that had a list of values, and save both under `name`.
 
         A method that does not read the setting is a dashed line.
         """
         runs = told_apart(runs)
-        summary, swept = summarise(runs, score=score), swept_values(runs)
+        summary = summarise(
+            runs, score=score, further=lambda row: dict(zip(("low", "high"), interval(row[score])[1:3], strict=True))
+        )
+        swept = swept_values(runs)
         if not any(setting in each for each in swept):
             raise FewlabelError(f"No run was given several values of {setting}. Pass a list, such as {setting}=[1, 2].")
-        found = [interval(scores) for _, scores in runs.groupby(["dataset", "method", "swept"], sort=False)[score]]
-        self.data(name, summary.assign(low=[each.low for each in found], high=[each.high for each in found]))
+        self.data(name, summary)
 
         runs = runs.assign(x=pd.Series([each.pop(setting, None) for each in swept], runs.index, object))
         runs["line"] = [with_values(title(m), described(rest)) for m, rest in zip(runs["method"], swept, strict=True)]
@@ -197,7 +201,7 @@ class Report:
         self.figure(name, figure, runs, f"The {score} of each method against {setting}")
 
     def figure(self, name: str, figure: Figure, runs: pd.DataFrame | None, alt: str) -> None:
-        """Show a figure, and save it as `figures/<name>.png` and `.pdf`. A diagram has no `runs`."""
+        """Show a figure, and save `figures/<name>.png` and `.pdf`. `alt` describes it. A diagram has no `runs`."""
         stem, note = self._path("figures", name), "" if runs is None else self.provenance(runs)
         stamp = in_a_plot(f"Profile: {self.profile}") if note else ""
         figure.supxlabel(stamp, x=0.995, ha="right", fontsize=7, color=GREY, wrap=True)
@@ -216,7 +220,7 @@ class Report:
 
     @staticmethod
     def sketch(figure: Figure, alt: str) -> None:
-        """Show a figure that is not a result, and so is not saved."""
+        """Show a figure that is not a result, and so is not saved. `alt` describes it."""
         display(picture(figure, alt))
 
 

@@ -1,6 +1,7 @@
 """Means, spreads and paired differences over seeds."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ class Difference(NamedTuple):
             return "too few seeds to tell"
         if self.low > 0:
             return "a gain"
-        return "a loss" if self.high < 0 else "no clear difference"
+        return "a loss" if self.high < 0 else "not significant"
 
 
 def interval(differences: pd.Series) -> Difference:
@@ -85,14 +86,22 @@ def paired_by_value(runs: pd.DataFrame, method: str, baseline: str, score: str =
     return {values: paired(part, method, baseline, score) for values, part in both.items()}
 
 
-def summarise(runs: pd.DataFrame, baseline: str | None = None, score: str = "accuracy") -> pd.DataFrame:
-    """One row a data set, method and swept value. `runs` counts those that finished, and `diverged` the rest."""
+def summarise(
+    runs: pd.DataFrame,
+    baseline: str | None = None,
+    score: str = "accuracy",
+    further: Callable[[pd.DataFrame], dict[str, float]] = lambda _: {},
+) -> pd.DataFrame:
+    """One row a data set, method and swept value. `runs` counts those that finished, and `diverged` the rest.
+
+    `further` gives more columns from the runs of a row.
+    """
     check_choice("score", score, runs.select_dtypes("number").columns if score not in runs else [score])
     rows, swept = [], [described(each) for each in swept_values(runs)]
     for (dataset, method, _), group in runs.groupby(["dataset", "method", np.array(swept)], sort=False):
         values, diverged = group[score].astype(float), int((group["status"] == "diverged").sum())
         row = {"dataset": dataset, "method": method, "mean": values.mean(), "std": values.std()}
-        row |= {"runs": len(group) - diverged, "diverged": diverged}
+        row |= {"runs": len(group) - diverged, "diverged": diverged} | further(group)
         others = runs[(runs["dataset"] == dataset) & (runs["method"] == baseline) & (method != baseline)]
         for part in each_value(pd.concat([group, others])).values():
             if {method, baseline} == set(part["method"]) and method != baseline and "baseline" not in row:

@@ -30,14 +30,14 @@ latest_model: dict[str, nn.Module] = {}  # of this process, under its run's key.
 class Inspection:
     """Classes are given by name. `row` numbers a text or an image in its part of the data set."""
 
-    run: Run
-    accuracy: float  # of this training of the run
-    recorded_accuracy: float | None  # of its record, if it has one
-    predictions: pd.DataFrame  # on the scored examples: row, truth, prediction, confidence
-    # For each iteration or epoch, and each example of the pool that was looked at: row, truth, pseudo_label, weight.
-    # Texts also have confidence, bald and kept (whether it was in S), and images have novel.
+    run: Run  #: that was inspected
+    accuracy: float  #: of this training of the run
+    recorded_accuracy: float | None  #: of its record, if it has one
+    predictions: pd.DataFrame  #: on the scored examples: row, truth, prediction, confidence
+    #: For each iteration or epoch, and each example of the pool that was looked at: row, truth, pseudo_label, weight.
+    #: Texts also have confidence, bald and kept (whether it was in S), and images have novel.
     pool: pd.DataFrame
-    examples: pd.DataFrame  # a few telling rows of the pool, each with its text or image as `input`
+    examples: pd.DataFrame  #: a few telling rows of the pool, each with its text or image as `input`
     _train_again: Callable[[], nn.Module] = field(repr=False)
 
     @property

@@ -1,8 +1,8 @@
 """The set-up in which image methods are compared: a pool of one size, of which a given share is novel."""
 
-from dataclasses import replace
 from typing import Any
 
+from fewlabel.errors import FewlabelError
 from fewlabel.study.own import ImageMethod
 from fewlabel.study.study import Study
 from fewlabel.sweep.run import Run
@@ -24,15 +24,19 @@ def mismatch_runs(
     size = study.profile.notebooks["since_class_mismatch"]
     like, called = (method, method) if isinstance(method, str) else (method.like, method.name)
     seeds = study.seeds or (size.get("tuning_seeds") if tuning else size["seeds"])
+    if fixed := changes.keys() & {"mixed_pool", "novel_share"}:
+        raise FewlabelError(f"{min(fixed)} is part of this set-up. For other pools, use Study.image_runs.")
     if share is None:
         scenario = "exclude"
     else:
         changes |= {"mixed_pool": True, "novel_share": share}
-    runs = []
+    runs, row = [], (name or called).replace("{", "{{").replace("}", "}}")
     for dataset in study.image_sets(size["sets"]):
         usual = size["settings"]
         if like == "mean_teacher" and share is not None:  # it needs noise to gain from a pool in so short a run
             usual = usual | size["mean_teacher"] | {"input_noise": size["input_noise"].get(dataset, 0.15)}
         usual = {setting: value for setting, value in usual.items() if setting not in study.overrides}
-        runs += study.image_runs(method, scenario, on=[dataset], seeds=seeds, tuning=tuning, **usual | changes)
-    return [replace(run, method=name or called) for run in runs]
+        runs += study.image_runs(
+            method, scenario, name=row, on=[dataset], seeds=seeds, tuning=tuning, **usual | changes
+        )
+    return runs

@@ -11,7 +11,7 @@ from torch import Tensor
 from fewlabel.cest.losses import Loss
 from fewlabel.cest.selection import Sampler
 from fewlabel.data.catalogue import SOURCES
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import FewlabelError, counted
 from fewlabel.novel.interface import as_method
 from fewlabel.novel.loop import Batch, Method
 from fewlabel.study.own_data import image_set, text_set
@@ -76,7 +76,8 @@ class Own:
                 inspect.signature(function).bind(*[None] * ARGUMENTS[role], **values)
             except TypeError as error:
                 raise FewlabelError(
-                    f"The {role} of {self.name} gets {ARGUMENTS[role]} arguments, and then its settings: {error}."
+                    f"The {role} of {self.name} gets {counted(ARGUMENTS[role], 'argument')}, "
+                    f"and then its settings: {error}."
                 ) from error
             found[role] = OwnFunction(partial(function, **values) if values else function)
         return found
@@ -84,8 +85,10 @@ class Own:
 
 @dataclass(frozen=True)
 class TextMethod(Own):
-    """The method `like`, with another sampler, loss, training loop, view of a text, or settings.
+    """Our method `like` under a new `name`, with another `sampler`, `loss`, `train`, `view` or `settings`.
 
+    `sampler(guesses, size)` gives the places of the pseudo-labels that are kept, and `loss(logits, labels)` one value
+    for each text. `train(model, data, settings)` trains in place. `view(text)` gives an altered copy of a text.
     A setting is a further parameter of one of these functions, or else one of ours. A list of values makes a sweep.
     """
 
@@ -94,8 +97,8 @@ class TextMethod(Own):
     loss: Loss | None = None
     like: str = "cest"
     settings: dict[str, Any] = field(default_factory=dict)
-    train: Callable[..., Any] | None = None  # train(model, data, settings), in place; `data` is a `runs.text.TextData`
-    view: Callable[..., str] | None = None  # view(text) gives the altered copy that UDA or `train` reads
+    train: Callable[..., Any] | None = None  # its `data` is a `runs.text.TextData`
+    view: Callable[..., str] | None = None  # UDA or `train` reads the copies
 
     def functions(self) -> dict[str, Any]:
         roles = {"sampler": self.sampler, "loss": self.loss, "train": self.train, "view": self.view}
@@ -104,7 +107,7 @@ class TextMethod(Own):
 
 @dataclass(frozen=True)
 class ImageMethod(Own):
-    """An image method of your own, which takes the settings of our method `like`, changed by its own.
+    """Your image method, under its `name`. It takes the settings of our method `like`, changed by its `settings`.
 
     `train` is a `Method`, or a whole loop that takes a network, data and settings and returns a network and a history.
     Or else `loss` is a function of a `Batch`, which replaces the unlabelled loss of `like`. A subclass of one of our
@@ -149,9 +152,9 @@ class ImageMethod(Own):
 
 @dataclass(frozen=True)
 class Weighting(Own):
-    """A scenario: the dirty pool, with the weights (n,) that `weigh(unlabelled, labelled)` gives its images.
+    """A scenario with its `name`: the dirty pool, with the weights (n,) that `weigh(unlabelled, labelled)` gives.
 
-    Images are (n, channels, height, width), from 0 to 1.
+    Images are (n, channels, height, width), from 0 to 1. `settings` are as in `TextMethod`.
     """
 
     name: str

@@ -42,6 +42,7 @@ def _train_and_test(count: int) -> list[np.ndarray]:
 def text_set(title: str, table: pd.DataFrame, text: str = "text", label: str = "label") -> str:
     """Returns the name to give a `Study`. Every row needs its label: a run keeps a few, and hides the rest.
 
+    `title` is what tables call the set, and `text` and `label` are columns of the `table`.
     A text that comes again is dropped, and a fixed fifth of the rest is the test set.
     """
     if missing := [name for name in (text, label) if name not in table]:
@@ -113,7 +114,7 @@ def image_set(title: str, images: Any, labels: Any = None, *, known: Sequence[An
     """Returns the name to give a `Study`. `images` is an array with its `labels`, or a folder with one for each class.
 
     The classes that are not `known` are the novel ones. Grey images are resized for network A, and others for B. A
-    picture that comes again is dropped, and a fixed fifth of the rest is the test set.
+    picture that comes again is dropped, and a fixed fifth of the rest is the test set. `title` is what tables call it.
     """
     if isinstance(images, str | PathLike):
         pictures, labels = _read_folder(Path(images))

@@ -91,7 +91,7 @@ def suffix_of(overrides: Flat) -> str:
 
 
 class Study:
-    """A profile, with a notebook's parameters laid over it, and the folder of its records.
+    """A `profile` (a name or a TOML file), with changes laid over it. New records go to `<results>/<profile>`.
 
     A run's settings are the defaults, then the profile, its recipe, `overrides`, a call's keywords, and the method's
     own. `seeds` and `datasets` replace the profile's, and a call's replace those. A list of values for a setting gives
@@ -163,10 +163,10 @@ class Study:
         frozen: bool = False,
         **changes: Any,
     ) -> list[Run]:
-        """Paper 1's runs of `methods`, on each data set and seed. In `name`, {} stands for the method.
+        """Paper 1's runs of `methods`, on each of the `sets` and `seeds`. In the rows' `name`, {} is the method.
 
         `tuning` takes other seeds, and scores on the pool's hidden labels. `frozen` takes the profile's frozen sentence
-        encoder in place of the paper's model.
+        encoder in place of the paper's model. The `changes` are settings, such as `tau=5`.
         """
         counts, overrides = self.profile.seeds, _of(TextSpec.names(), self.overrides)
         base = (self.profile.frozen if frozen else self.profile.model) | ({"scored_on": "pool"} if tuning else {})
@@ -202,10 +202,10 @@ class Study:
         tuning: bool = False,
         **changes: Any,
     ) -> list[Run]:
-        """Paper 2's runs of one method in `scenarios`, on the sets `on` (default: `image_sets()`).
+        """Paper 2's runs of the method `algorithm` in `scenarios`, on the sets `on` (default: all of the profile's).
 
         `scenarios=None` takes the paper's five and the profile's controls. `tuning` takes other seeds, and scores on
-        the validation split.
+        the validation split. `name`, `seeds` and `changes` are as in `text_runs`.
         """
         like, methods = (algorithm.like, [algorithm]) if isinstance(algorithm, ImageMethod) else (algorithm, [])
         check_choice("method", like, IMAGE_METHODS)
@@ -232,7 +232,10 @@ class Study:
     def pool_runs(
         self, methods: Iterable[str], *, name: str = "{}", sets: Names = None, seeds: Seeds = None, **changes: Any
     ) -> list[Run]:
-        """Runs of `CESTClassifier` and its peers, on the profile's frozen encoder, or on the set "synthetic"."""
+        """Runs of `CESTClassifier` and its peers, on the profile's frozen encoder, or on the set "synthetic".
+
+        `methods`, `name`, `sets`, `seeds` and `changes` are as in `text_runs`.
+        """
         loop = TextSpec().loop.values  # the estimator has its own
         base = {name: value for name, value in self.profile.frozen.items() if name not in loop}
         given = _of(TextSpec.names(), self.overrides) | changes
@@ -265,8 +268,9 @@ class Study:
         return [(run, self.store.read(run) or {}) for run in bound], bool(done.trained)
 
     def collect(self, runs: list[Run], again: bool = False) -> pd.DataFrame:
-        """One row a run, with its settings, facts, scores and history. Runs that have no record are trained first.
+        """One row for each of the `runs`, with its settings, facts, scores and history.
 
+        Runs that have no record are trained first. With `again`, all of them are.
         A parameter of a reader's function has a column too, with `own_` before its name if that name is one of ours.
         `settings` and `swept` hold, as JSON, all that the run read and those values that were one of several.
         """

@@ -28,21 +28,21 @@ class Outcome:
 class Kind(Generic[Spec]):
     """The code of one kind of run."""
 
-    name: str
-    version: int  # raise it when the same settings would give other scores, which outdates the records
-    train: Callable[["Run[Spec]", torch.device], Outcome]
-    cost: Callable[["Run[Spec]"], float] | None = None  # a guess at one core's seconds, until a record has them
-    # Called before the workers start, with the number of cores: refuse bad settings, and cache what runs share.
+    name: str  #: which starts the file name of its records
+    version: int  #: raise it when the same settings would give other scores, which outdates the records
+    train: Callable[["Run[Spec]", torch.device], Outcome]  #: trains one run on a device
+    cost: Callable[["Run[Spec]"], float] | None = None  #: a guess at one core's seconds, until a record has them
+    #: Called before the workers start, with the number of cores: refuse bad settings, and cache what runs share.
     prepare: Callable[["Run[Spec]", int], object] = lambda run, jobs: None
-    # A setting that came after records were stored has a neutral value, at which a run does what it did before.
-    # There it stays out of the key. These values never change, even if the defaults do.
+    #: A setting that came after records were stored has a neutral value, at which a run does what it did before.
+    #: There it stays out of the key. These values never change, even if the defaults do.
     neutral: Mapping[str, Any] = field(default_factory=dict)
-    grouped_by: str = ""  # runs that agree on this number share work, and so are queued together
-    fills_a_gpu: Callable[["Run[Spec]"], bool] = lambda run: False
-    timed: bool = False  # it needs the machine to itself
-    packages: tuple[str, ...] = ()  # further ones whose versions its records note
-    spec: type[Spec] | None = None  # the class of its settings
-    # What runs share and the cache lacks, as floating-point operations under a description and a key.
+    grouped_by: str = ""  #: runs that agree on this number share work, and so are queued together
+    fills_a_gpu: Callable[["Run[Spec]"], bool] = lambda run: False  #: or else several runs share one
+    timed: bool = False  #: it needs the machine to itself
+    packages: tuple[str, ...] = ()  #: further ones whose versions its records note
+    spec: type[Spec] | None = None  #: the class of its settings
+    #: What runs share and the cache lacks, as floating-point operations under a description and a key.
     shared: Callable[["Run[Spec]"], dict[tuple[str, str], float]] = lambda run: {}
 
 

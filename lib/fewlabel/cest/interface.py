@@ -67,8 +67,12 @@ def train_cest(
         if given is not None or name == "labelled":
             inputs[name], labels[name] = as_labelled(name, given, device)
     classes = int(labels["labelled"].max()) + 1
-    if classes < 2 or any(int(each.max()) >= classes for each in labels.values()):
-        raise FewlabelError("labelled must have at least two classes, and every class that validation has.")
+    if classes < 2:
+        raise FewlabelError("labelled must have at least two classes.")
+    if absent := set(range(classes)) - set(labels["labelled"].tolist()):
+        raise FewlabelError(f"labelled has no example of class {min(absent)}. Number the classes from 0, with no gap.")
+    if "validation" in labels and labels["validation"].max() >= classes:
+        raise FewlabelError("validation has a class that labelled lacks.")
     widths = {name: _vectors(name, each.split(2)[0], encoder).shape[1] for name, each in inputs.items()}
     if len(set(widths.values())) > 1:
         raise FewlabelError(f"The vectors must have one width; got {widths}.")

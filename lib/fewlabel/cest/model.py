@@ -44,7 +44,10 @@ class Centre(nn.Module):
 
 
 class Head(nn.Module):
-    """A vector to the features h, an unnormalised linear layer, and h to the logits."""
+    """Two linear layers: vectors of some `width` to the features h, and h to the logits of so many `classes`.
+
+    The `settings` give the width of h and the dropout.
+    """
 
     def __init__(self, width: int, classes: int, settings: Settings) -> None:
         super().__init__()
@@ -58,7 +61,7 @@ class Head(nn.Module):
 
 
 class TextModel(nn.Module):
-    """Inputs to (logits, h). With no `body`, the inputs are vectors.
+    """Inputs to (logits, h): the `body` gives vectors, and the `head` reads them. With no body, inputs are vectors.
 
     Give `centre=False` only if the vectors already have a mean of 0 and a mean square of 1, as the defaults expect.
     """

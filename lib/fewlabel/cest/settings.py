@@ -11,89 +11,129 @@ from fewlabel.settings import Amount, Count, Dropped, Neutral, Positive, Share, 
 class Network:
     """The head, which turns a text's vector into the features h, and h into logits."""
 
-    hidden: Positive = 128  # the width of h
-    input_dropout: Dropped = 0.3  # on the vector that the head reads
-    hidden_dropout: Dropped = 0.1  # on h
+    #: The width of h.
+    hidden: Positive = 128
+    #: The dropout on the vector that the head reads.
+    input_dropout: Dropped = 0.3
+    #: The dropout on h.
+    hidden_dropout: Dropped = 0.1
 
 
 @settings_part
 class Optimiser:
-    batch_size: Annotated[int, Field(ge=2)] = 32  # also the number of nodes in a graph
+    """How gradient steps are taken."""
+
+    #: Texts in a batch, which is also the number of nodes in a graph.
+    batch_size: Annotated[int, Field(ge=2)] = 32
+    #: The optimiser of the head: "sgd" (with momentum) or "adamw".
     head_optimizer: Literal["sgd", "adamw"] = "sgd"
-    weight_decay: Annotated[Amount | None, When(head_optimizer="sgd")] = 1.5  # it is divided by the number of classes
-    teacher_lr: Amount = 0.03  # the head's learning rate, for the first teacher and for UDA
-    encoder_lr: Amount | None = 1e-5  # that of the trainable layers
-    falling_rate: Annotated[bool, Neutral(True)] = True  # each teacher's and student's rates fall linearly to 0
-    step_per_pass: Annotated[bool | None, Neutral(False)] = False  # one step for a whole pass, and not for each batch
+    #: The weight decay of SGD. It is divided by the number of classes.
+    weight_decay: Annotated[Amount | None, When(head_optimizer="sgd")] = 1.5
+    #: The head's learning rate, for the first teacher and for UDA.
+    teacher_lr: Amount = 0.03
+    #: The learning rate of the encoder's trainable layers.
+    encoder_lr: Amount | None = 1e-5
+    #: Whether each teacher's and student's learning rates fall in a straight line to 0.
+    falling_rate: Annotated[bool, Neutral(True)] = True
+    #: Whether the optimiser takes one step for a whole pass, in place of one for each batch.
+    step_per_pass: Annotated[bool | None, Neutral(False)] = False
 
 
 @settings_part
 class Teacher:
     """How long the first teacher trains."""
 
-    warmup_steps: Count = 0  # the head alone, before trainable layers join in
-    teacher_steps: Positive = 100  # it trains for this many steps,
-    teacher_epochs: Count = 10  # or for this many epochs if that is longer
+    #: Steps in which the head trains alone, before the encoder joins in.
+    warmup_steps: Count = 0
+    #: The first teacher trains for this many steps, or for `teacher_epochs` if that is longer.
+    teacher_steps: Positive = 100
+    #: Passes over the labelled texts.
+    teacher_epochs: Count = 10
 
 
 @settings_part
 class Draw:
     """Step 3: how S is drawn from the scored texts."""
 
+    #: "bald" prefers texts that the teacher is certain of, and "bald_by_class" does so within each class.
+    #: "uniform" draws at random, and "threshold" takes the confident texts.
     sampling: Literal["bald", "bald_by_class", "uniform", "threshold"] = "bald"
-    threshold: Annotated[Share | None, When(sampling="threshold")] = 0.9  # the least probability of a pseudo-label in S
-    by_class: Annotated[bool, Neutral(False)] = False  # whatever the sampling, S gets equally many texts of each class
-    repeats_small_class: Annotated[bool, Neutral(True)] = True  # to fill its share; or else it gives fewer
-    replacement: Annotated[bool, Neutral(False)] = False  # a text may be drawn into one S more than once
+    #: The least probability of a pseudo-label in S.
+    threshold: Annotated[Share | None, When(sampling="threshold")] = 0.9
+    #: Whether S gets equally many texts of each class, whatever the sampling.
+    by_class: Annotated[bool, Neutral(False)] = False
+    #: Whether a small class is repeated to fill its share of S. If not, it gives fewer texts.
+    repeats_small_class: Annotated[bool, Neutral(True)] = True
+    #: Whether a text may be drawn into one S more than once.
+    replacement: Annotated[bool, Neutral(False)] = False
 
 
 @settings_part
 class Selecting:
     """Steps 1 to 3: pseudo-labels, their certainty, and the set S."""
 
-    scored: Positive = 2000  # unlabelled texts pseudo-labelled in an iteration
-    selected_share: Annotated[float, Field(ge=0.001, le=1)] = 0.5  # the share of those that is drawn into S
-    shrinks: Annotated[bool, Neutral(True)] = True  # S is smaller when the pool has fewer than `scored` texts left
-    texts_return: Annotated[bool, Neutral(True)] = True  # a text of an earlier S may be scored again
+    #: How many unlabelled texts are pseudo-labelled in an iteration.
+    scored: Positive = 2000
+    #: The share of those that is drawn into S.
+    selected_share: Annotated[float, Field(ge=0.001, le=1)] = 0.5
+    #: Whether S is smaller when the pool has fewer than `scored` texts left.
+    shrinks: Annotated[bool, Neutral(True)] = True
+    #: Whether a text of an earlier S may be pseudo-labelled again.
+    texts_return: Annotated[bool, Neutral(True)] = True
     draw: Draw | None = Draw()  # None where a reader's own sampler takes its place
-    passes: Annotated[  # T of eq. 4
+    #: T of eq. 4: the passes with dropout that measure the teacher's certainty.
+    passes: Annotated[
         Annotated[int, Field(ge=2)] | None,
         When(sampling=("bald", "bald_by_class"), graph="reliable", variance_weights=True),
     ] = 10
-    variance_weights: bool = False  # UST's
-    # The variances of eq. 11 are taken to be 0.
+    #: Whether a pseudo-label's loss is weighted by how little it varies over those passes, as in UST.
+    variance_weights: bool = False
+    #: Whether all nodes count as equally reliable, as if the variances of eq. 11 were 0.
     equal_reliability: Annotated[bool | None, When(graph="reliable"), Neutral(False)] = False
-    label_noise: Share = 0.0  # for Figure 4: the share of pseudo-labels flipped on purpose
+    #: The share of pseudo-labels that is made wrong on purpose, for Figure 4.
+    label_noise: Share = 0.0
 
 
 @settings_part
 class Phce:
     """The robust loss, in place of cross-entropy."""
 
+    #: Whether PHCE replaces cross-entropy.
     robust_loss: bool = True
-    tau: Annotated[float, Field(ge=1)] = 10.0  # eq. 16
-    phce_trains: Annotated[bool, Neutral(True)] = True  # or else it only scores the students' checkpoints
+    #: PHCE stops growing steeper where the label's probability is under 1 / tau (eq. 16).
+    tau: Annotated[float, Field(ge=1)] = 10.0
+    #: Whether PHCE trains the students. If not, it only scores their checkpoints.
+    phce_trains: Annotated[bool, Neutral(True)] = True
 
 
 @settings_part
 class Contrast:
     """The contrastive term R."""
 
+    #: The edges that R uses: the "reliable" ones, the "full" graph of a batch, or "none".
     graph: Literal["reliable", "full", "none"] = "reliable"
-    k: Annotated[Positive | None, When(graph="reliable")] = 2  # edges of each sign that a node keeps
-    margin: Amount = 1.0  # m of eq. 13
-    lam: Amount = 0.75  # lambda, the weight of R
+    #: The edges of each sign that a node keeps.
+    k: Annotated[Positive | None, When(graph="reliable")] = 2
+    #: m of eq. 13: the distance to which texts of different classes are pushed apart.
+    margin: Amount = 1.0
+    #: lambda, the weight of R.
+    lam: Amount = 0.75
 
 
 @settings_part
 class Student:
     """Step 4."""
 
-    iterations: Count = 10  # 0 stops at the first teacher
-    student_epochs: Positive = 1  # passes over S in an iteration
-    student_lr: Amount = 0.015  # for the head
-    student_encoder_share: Annotated[Amount | None, Neutral(1.0)] = 1.0  # the layers' rate, as a share of encoder_lr
-    labelled_weight: Amount = 0.5  # of the labelled texts in the student's loss; 0 in the paper
+    #: How many students are trained. 0 stops at the first teacher.
+    iterations: Count = 10
+    #: Passes over S in an iteration.
+    student_epochs: Positive = 1
+    #: The learning rate of a student's head.
+    student_lr: Amount = 0.015
+    #: The learning rate of a student's encoder, as a share of `encoder_lr`.
+    student_encoder_share: Annotated[Amount | None, Neutral(1.0)] = 1.0
+    #: The weight of the labelled texts in the student's loss. The paper has 0.
+    labelled_weight: Amount = 0.5
     phce: Annotated[Phce | None, When(robust_loss=True)] = Phce()
     contrast: Annotated[Contrast | None, When(graph=("reliable", "full"))] = Contrast()
 
@@ -102,24 +142,30 @@ class Student:
 class Checks:
     """The checkpoints within one teacher's or student's training."""
 
-    check_every: Positive = 20  # steps between them
-    first_check: Annotated[Count, Neutral(0)] = 0  # the first teacher has none before this step
-    patience: Annotated[Count, Neutral(0)] = 0  # above 0, training stops after so many with no gain
+    #: The steps from one checkpoint to the next.
+    check_every: Positive = 20
+    #: The first teacher has no checkpoint before this step.
+    first_check: Annotated[Count, Neutral(0)] = 0
+    #: If above 0, training stops after so many checkpoints with no gain.
+    patience: Annotated[Count, Neutral(0)] = 0
 
 
 @settings_part
 class Contest:
     """The choice among the iterations."""
 
-    iteration_patience: Annotated[Count, Neutral(0)] = 0  # above 0, the run stops after so many with no gain
-    teacher_competes: Annotated[bool, Neutral(True)] = True  # with its students, to be the model that is kept
+    #: If above 0, the run stops after so many iterations with no gain.
+    iteration_patience: Annotated[Count, Neutral(0)] = 0
+    #: Whether the first teacher may be kept, if it beats its students.
+    teacher_competes: Annotated[bool, Neutral(True)] = True
 
 
 @settings_part
 class Stopping:
     """It acts only where there are validation labels."""
 
-    chosen_by: Annotated[Literal["accuracy", "loss"], Neutral("accuracy")] = "accuracy"  # what makes a checkpoint best
+    #: What makes a checkpoint the best: its validation "accuracy" or its "loss".
+    chosen_by: Annotated[Literal["accuracy", "loss"], Neutral("accuracy")] = "accuracy"
     checks: Checks | None = Checks()
     contest: Annotated[Contest | None, When("iterations")] = Contest()
 

@@ -31,7 +31,7 @@ class FixMatch(Method):
         batch.labelled_logits, batch.logits = logits.split([len(batch.labelled), len(batch.unlabelled)])
 
     def mask(self, batch: Batch) -> Tensor:
-        """How much each pseudo-label counts, (n,): true or false, or a number from 0 to 1. Called once in a step."""
+        """How much each pseudo-label of the `batch` counts, (n,): true or false, or a number from 0 to 1."""
         return batch.probabilities.amax(1) >= self.settings.confidence
 
     def unlabelled_loss(self, batch: Batch) -> Tensor:

@@ -20,6 +20,7 @@ from fewlabel.novel.training import Data, History, Observer, Trainer
 from fewlabel.runtime.examples import as_inputs, as_labelled, loaded
 from fewlabel.runtime.gpu import device_of
 
+PROGRESS_AFTER = 3  # seconds
 WITHOUT_STRONG_VIEW = ("pseudo_label", "mean_teacher", "pi_model", "vat")
 
 
@@ -102,7 +103,8 @@ def train(
     weak, strong
         Functions that randomly alter one example, such as torchvision's transforms. The built-in views suit images of
         any size and scale, and are quicker, since they alter a whole batch at once. Pseudo-Label and Mean Teacher
-        alter nothing unless they are given `weak`.
+        alter nothing unless they are given `weak`. Resize and normalise beforehand, and not in a view: the model also
+        reads unaltered examples.
     observe
         Called with the network that predicts, after each epoch. The dict that it returns joins that epoch's entry.
     progress
@@ -118,15 +120,18 @@ def train(
     inputs, labels = as_labelled("labelled", labelled, device)
     pool = as_inputs("unlabelled", unlabelled, device)
     data = Data(inputs, labels.to(device), pool, _checked_weights(weights, len(pool)).to(device))
-    own_optimizer = _checked_optimizer(model, optimizer, scheduler, settings | method.given)
+    if twice := settings.keys() & method.given:
+        raise FewlabelError(f"{min(twice)} is given twice: to the method, and to train.")
+    settings |= method.given
+    own_optimizer = _checked_optimizer(model, optimizer, scheduler, settings)
     check_choice("scheduler_every", scheduler_every, ("step", "epoch"))
-    full = _settings(method, settings | method.given | ({} if own_optimizer else {"optimizer": optimizer}), len(pool))
+    full = _settings(method, settings | ({} if own_optimizer else {"optimizer": optimizer}), len(pool))
     _check_network(network, data, OUTPUTS_A_CLASS if isinstance(method, OpenMatch) else 1)
     if strong and _is_ours(method) and method.like in WITHOUT_STRONG_VIEW:
         raise FewlabelError(f"{type(method).__name__} has no use for strong. Give your view as weak.")
     views = {name: partial(_view_each, name, view) for name, view in (("weak", weak), ("strong", strong)) if view}
 
-    with tqdm(total=full.epochs * full.steps_per_epoch, unit="step", delay=3, disable=not progress) as bar:
+    with tqdm(total=full.epochs * full.steps_per_epoch, unit="step", delay=PROGRESS_AFTER, disable=not progress) as bar:
         trainer = Trainer(network, full.training, observe, own_optimizer, scheduler, scheduler_every, bar.update)
         trained, history = fit(method.changed(**views), network, data, full, trainer)
     return trained.network if isinstance(trained, Logits) else trained, history
@@ -163,7 +168,10 @@ def _settings(method: Method, given: dict[str, Any], pool_size: int) -> Settings
 
 
 def _checked_weights(weights: Any, count: int) -> Tensor:
-    weights = torch.ones(count) if weights is None else torch.as_tensor(weights).detach().float()
+    try:
+        weights = torch.ones(count) if weights is None else torch.as_tensor(weights).detach().float()
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise FewlabelError(f"weights must be numbers, as a tensor, an array or a list: {first_line(error)}") from error
     if weights.shape != (count,):
         raise FewlabelError(f"weights must hold {count:,} values, one for each of unlabelled; got {(*weights.shape,)}.")
     if not (weights.isfinite() & (weights >= 0)).all():
@@ -199,7 +207,7 @@ def _check_network(network: Logits, data: Data, outputs_a_class: int) -> None:
         batch = loaded(inputs.split(2)[0])
         if not isinstance(batch, Tensor):
             raise FewlabelError(f"The inputs of {name} must be tensors; got a {type(batch).__name__}.")
-        shapes[name] = f"{batch.dtype} {tuple(batch.shape[1:])}"
+        shapes[name] = _kind(batch)
         try:
             logits = training.predict(network, batch)
         except RuntimeError as error:
@@ -217,9 +225,18 @@ def _check_network(network: Logits, data: Data, outputs_a_class: int) -> None:
 def _view_each(name: str, view: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
     """One example at a time: given a batch, a torchvision transform would alter all of it in the same way."""
     try:
-        return torch.stack([view(each.clone()) for each in inputs])
+        altered = torch.stack([view(each.clone()) for each in inputs])
     except (TypeError, ValueError, RuntimeError) as error:
         raise FewlabelError(
-            f"{name} must map one example, of {inputs.dtype} {tuple(inputs.shape[1:])}, to a tensor of a fixed shape: "
-            f"{first_line(error)}"
+            f"{name} must map one example, of {_kind(inputs)}, to a tensor: {first_line(error)}"
         ) from error
+    if _kind(altered) != _kind(inputs):
+        raise FewlabelError(
+            f"{name} must keep the shape and type of an example, {_kind(inputs)}; got {_kind(altered)}. The model also "
+            "reads unaltered examples, so resize and normalise them in the Dataset."
+        )
+    return altered
+
+
+def _kind(inputs: Tensor) -> str:
+    return f"{inputs.dtype} {tuple(inputs.shape[1:])}"

@@ -109,7 +109,7 @@ class Method:
         """Called first in each step. It may set the batch's logits, for example from one pass over all examples."""
 
     def labelled_loss(self, batch: Batch) -> Tensor:
-        """By default, the mean cross-entropy of the labelled examples."""
+        """By default, the mean cross-entropy of the batch's labelled examples."""
         return cross_entropy(batch.labelled_logits, batch.labels)
 
     def unlabelled_loss(self, batch: Batch) -> Tensor:
@@ -117,7 +117,7 @@ class Method:
         raise FewlabelError(f"{type(self).__name__} must define unlabelled_loss(self, batch).")
 
     def after_step(self, steps: int) -> None:
-        """Called after each update of the network, with the number of updates so far."""
+        """Called after each update of the network, with the number of `steps` so far."""
 
     def trained(self) -> nn.Module:
         """The network that predicts. By default it is the one that was trained."""
@@ -126,7 +126,11 @@ class Method:
     def __call__(
         self, model: nn.Module, data: Data, settings: Settings, observe: Observer | None = None
     ) -> tuple[nn.Module, History]:
-        """Train `model` in place. Returns the network that predicts, and each epoch's losses."""
+        """Train `model` in place, with no checks. Returns the network that predicts, and each epoch's losses.
+
+        `data` is a `fewlabel.novel.training.Data`, and `settings` is a `fewlabel.novel.settings.Settings`. `observe`
+        is as in `train`.
+        """
         settings = settings.changed(**self.given)
         return fit(self, model, data, settings, Trainer(model, settings.training, observe))
 

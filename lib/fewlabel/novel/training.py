@@ -24,10 +24,10 @@ Observer = Callable[[nn.Module], dict[str, float]]  # sees the network that sets
 class Data(NamedTuple):
     """Everything that a method may see, on the model's device. A `Dataset` stands here as `Examples`."""
 
-    labelled: Tensor
-    labels: Tensor
-    unlabelled: Tensor
-    weights: Tensor  # w of eq. 5 and 6, one for each unlabelled example; all 1 gives eq. 2 and 3
+    labelled: Tensor  #: the labelled examples
+    labels: Tensor  #: their classes
+    unlabelled: Tensor  #: the pool
+    weights: Tensor  #: w of eq. 5 and 6, one for each unlabelled example; all 1 gives eq. 2 and 3
 
 
 def epochs(data: Data, settings: Training) -> Iterator[list[tuple[Tensor, Tensor]]]:

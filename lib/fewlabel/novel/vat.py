@@ -16,7 +16,9 @@ def divergence(targets: Tensor, logits: Tensor) -> Tensor:
 
 
 def _unit(directions: Tensor) -> Tensor:
-    return normalize(directions.flatten(1), eps=1e-30).view(directions.shape)
+    """Each is first scaled by its largest entry, since a confident prediction's gradient is too small to square."""
+    rows = directions.flatten(1)
+    return normalize(rows / rows.abs().amax(1, keepdim=True).clamp(min=1e-30)).view(directions.shape)
 
 
 def worst_change(model: nn.Module, inputs: Tensor, targets: Tensor, length: Tensor) -> Tensor:

@@ -33,7 +33,9 @@ def _moved(images: Tensor, turn: float, shear: float, zoom: float) -> Tensor:
     (angle,), (slant,), (scale,) = _between(turn, images), _between(shear, images), 1 + _between(zoom, images)
     across, down = _between(2 * SHIFT, images, 2)  # the grid runs from -1 to 1 along both sides
     if not (turn or shear or zoom):  # one grid, moved for each image, takes a fraction of the time
-        still = affine_grid(torch.eye(2, 3, out=images.new_empty(2, 3))[None], [1, *images.shape[1:]], align_corners=False)
+        still = affine_grid(
+            torch.eye(2, 3, out=images.new_empty(2, 3))[None], [1, *images.shape[1:]], align_corners=False
+        )
         return _sampled(images, still + torch.stack([across, down], dim=1)[:, None, None])
     cos, sin, tall = scale * angle.cos(), scale * angle.sin(), images.shape[2] / images.shape[3]
     matrices = torch.stack([cos, (slant - sin) * tall, across, sin / tall, cos, down], dim=1).view(-1, 2, 3)

@@ -6,7 +6,7 @@ from torch import Tensor
 
 
 def nearest_labelled_distance(unlabelled: Tensor, labelled: Tensor, block: int = 1024) -> Tensor:
-    """d of section 4.1: each row's Euclidean distance to the closest labelled row, (n, ...) and (m, ...) to (n,).
+    """d of section 4.1: the Euclidean distance (n,) from each row of `unlabelled` to the closest of `labelled`.
 
     Only `block` x m distances exist at a time. One matrix product finds the neighbour; the distance to it is then
     taken directly, since the product loses digits.
@@ -24,7 +24,10 @@ def nearest_labelled_distance(unlabelled: Tensor, labelled: Tensor, block: int =
 
 
 def distance_weights(distances: Tensor, beta: float, divide_by_max: bool = True) -> Tensor:
-    """Eq. 4: w = exp(-beta d). The authors' code first divides d by its maximum, which the paper does not say."""
+    """Eq. 4: the weights w = exp(-beta d) of the `distances` d. A larger `beta` turns far examples down more.
+
+    With `divide_by_max`, d is first divided by its maximum. The authors' code does so, though the paper does not.
+    """
     if divide_by_max:
         distances = distances / distances.max().clamp(min=1e-12)
     return torch.exp(-beta * distances)

@@ -26,12 +26,19 @@ class UdaSettings:
     The defaults are for a frozen encoder. `docs/cest.md` says how they were chosen.
     """
 
-    rounds: Positive = 10  # each ends with a checkpoint
+    #: Training is cut into so many rounds, each of which ends with a checkpoint.
+    rounds: Positive = 10
+    #: The steps in a round.
     steps_per_round: Positive = 40
-    unlabelled_ratio: Positive = 3  # unlabelled texts in a batch, for each labelled one
+    #: Unlabelled texts in a batch, for each labelled one.
+    unlabelled_ratio: Positive = 3
+    #: The weight of the unlabelled loss.
     consistency_weight: Amount = 1.0
-    confidence: Share = 0.3  # a text counts if its guess is this far on the way from 1 / C to 1
-    temperature: Annotated[float, Field(ge=0.01)] = 0.2  # below 1, it sharpens the guess
+    #: A text counts if its top probability is this far on the way from 1 / C to 1.
+    confidence: Share = 0.3
+    #: Below 1, it sharpens the prediction that serves as the target.
+    temperature: Annotated[float, Field(ge=0.01)] = 0.2
+    #: How quickly well-learnt labelled texts are let back into the loss: "linear", "log", "exp" or "none".
     annealing: Literal["none", "linear", "log", "exp"] = "none"
 
 

@@ -100,7 +100,7 @@ def test_fewlabel_run_trains_a_changed_parameter_to_the_end(data, tmp_path, tiny
     assert table["method"].tolist() == ["supervised", "cest", "cest"] and table["tau"][1:].tolist() == [2, 5]
     assert Image.open(tmp_path / "laptop/figures/column/cest_table2_tau.png").width == 3.3 * 120
     shown = (tmp_path / "laptop/tables/cest_table2.md").read_text()
-    assert "(paper" not in shown and "not the paper's settings" in shown and "trainable layers: 1" in shown
+    assert "(paper" not in shown and "not the paper's settings" in shown and "1 of its layers fine-tuned" in shown
     page = (tmp_path / "laptop/pages/cest_table2.html").read_text()
     assert "(paper" not in page and "at tau = 2" in page and "No claim is judged" in page
 

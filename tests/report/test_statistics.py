@@ -159,7 +159,7 @@ def test_methods_are_ranked_on_the_seeds_that_they_share_under_their_tables_name
     assert ranks.rank(runs).rankdf["meanrank"].to_dict() == {"cest": 1, "supervised": 2, "ust": 3}
     (axis,) = ranks.diagrams(runs)[0].axes
     assert "5 seeds that all methods share" in axis.get_title()
-    assert {"CEST", "UST", "Few labels alone"} <= {text.get_text() for text in axis.texts}
+    assert {"CEST", "UST", "Labelled-only baseline"} <= {text.get_text() for text in axis.texts}
 
 
 def test_one_run_with_all_labels_is_compared_with_every_seed():

@@ -46,7 +46,7 @@ def test_a_swept_value_is_a_column_and_joins_the_name_only_in_a_label(text_study
     table = saved(text_study, "mine.csv")
     assert table["method"].tolist() == ["supervised", "cest", "cest"] and table["tau"][1:].tolist() == [2, 10]
     assert table["difference"][1:].tolist() == pytest.approx((table["mean"][1:] - table["mean"][0]).tolist(), abs=1e-3)
-    assert "| CEST, tau = 2 " in saved(text_study, "mine.md") and "CEST − Few labels alone, tau = 10" in saved(
+    assert "| CEST, tau = 2 " in saved(text_study, "mine.md") and "CEST − Labelled-only baseline, tau = 10" in saved(
         text_study, "mine.md"
     )
     assert finding(runs, "cest", "supervised").count(" at tau = ") == 2

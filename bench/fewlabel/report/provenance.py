@@ -12,51 +12,55 @@ def values(column: pd.Series) -> str:
     """A column's different values in words: "10 or 30", or "3 to 50" if there are many."""
     ordered = sorted(column.dropna().unique(), key=lambda value: (isinstance(value, str), value))
     words = [value if isinstance(value, str) else f"{value:,.10g}" for value in ordered]
-    return f"{words[0]} to {words[-1]}" if len(words) > 3 else " or ".join(words)
+    if len(words) > 3:
+        return f"{words[0]} to {words[-1]}"
+    if len(words) == 3 and not any("," in word for word in words):
+        return f"{words[0]}, {words[1]} or {words[2]}"
+    return " or ".join(words)
 
 
 def _text_budget(runs: pd.DataFrame) -> str:
     further = runs.reindex(columns=["validation_per_class"]).fillna(0)["validation_per_class"]
     layers = values(runs["trainable_layers"])
-    model = [f"Encoder {as_text(values(runs['encoder']))} ({values(runs['backend'])})"]
-    model.append("frozen" if layers == "0" else f"trainable layers: {layers}")
+    trained = "all of its layers frozen" if layers == "0" else f"{layers} of its layers fine-tuned"
+    model = f"The encoder is {as_text(values(runs['encoder']))} (backend {values(runs['backend'])}), with {trained}."
     if "pretraining_tokens" in runs and runs["pretraining_tokens"].notna().any():
-        some = "" if runs["pretraining_tokens"].notna().all() else "some runs "
-        model.append(f"{some}after further pre-training on {values(runs['pretraining_tokens'].round(-3))} tokens")
+        subject = "It" if runs["pretraining_tokens"].notna().all() else "In some runs it"
+        model += f" {subject} was first pre-trained further on {values(runs['pretraining_tokens'].round(-3))} tokens."
     if "recipe" in runs and (runs["recipe"] == "released").any():
-        model.append("by the recipe of the released code")
+        model += " Training follows the authors' released code."
 
-    labels = f"{values(runs['labels_per_class'])} labels per class" if "labels_per_class" in runs else "Every label"
+    labels = f"{values(runs['labels_per_class'])} labels per class" if "labels_per_class" in runs else "every label"
     if further.any():
-        labels += f", **and {further.max():.0f} more per class to choose checkpoints**"
+        labels += f", **and {further.max():.0f} validation labels per class to choose checkpoints**"
         labels += "" if further.all() else " in some runs"
     else:
-        labels += ", no validation labels"
+        labels += ", and no validation labels"
 
-    texts = f"A {'sample' if runs['pool_size'].max() else 'pool'} of {values(runs['pool'])} training texts"
+    texts = f"{'a sample of' if runs['pool_size'].max() else 'all'} {values(runs['pool'])} training texts"
     if (runs["scored_on"] == "test").all():
-        texts += f", and {values(runs['scored_texts'])} test texts"
+        scored = f"{values(runs['scored_texts'])} test texts"
     elif (runs["scored_on"] == "held_out").all():
-        texts += f", scored on {values(runs['scored_texts'])} other training texts"
+        scored = f"{values(runs['scored_texts'])} other training texts"
     else:
-        texts += ", scored on its hidden labels"
-    return f"{', '.join(model)}. {labels}. {texts}."
+        scored = "its true labels, which training never sees"
+    return f"{model} Training uses {labels}. The pool is {texts}, and accuracy is measured on {scored}."
 
 
 def _image_budget(runs: pd.DataFrame) -> str:
     sets = []
     for dataset, part in runs.groupby("dataset", sort=False):
-        network = "network B" if SOURCES[str(dataset)].colour else "network A"
+        network = f"the paper's convolutional network {'B' if SOURCES[str(dataset)].colour else 'A'}"
         if (part["width"] != 1).any():
-            network += f" at {values(part['width'])} of its width"
-        budget = f"{values(part['labels'])} labels, {values(part['steps'])} steps"
-        sets.append(f"{as_text(title(str(dataset)))}: {network}, {budget}, {counted(part['seed'].nunique(), 'seed')}")
-    scored = "The network after its last step is scored"
+            network += f" at {values(part['width'])} times its width"
+        budget = f"{values(part['labels'])} labels, {values(part['steps'])} training steps"
+        sets.append(f"{as_text(title(str(dataset)))}: {network}, {budget}, {counted(part['seed'].nunique(), 'seed')}.")
+    scored = f"Each network is scored after its last step, on {values(runs['scored_on'])} images of the known classes."
     if "scored_network" in runs and runs["scored_network"].notna().any():
-        scored += f" (of Mean Teacher, the {values(runs['scored_network'])})"
+        scored += f" For Mean Teacher, the {values(runs['scored_network'])} network is scored."
     return (
-        f"{'; '.join(sets)}. {scored}, on {values(runs['scored_on'])} images of the known classes. Another "
-        f"{values(runs['validation_labels'])} labelled images a set are kept for validation, and no run trains on them."
+        f"{' '.join(sets)} {scored} Another {values(runs['validation_labels'])} labelled images of each data set "
+        "are kept for validation, and no run trains on them."
     )
 
 
@@ -67,5 +71,5 @@ def budget_and_machine(runs: pd.DataFrame) -> str:
     drawn, counts = sorted(runs["seed"].unique()), runs.groupby(["dataset", "method"])["seed"].nunique()
     seeds = f"Seed {drawn[0]}" if len(drawn) == 1 else f"Seeds {drawn[0]} to {drawn[-1]}"
     if counts.min() < drawn[-1] - drawn[0] + 1:
-        seeds += f" ({values(counts)} of them in a row)"
+        seeds += f" (each result uses {values(counts)} of them)"
     return " ".join([*parts, f"{seeds}, on {values(runs['device'])}."])

@@ -31,9 +31,11 @@ def rank(runs: pd.DataFrame) -> Any:
     scores = shared_seeds(runs).pivot(index="seed", columns="method", values="accuracy").astype(float).fillna(-1.0)
     scores = scores.reindex(columns=runs["method"].unique()).reset_index(drop=True)
     if scores.shape[1] < 3:
-        raise FewlabelError("The Friedman test needs three methods or more. For two, read their paired difference.")
+        raise FewlabelError(
+            "The Friedman test needs three methods or more. To compare two, use their paired difference."
+        )
     if len(scores) < MIN_SEEDS:
-        raise FewlabelError(f"Too few seeds for the Friedman test: {len(scores)}, and it needs {MIN_SEEDS}.")
+        raise FewlabelError(f"Too few seeds: the Friedman test needs {MIN_SEEDS}, and these runs have {len(scores)}.")
     if (scores.nunique(axis=1) == 1).all():
         raise FewlabelError("The scenarios tie on every seed, so there is nothing to rank.")
     # autorank also tests for normality and prints what it finds, which the forced Friedman test has no use for.
@@ -49,7 +51,7 @@ def separated(result: Any, first: str, second: str) -> bool:
 
 
 def diagrams(runs: pd.DataFrame) -> tuple[Figure, dict[str, Any]]:
-    """One CD diagram for each data set, or the reason why it has none; and the results of the sets that have one."""
+    """A critical-difference diagram for each data set, or the reason why it has none; and each test's result."""
     runs, results, titles = labelled(told_apart(runs)), {}, set_titles(runs["dataset"].unique())
     figure, axes = panels(1, runs["dataset"].nunique(), size=(7, 2.1))
     width, height = figure.get_size_inches()  # autorank resizes the figure
@@ -65,8 +67,8 @@ def diagrams(runs: pd.DataFrame) -> tuple[Figure, dict[str, Any]]:
             axis.text(0.5, 0.5, str(error), ha="center", transform=axis.transAxes)
             axis.set_axis_off()
         else:
-            heading += f": Friedman p = {result.pvalue:.2g}, CD = {result.cd:.2f}"
-            heading += "" if result.pvalue < ALPHA else "\nNot significant: the order below is not a finding"
+            heading += f"\nFriedman test: p = {result.pvalue:.2g}. Critical difference (CD): {result.cd:.2f} ranks"
+            heading += "" if result.pvalue < ALPHA else "\nNot significant: the order below may be due to chance"
             named = result._replace(rankdf=result.rankdf.rename(index=title).rename(index=in_a_plot))
             with contextlib.redirect_stdout(io.StringIO()):
                 plot_stats(named, allow_insignificant=True, ax=axis)
@@ -100,13 +102,13 @@ def show_ranks(report: Report, name: str, runs: pd.DataFrame, verdicts: dict[tup
     for (first, second), theirs in verdicts.items():
         rows = {
             title(dataset): {
-                "The paper's verdict (quoted)": theirs.get(dataset, "none for this set")
+                "The paper's verdict": theirs.get(dataset, "none for this data set")
                 if comparable
                 else "none at these settings",
-                "Our Nemenyi test": ours(dataset, first, second),
-                "Our paired difference, in points": str(paired(part, first, second)),
+                "Our verdict, by the Nemenyi test": ours(dataset, first, second),
+                "Our paired difference in points, with its 95% interval": str(paired(part, first, second)),
             }
             for dataset, part in dict(list(runs.groupby("dataset", sort=False))).items()
         }
-        parts[f"`{first}` against `{second}`"] = pd.DataFrame(rows).T
-    report.table(name, parts, runs)
+        parts[f"Is `{first}` better or worse than `{second}`?"] = pd.DataFrame(rows).T
+    report.table(name, parts, runs, ["*Not separated* means that the difference in mean rank is not significant."])

@@ -33,6 +33,12 @@ OF_CEST = {  # by page: each claim, with the method that is said to be better, a
     "cest_figure4": {"PHCE steadies the iterations": ("no_robust_loss", "cest")},  # the first is said to drop more
 }
 OF_NOVEL_CLASSES = {"novel_table3_pseudo_label": "Pseudo-Label", "novel_table4_mean_teacher": "Mean Teacher"}
+PLAIN_WORDS = {  # a claim's name identifies its row in `claims.csv`, and a reader sees it with these replacements
+    "30 labels per class alone": "the baseline with 30 labels per class",
+    "10 labels per class alone": "the baseline with 10 labels per class",
+    "steadies the iterations": "makes accuracy steadier over the iterations",
+    "equals a pure pool": "does as well as on a pure pool",
+}
 Row = dict[str, Any]
 
 
@@ -78,23 +84,25 @@ def _scope(runs: pd.DataFrame) -> str:
 
 
 def part_acted(runs: pd.DataFrame, method: str) -> Control:
-    """Whether the part that Table 3 takes from `method` next made a difference in its runs."""
+    """Whether the part that the next row of Table 3 removes from `method` had any effect on its training."""
     own = runs[runs["method"] == method]
     measures = "seed clipped_share moved_share wrong_edges wrong_reliable_edges contrastive_loss loss".split()
     steps = histories(own).reindex(columns=measures).astype(float)
     if method == "cest":
-        return claims.reaches(steps["clipped_share"].mean(), claims.CLIPPED, "PHCE clips {} of the pseudo-labels")
+        return claims.reaches(
+            steps["clipped_share"].mean(), claims.CLIPPED, "PHCE caps the gradient for {} of the pseudo-labels"
+        )
     if method == "no_robust_loss":
         saved = interval((steps["wrong_edges"] - steps["wrong_reliable_edges"]).groupby(steps["seed"]).mean())
         return (
-            claims.above(saved, "The sub-graph has fewer wrong edges, by {} points")
+            claims.above(saved, "The sub-graph should have a lower percentage of wrong edges than the full graph")
             if saved.pairs
             else claims.NOT_MEASURED
         )
     if method == "no_reliable_subgraph":
         share = own["lam"].mean() * (steps["contrastive_loss"] / steps["loss"]).mean()
-        return claims.reaches(share, claims.OF_THE_LOSS, "The contrastive term is {} of the loss")
-    return claims.reaches(steps["moved_share"].mean(), claims.MOVED, "BALD moves {} of the draw")
+        return claims.reaches(share, claims.OF_THE_LOSS, "The contrastive term makes up {} of the loss")
+    return claims.reaches(steps["moved_share"].mean(), claims.MOVED, "BALD moves {} of the sampling probability")
 
 
 def of_cest(page: str, runs: pd.DataFrame) -> list[Row]:
@@ -104,7 +112,7 @@ def of_cest(page: str, runs: pd.DataFrame) -> list[Row]:
     rows = []
     for claim, pair in OF_CEST[page].items():
         if set(pair) <= set(runs["method"]):
-            controls = [claims.above(gain, "UST beats the teacher that it starts from by {}")]
+            controls = [claims.above(gain, "UST should beat the first teacher, from which it starts")]
             if page in ("cest_table3", "cest_figure4"):
                 controls.append(part_acted(runs, pair[0] if page == "cest_table3" else "cest"))
             rows.append(_row(claim, page, runs, pair, claims.all_of(*controls)))
@@ -112,7 +120,7 @@ def of_cest(page: str, runs: pd.DataFrame) -> list[Row]:
 
 
 def _pool_stays_on(weighted: pd.DataFrame) -> Control:
-    """Older records have only the whole pool's mean weight. Known images are nearer, so theirs is at least that."""
+    """Some records hold only the whole pool's mean weight, which is a lower bound for the known images' weight."""
     weights = weighted.reindex(columns=["known_weight", "mean_weight"])
     if weights["known_weight"].notna().all():
         return claims.reaches(
@@ -125,7 +133,9 @@ def of_novel_classes(page: str, runs: pd.DataFrame) -> list[Row]:
     """The claims of section 6, for each set. The weights are those of the paper's own row, `with_weights_vae`."""
     rows, method, harm = [], OF_NOVEL_CLASSES[page], ("include_pure", "include_dirty")
     for dataset, part in runs.groupby("dataset", sort=False):
-        helps = claims.above(paired(part, "include_pure", "exclude"), "A pure pool beats no pool by {}")
+        helps = claims.above(
+            paired(part, "include_pure", "exclude"), "A pure pool should beat the labelled-only baseline"
+        )
         said = {f"Novel classes hurt {method}": (harm, helps, False)}
         is_on = _pool_stays_on(part[part["method"] == "with_weights_vae"])
         for claim, rival, tie, is_claimed in (
@@ -134,7 +144,9 @@ def of_novel_classes(page: str, runs: pd.DataFrame) -> list[Row]:
         ):
             if method == "Pseudo-Label" or is_claimed:
                 # A tie means something only if the unweighted dirty pool misses the margin.
-                hurts = claims.above(paired(part, *harm), "Novel classes cost {}", claims.MARGIN if tie else 0)
+                hurts = claims.above(
+                    paired(part, *harm), "Novel classes should lower accuracy", claims.MARGIN if tie else 0
+                )
                 said[claim] = ("with_weights_vae", rival), claims.all_of(helps, hurts, is_on), tie
         rows += [_row(claim, page, part, *how) for claim, how in said.items() if set(how[0]) <= set(part["method"])]
     return rows
@@ -159,9 +171,12 @@ def judged(page: str, runs: pd.DataFrame, at_full_size: pd.DataFrame | None = No
 
 
 def names_of(found: pd.DataFrame) -> list[str]:
-    return [
-        each.claim if each.paper == "cest" else f"{each.claim} ({title(each.dataset)})" for each in found.itertuples()
-    ]
+    names = []
+    for paper, claim, dataset in zip(found["paper"], found["claim"], found["dataset"], strict=True):
+        for words, plainer in PLAIN_WORDS.items():
+            claim = claim.replace(words, plainer)
+        names.append(claim if paper == "cest" else f"{claim} ({title(dataset)})")
+    return names
 
 
 def in_words(found: pd.DataFrame, linked: bool = False) -> pd.DataFrame:
@@ -174,8 +189,8 @@ def in_words(found: pd.DataFrame, linked: bool = False) -> pd.DataFrame:
             for name, folder, page in zip(names, folders, found["page"], strict=True)
         ]
     columns = {
-        "Published (quoted)": ["no figure" if pd.isna(each) else f"{each:+.2f}" for each in found["published_effect"]],
-        "Ours, with its 95% interval": list(found["shown"]),
+        "Published effect": ["no figure" if pd.isna(each) else f"{each:+.2f}" for each in found["published_effect"]],
+        "Our effect, with its 95% interval": list(found["shown"]),
         "Verdict": [
             f"{SIGNS[v]} **{v}**{r and ': '}{r}" for v, r in zip(found["verdict"], found["reading"], strict=True)
         ],
@@ -187,19 +202,18 @@ def controls_in_words(found: pd.DataFrame) -> str:
     """A list of what the controls found, each once. It leaves out those on which no verdict rests."""
     lines = []
     for each in found[found["control_counts"]].itertuples():
-        where = "With 10 labels" if each.page == "cest_table4" else "With 30 labels"
+        where = "10 labels per class" if each.page == "cest_table4" else "30 labels per class"
         if each.paper == "novel":
             where = f"{OF_NOVEL_CLASSES.get(each.page, 'Mean Teacher')} on {title(each.dataset)}"
-        sign = SIGNS[HELD if each.control_passed else NOT_HELD]
-        lines += [f"- {sign} {where}: {finding}." for finding in each.control.split(". ")]
-    return "\n".join(["The controls on which these verdicts rest:\n", *dict.fromkeys(lines)]) if lines else ""
+        outcome = f"{SIGNS[HELD]} **Passed**" if each.control_passed else f"{SIGNS[NOT_HELD]} **Failed**"
+        lines += [f"- {outcome} ({where}). {finding}." for finding in each.control.split(". ")]
+    opening = "A *control* checks that our set-up could have found the effect. These controls decide a verdict above:\n"
+    return "\n".join([opening, *dict.fromkeys(lines)]) if lines else ""
 
 
 def show_verdicts(page: str, runs: pd.DataFrame, at_full_size: pd.DataFrame | None = None) -> None:
     found = judged(page, runs, at_full_size)
     if found.empty:
-        say(
-            "No claim is judged, since these runs lack the methods, the data or the settings that the claims are about."
-        )
+        say("No claim is judged, because these runs do not use the methods, data or settings of the paper's claims.")
     else:
         say(tables.markdown(in_words(found), is_markdown=True), controls_in_words(found))

@@ -5,6 +5,7 @@ import runpy
 import subprocess
 import sys
 import tomllib
+from collections import Counter
 from dataclasses import replace
 
 import pandas as pd
@@ -65,15 +66,41 @@ def test_the_committed_tables_and_the_readme_follow_the_records(checkout, tmp_pa
     assert str(paired(runs, "cest", "supervised")) in (checkout / "README.md").read_text()
 
 
-def test_the_readme_follows_the_benchmarks(checkout):
-    ratios = pd.read_csv(checkout / "results/laptop/tables/benchmarks.csv")["ratio"]
-    assert re.findall(r"([\d.]+)×", (checkout / "README.md").read_text()) == [f"{ratio:.1f}" for ratio in ratios]
+@pytest.fixture
+def readme(checkout):
+    """With each paragraph on one line."""
+    return " ".join((checkout / "README.md").read_text().split())
 
 
-def test_the_readme_follows_the_peers(checkout):
+def committed(checkout, name):
+    return pd.read_csv(checkout / f"results/laptop/tables/{name}.csv")
+
+
+def test_the_readme_follows_the_benchmarks(checkout, readme):
+    ratios = committed(checkout, "benchmarks").query("work != 'pool_10x'")["ratio"]  # that row is no speed-up
+    assert f"{ratios.min():.1f} to {ratios.max():.1f} times as fast" in readme
+
+
+def test_the_readme_follows_the_scorecard(checkout, readme):
+    count = Counter(committed(checkout, "claims")["verdict"])
+    assert f"the papers' {count.total()} claims" in readme
+    assert f"{count['held']} held, {count['not held']} did not hold, {count['open']} remain open" in readme
+    assert f"{count['needs a GPU']} need a GPU" in readme
+
+
+def test_the_readmes_findings_follow_the_tables(checkout, readme):
+    best_trial = committed(checkout, "cest_pretraining").groupby("method")["difference"].mean().max()
+    assert f"gains {best_trial:.1f} points before any self-training" in readme
+    means = committed(checkout, "novel_table3_pseudo_label").pivot(index="dataset", columns="scenario", values="mean")
+    harm, recovered = means["include_pure"] - means["include_dirty"], means["with_weights_vae"] - means["include_dirty"]
+    assert f"loses {harm['mnist']:.1f} points on MNIST and {harm['fashion_mnist']:.1f} on Fashion-MNIST" in readme
+    assert f"recovers {recovered['mnist']:.1f} of the {harm['mnist']:.1f} points" in readme
+
+
+def test_the_readme_follows_the_peers(checkout, readme):
     table = (checkout / "results/laptop/tables/beyond_peers.md").read_text()
     leads = re.findall(r"SelfTrainingClassifier.*\| (.*\]),", table)
-    assert len(leads) == 2 and all(lead in (checkout / "README.md").read_text() for lead in leads)
+    assert len(leads) == 2 and all(lead in readme for lead in leads)
 
 
 def run_the_programs_of(page, small, monkeypatch, folder):

@@ -30,6 +30,12 @@ def test_a_sentence_follows_the_sign_and_the_interval(gains, side, verb, size, e
     assert effect_of("the pool", runs, "cest", "supervised") == f"The pool {verb} accuracy by {size} points, {ending}."
 
 
+def test_a_tie_has_no_direction():
+    runs = runs_with([-1, 1])
+    assert compared(runs, "cest", "supervised") == "CEST scores the same as the baseline on average."
+    assert effect_of("the pool", runs, "cest", "supervised") == "The pool does not change accuracy on average."
+
+
 def test_a_sweep_gives_the_range():
     runs = pd.concat([runs_with([3, 3], '{"tau": 2}'), runs_with([-1, -1], '{"tau": 10}')]).drop_duplicates()
     said = "ranges from -1.0 points at tau = 10 to +3.0 at tau = 2."

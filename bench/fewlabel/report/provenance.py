@@ -26,7 +26,9 @@ def _text_budget(runs: pd.DataFrame) -> str:
     model = f"The encoder is {as_text(values(runs['encoder']))} (backend {values(runs['backend'])}), with {trained}."
     if "pretraining_tokens" in runs and runs["pretraining_tokens"].notna().any():
         subject = "It" if runs["pretraining_tokens"].notna().all() else "In some runs it"
-        model += f" {subject} was first pre-trained further on {values(runs['pretraining_tokens'].round(-3))} tokens."
+        tokens = runs["pretraining_tokens"]
+        rounded = tokens.where(tokens < 1000, tokens.round(-3))
+        model += f" {subject} was first pre-trained further on {values(rounded)} tokens."
     if "recipe" in runs and (runs["recipe"] == "released").any():
         model += " Training follows the authors' released code."
 

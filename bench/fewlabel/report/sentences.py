@@ -50,6 +50,8 @@ def compared(runs: pd.DataFrame, method: str, baseline: str, opening: str = "") 
     if len(found) > 1:
         return f"The lead of {first} over {second} {_range(found)}."
     (difference,) = found.values()
+    if round(difference.mean, 2) == 0:
+        return _capitalised(f"{opening}{first} scores the same as {second} on average.")
     side = "below" if difference.mean < 0 else "above"
     return _capitalised(f"{opening}{first} scores {_size(difference)} {side} {second}, {_significance(difference)}.")
 
@@ -64,5 +66,7 @@ def effect_of(
     if len(found) > 1:
         return f"The effect of {change} on {on} {_range(found)}."
     (difference,) = found.values()
+    if round(difference.mean, 2) == 0:
+        return _capitalised(f"{change} does not change {on} on average.")
     verb = "lowers" if difference.mean < 0 else "raises"
     return _capitalised(f"{change} {verb} {on} by {_size(difference)}, {_significance(difference)}.")

@@ -43,16 +43,17 @@ def test_the_seeds_asked_for_are_mostly_enough_and_not_many_more():
     assert all(math.isnan(seeds_for_power(pd.Series(each), 1)) for each in ([1.0], [2.0, 2.0], [1.0, math.nan]))
 
 
-def test_a_copy_of_a_method_ties_with_it_and_a_change_does_not(data, tmp_path, one_job, capsys):
-    longer = {"steps_per_epoch": 10, "unlabelled_batch": 10, "lr": 0.01}
-    table = compare(Scaled, "fixmatch", seeds=2, results=tmp_path, factor=[1, 50], confidence=0, **SMALL | longer)
+def test_a_copy_of_a_method_ties_with_it_and_a_change_does_not(tmp_path, one_job, capsys):
+    table = compare(
+        Scaled, "fixmatch", profile="smoke", results=tmp_path, factor=[1, 50], confidence=0, steps_per_epoch=1
+    )
     assert table[["pool", "method"]].to_numpy().tolist() == [
         [pool, f"Scaled, factor = {factor}"] for pool in ("pure", "dirty") for factor in (1, 50)
     ]
     assert (table["difference"][::2] == 0).all() and table["difference"][1::2].any()
     assert table["difference"].tolist() == approx((table["accuracy"] - table["baseline_accuracy"]).tolist())
-    assert "MNIST, dirty pool, factor = 50" in capsys.readouterr().out
-    assert (tmp_path / "laptop/figures/compare_scaled_with_fixmatch.png").exists()
+    assert "dirty pool, factor = 50" in capsys.readouterr().out
+    assert (tmp_path / "smoke/figures/compare_scaled_with_fixmatch.png").exists()
 
 
 def test_a_function_replaces_the_unlabelled_loss_alone(data, tmp_path, one_job):

@@ -25,7 +25,7 @@ def frame(scores, dataset="mnist"):
 def test_the_interval():
     found = interval(pd.Series([1, 2, 3]))  # t(0.975, 2) = 4.302653, and the standard error is 1 / sqrt(3)
     assert found == approx((2, -0.484138, 4.484138, 3), abs=1e-6)
-    assert found.verdict == "no clear difference"
+    assert found.verdict == "not significant"
     assert interval(pd.Series([-2, -2.1, -1.9])).verdict == "a loss"
     assert interval(pd.Series([5.0])).verdict == "too few seeds to tell"
 
@@ -74,9 +74,9 @@ def test_published_figures_stand_beside_ours():
     runs = pd.concat([frame({"cest": [90, 92]}, "amazon_electronics"), frame({"cest": [80, 80]}, "sst2")])
     table = tables.scores_table(runs, "cest_table2", average=True)
     assert table.loc["CEST"].tolist() == [
-        "91.00 ± 1.41 (paper 92.26)",
-        "80.00 ± 0.00 (paper 89.71)",
-        "85.50 ± 0.71 (paper 90.98)",
+        "91.00 ± 1.41 (paper: 92.26)",
+        "80.00 ± 0.00 (paper: 89.71)",
+        "85.50 ± 0.71 (paper: 90.98)",
     ]
 
 

@@ -75,14 +75,14 @@ def spread(runs: pd.DataFrame, method: str, score: str = "accuracy") -> str:
 
 
 def scores_table(runs: pd.DataFrame, paper: str | None, average: bool, score: str = "accuracy") -> pd.DataFrame:
-    """Methods by data sets. The figure quoted from the table `paper` follows ours, in brackets."""
+    """Methods by data sets. The figure quoted from the table `paper` follows ours."""
     runs = labelled(runs)
     methods = list(runs["method"].unique())
     theirs = quoted(paper, list(runs["dataset"].unique())) if paper else pd.DataFrame()
 
     def cell(part: pd.DataFrame, method: str) -> str:
         figure = theirs.loc[method, part["dataset"].unique()].mean(skipna=False) if method in theirs.index else None
-        return spread(part, method, score) + ("" if pd.isna(figure) else f" (paper {figure:.2f})")
+        return spread(part, method, score) + ("" if pd.isna(figure) else f" (paper: {figure:.2f})")
 
     parts = columns_of(runs, average)
     return pd.DataFrame({name: {title(m): cell(part, m) for m in methods} for name, part in parts.items()})

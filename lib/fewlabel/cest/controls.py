@@ -1,4 +1,4 @@
-"""Two controls that the paper lacks: pseudo-labels that are wrong on purpose, and guesses moved to equal shares."""
+"""Two controls that the paper lacks: pseudo-labels that are wrong on purpose, and predictions at equal shares."""
 
 import torch
 from torch import Tensor
@@ -28,7 +28,7 @@ def shift_to_guess_shares(logits: Tensor, shares: Tensor) -> Tensor:
 
 @torch.no_grad()
 def even_out(model: TextModel, unlabelled: Inputs) -> None:
-    """Move the model's biases until its guesses on these texts have equal class shares. Nothing is trained."""
+    """Move the model's biases until its predictions for these texts have equal class shares. Nothing is trained."""
     logits, _ = model.read(unlabelled)
     shift = shift_to_guess_shares(logits, torch.ones(logits.shape[1]) / logits.shape[1])
     model.head.classifier[-1].get_parameter("bias").add_(shift.to(model.device))

@@ -24,7 +24,7 @@ POOLS = {"pure": PURE, "dirty": DIRTY}
 
 
 def compared_runs(
-    study: Study, method: Any, like: str, name: str = "", tuning: bool = False, **settings: Any
+    study: Study, method: Any, like: str, name: str = "", datasets: Names = None, tuning: bool = False, **settings: Any
 ) -> list[Run]:
     """The runs that `compare` needs: `method` and `like`, on both pools."""
     if not isinstance(method, str):
@@ -36,11 +36,12 @@ def compared_runs(
         raise FewlabelError(
             f"method and like are both {like!r}. To change a setting, pass an object such as FixMatch(a=2)."
         )
+    on = datasets or study.datasets or study.profile.confound_set
     return [
         run
         for share in POOLS.values()
         for each, called in ((method, name), (like, ""))
-        for run in mismatch_runs(study, each, share, name=called, tuning=tuning, **settings)
+        for run in mismatch_runs(study, each, share, name=called, on=on, tuning=tuning, **settings)
     ]
 
 
@@ -55,6 +56,7 @@ def compare(
     tuning: bool = False,
     profile: str | Path = "laptop",
     results: str | Path = "results",
+    study: Study | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
     """Compare your image method with one of ours, on the same seeds, and show a table and a plot.
@@ -82,6 +84,8 @@ def compare(
         If true, other seeds are used and the validation images are scored. Do that while you choose among ideas.
     profile, results
         As in `Study`. The table and the plot are saved under `<results>/<profile>`.
+    study
+        A `Study` that you already have, in place of `profile`, `results` and `seeds`.
     **settings
         A parameter of your own class or function goes to your method alone. Any other setting, such as `epochs` or
         `labels`, changes both methods. A list of values gives rows for each.
@@ -94,9 +98,10 @@ def compare(
         the runs that had to be left out. `seeds_needed` is how many seeds give 80% power to detect `effect`.
     """
     check_number("effect", effect, 0.01, 100)
-    study = Study(profile, results, seeds, datasets)
-    study.datasets = study.datasets or [study.profile.confound_set]
-    runs = study.collect(compared_runs(study, method, like, name, tuning, **settings))
+    if study and (profile, results, seeds) != ("laptop", "results", None):
+        raise FewlabelError("A study has its own profile, results and seeds. Give either the study or those.")
+    study = study or Study(profile, results, seeds)
+    runs = study.collect(compared_runs(study, method, like, name, datasets, tuning, **settings))
     mine = runs["method"].iloc[0]
 
     rows, differences = [], {}

@@ -17,10 +17,10 @@ METHODS_IN = {
     GREY: ["supervised", "supervised_frozen", "supervised_top_layers", "alone", "exclude", "labels_alone"],
     BLUE: ["cest", "cest_noisy", "cest_frozen", "cest_top_layers", "safe", "pseudo_label", "with_weights_vae"],
     SKY: ["pretrained", "cest_by_class", "no_smoothness", "setfit", "with_weights_raw", "pseudo_label_weights"],
-    ORANGE: ["self_training", "no_sampling", "sklearn_self_training", "mean_teacher"],
+    ORANGE: ["self_training", "no_sampling", "sklearn_self_training", "mean_teacher", "flexmatch"],
     GREEN: ["ust", "cest_noisy_strong", "label_spreading", "include_pure", "fixmatch"],
     RED: ["threshold", "no_robust_loss", "no_robust_loss_noisy", "plain", "tuned", "include_dirty", "openmatch"],
-    BROWN: ["uda", "fixmatch_weights"],
+    BROWN: ["uda", "fixmatch_weights", "vat", "softmatch"],
 }
 
 
@@ -34,7 +34,7 @@ def in_a_plot(name: str) -> str:
 
 
 def panels(
-    columns: int = 1, rows: int = 1, size: tuple[float, float] = (3.4, 3.0), **options: bool
+    columns: int = 1, rows: int = 1, size: tuple[float, float] = (3.4, 3.0), **options: bool | str
 ) -> tuple[Figure, list[Axes]]:
     """A figure in the project's style, and its axes as a flat list. `size` is one panel's, in inches."""
     frame = {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}

@@ -10,6 +10,7 @@ from fewlabel.settings import Amount, Count, Dropped, Flat, Hash, Neutral, Posit
 Algorithm = Literal[
     "pseudo_label", "mean_teacher", "fixmatch", "openmatch", "pi_model", "vat", "flexmatch", "freematch", "softmatch"
 ]
+START_AS_FIXMATCH = ("pi_model", "vat", "flexmatch", "freematch", "softmatch")  # in a profile
 Scenario = Literal["exclude", "include_pure", "include_dirty", "with_weights_raw", "with_weights_vae"]
 Detector = Literal["nearest", "isolation_forest", "local_outlier_factor", "graph_distance", "random_walk"]
 SCENARIOS: tuple[str, ...] = get_args(Scenario)

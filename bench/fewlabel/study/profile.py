@@ -10,13 +10,12 @@ from pydantic import Field
 from fewlabel.data.catalogue import IMAGES, SOURCES, TEXT
 from fewlabel.errors import FewlabelError, check_choice, first_line
 from fewlabel.methods import IMAGE_METHODS
-from fewlabel.runs.image_settings import ImageSpec
+from fewlabel.runs.image_settings import START_AS_FIXMATCH, ImageSpec
 from fewlabel.runs.text_settings import TextSpec
 from fewlabel.settings import Amount, Flat, Tree, settings_part
 from fewlabel.study.recipes import authors_settings
 
 OURS = {path.stem: path for path in sorted(Path(__file__).with_name("profiles").glob("*.toml"))}
-START_AS_FIXMATCH = ("pi_model", "vat", "flexmatch", "freematch", "softmatch")  # their tables change its settings
 Seeds = Annotated[int, Field(ge=1, le=100)]
 
 

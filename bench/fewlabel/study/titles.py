@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from fewlabel.data.catalogue import SOURCES
-from fewlabel.runs.image_settings import OTHER_WEIGHTS, SCENARIOS
+from fewlabel.runs.image_settings import OTHER_WEIGHTS, SCENARIOS, START_AS_FIXMATCH
 
 TITLES = {
     "full": "All labels of the pool",
@@ -57,6 +57,8 @@ TITLES = {
     "freematch": "FreeMatch",
     "softmatch": "SoftMatch",
 }
+TITLES |= {f"{name}_weights": f"{TITLES[name]} + weights" for name in START_AS_FIXMATCH}
+TITLES |= {f"{name}_alone": f"{TITLES[name]} with no pool" for name in START_AS_FIXMATCH}
 WEIGHTED_ROWS = [name + end for name in SCENARIOS[-2:] for end in ("_tuned", "_mean", "_tuned_mean")]
 IMAGE_ROWS = (*SCENARIOS, *WEIGHTED_ROWS, OTHER_WEIGHTS)
 OUR_ROWS = {*TITLES, *IMAGE_ROWS}

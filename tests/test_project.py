@@ -107,7 +107,9 @@ def run_the_programs_of(page, small, monkeypatch, folder):
     """One after another, outside the checkout, with a tiny encoder."""
     program = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
     small |= {"backend": "torch", "iterations": 1, "teacher_steps": 5}
-    (folder / "mine.py").write_text(program.replace('results="mine",', f'results="mine", overrides={small},'))
+    program = program.replace('results="mine",', f'results="mine", overrides={small},')
+    short = "seeds=1, labels=10, validation_images=50, pool_images=60, epochs=1, steps_per_epoch=2"
+    (folder / "mine.py").write_text(program.replace('results="mine")', f'results="mine", {short})'))
     monkeypatch.chdir(folder)
     runpy.run_path("mine.py", run_name="__main__")
     return folder / "mine/laptop"
@@ -119,6 +121,7 @@ def test_the_programs_on_the_page_on_extending(checkout, data, tmp_path, monkeyp
     table = (results / "tables/smoothing.md").read_text()
     assert "Support tickets" in table and "Smoothed labels − CEST" in table
     assert pd.read_csv(results / "tables/halves_weight.csv")["weight"].dropna().tolist() == [0, 0.5]
+    assert pd.read_csv(results / "tables/compare_adaptive_with_fixmatch.csv")["pool"].tolist() == ["pure", "dirty"]
 
 
 def test_the_programs_on_the_page_on_research(checkout, data, tmp_path, monkeypatch, tiny_encoder, one_job):

@@ -1,1 +1,1 @@
-"""Toys in the plane, sliders, and a function's source. The toys run the same code as the experiments."""
+"""What the notebooks teach with: toys in the plane, sliders, a function's source, and exercises that check themselves."""

@@ -1,4 +1,4 @@
-"""Checking a student's answer, without giving the right one away."""
+"""Checking a student's answer, which is a function, a number or a word."""
 
 import math
 import tomllib
@@ -9,6 +9,8 @@ from typing import Any
 from IPython.display import Markdown
 
 from fewlabel.errors import check_choice
+from fewlabel.teaching.code_check import code_feedback
+from fewlabel.teaching.code_exercises import CODE_EXERCISES
 
 EXERCISES = tomllib.loads(Path(__file__).with_name("answers.toml").read_text(encoding="utf-8"))
 WORDS = {"true": "yes", "false": "no"}
@@ -23,11 +25,13 @@ def _is(given: Any, right: Any) -> bool:
 
 
 def feedback(name: str, given: Any) -> str:
-    check_choice("exercise", name, EXERCISES)
+    check_choice("exercise", name, [*CODE_EXERCISES, *EXERCISES])
+    if name in CODE_EXERCISES:
+        return code_feedback(CODE_EXERCISES[name], given)
     exercise = EXERCISES[name]
     right, hint, choices = exercise["answer"], exercise["hint"], exercise.get("choices", ["yes", "no"])
     if given is ...:
-        return "In Jupyter, put your answer in place of the dots, and run the cell."
+        return "*In Jupyter, put your answer in place of the dots, and run the cell.*"
     if isinstance(right, str):
         if not any(_is(given, choice) for choice in choices):
             return f"Answer with one of: {', '.join(map(repr, choices))}."

@@ -1,50 +1,38 @@
 """Both papers on points in the plane, drawn with the regions of the classifier that they train."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
-from torch import Tensor
+from torch import Tensor, nn
 
 from fewlabel.cest.loop import self_train
 from fewlabel.cest.model import Centre, Head, TextModel
 from fewlabel.cest.settings import METHODS, Settings
 from fewlabel.cest.training import Labelled
-from fewlabel.novel.training import predict
-from fewlabel.report.style import BLACK, CLASS_COLOURS, RED
-from fewlabel.runs.plane import PlaneRun, Points, clusters
+from fewlabel.errors import check_choice, check_number
+from fewlabel.novel.mean_teacher import mean_teacher
+from fewlabel.novel.networks import InputNoise, perceptron
+from fewlabel.novel.pseudo_label import pseudo_label
+from fewlabel.novel.settings import Settings as NovelSettings
+from fewlabel.novel.training import Data, predict
+from fewlabel.novel.weights import distance_weights, nearest_labelled_distance
+from fewlabel.runs import plane
+from fewlabel.runs.plane import Place, clusters
 from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import seeded
+from fewlabel.teaching.drawing import accuracy, draw, draw_novel
+from fewlabel.teaching.shapes import PLACES, POOL, novel_class, stripes
 
-REACH = 3.5  # the pictures span -REACH to REACH
 CENTRES = [(-1.5, -0.9), (1.5, -0.9), (0.0, 1.5)]
 SPREAD = (0.7, 0.7)
 SMALL: dict[str, Any] = {"hidden": 16, "teacher_steps": 40, "iterations": 6, "passes": 5, "student_epochs": 2}
+SCENARIOS = ("exclude", "include_pure", "include_dirty", "with_weights")
+NOISE = 0.45  # on the training inputs, in every scenario. Without it a pool adds little, and to Mean Teacher nothing
 
-
-def draw(axis: Axes, classify: Callable[[Tensor], Tensor], labelled: Points, unlabelled: Tensor, heading: str) -> None:
-    """The regions of `classify`, which maps points to logits, under the unlabelled and the labelled points."""
-    steps = torch.linspace(-REACH, REACH, 120)
-    regions = classify(torch.cartesian_prod(steps, steps)).argmax(1).reshape(120, 120).T
-    colours = ListedColormap(CLASS_COLOURS[: int(labelled.labels.max()) + 1])
-    axis.imshow(
-        regions, cmap=colours, vmin=0, vmax=colours.N - 1, alpha=0.22, origin="lower", extent=(-REACH, REACH) * 2
-    )
-    axis.scatter(unlabelled[:, 0], unlabelled[:, 1], s=4, color="#888888", linewidths=0)
-    axis.scatter(
-        labelled.xy[:, 0],
-        labelled.xy[:, 1],
-        s=45,
-        c=np.array(CLASS_COLOURS)[labelled.labels],
-        edgecolors=BLACK,
-        zorder=3,
-    )
-    axis.set(title=heading, xticks=[], yticks=[], xlim=(-REACH, REACH), ylim=(-REACH, REACH))
-    axis.spines[:].set_visible(False)
+# The pages show seed 0. These are added to the seed, so that seed 0 is a typical draw; a test holds it to that.
+CEST_OFFSET, NOVEL_OFFSET = 0, 0
 
 
 class CestToy:
@@ -56,6 +44,8 @@ class CestToy:
     def __init__(
         self, method: str, labels_per_class: int = 2, seed: int = 0, roughness: float = 0.6, **changes: Any
     ) -> None:
+        check_choice("method", method, METHODS)
+        seed += CEST_OFFSET
         self.labelled = clusters(CENTRES, labels_per_class, SPREAD, 3 * seed)
         self.pool, self.test = (clusters(CENTRES, 100, SPREAD, 3 * seed + part) for part in (1, 2))
         settings = Settings(**(SMALL | changes | METHODS[method]))
@@ -74,22 +64,66 @@ class CestToy:
     def encode(self, xy: Tensor) -> Tensor:
         return self._centre(self._features(xy))
 
+    def classify(self, xy: Tensor) -> Tensor:
+        return self.model.read(self.encode(xy))[0]
+
     @property
     def accuracy(self) -> float:
         """In percent, on points that training never saw."""
-        logits, _ = self.model.read(self.encode(self.test.xy))
-        return 100 * (logits.argmax(1) == self.test.labels).float().mean().item()
+        return accuracy(self.classify, self.test)
 
     def draw(self, axis: Axes, heading: str) -> None:
-        heading = f"{heading}: {self.accuracy:.0f}%"
-        draw(axis, lambda xy: self.model.read(self.encode(xy))[0], self.labelled, self.pool.xy, heading)
+        draw(axis, self.classify, self.labelled, self.pool.xy, f"{heading}: {self.accuracy:.1f}%")
 
 
-class NovelToy(PlaneRun):
-    """Paper 2's real loops on two known classes and a novel one."""
+class NovelToy:
+    """The second paper's real loops on two stripes and a novel class: `NovelToy("pseudo_label", "with_weights")`.
+
+    `place` is where the novel class lies: a point (x, y), or "above", "between" or "behind". Further arguments are
+    settings. The scenarios of a seed share their labels, their pool of known classes and their first weights.
+    """
+
+    def __init__(
+        self,
+        algorithm: str,
+        scenario: str,
+        novel_share: float = 0.5,
+        beta: float = 5,
+        seed: int = 0,
+        place: Place | str = "above",
+        **changes: Any,
+    ) -> None:
+        check_choice("algorithm", algorithm, plane.A)
+        check_choice("scenario", scenario, SCENARIOS)
+        check_number("novel_share", novel_share, 0, 0.95)
+        if isinstance(place, str):
+            check_choice("place", place, PLACES)
+            place = PLACES[place]
+        seed += NOVEL_OFFSET
+
+        self.labelled, self.known, self.test = stripes(seed, labels_per_class=3)
+        count = 0 if scenario in ("exclude", "include_pure") else round(POOL * novel_share / (1 - novel_share))
+        self.novel = novel_class(seed, count, place)
+        self.pool = torch.cat([self.known, self.novel])
+        self.weights = torch.ones(len(self.pool))
+        if scenario == "with_weights":
+            self.weights = distance_weights(nearest_labelled_distance(self.pool, self.labelled.xy), beta)
+
+        data = Data(self.labelled.xy, self.labelled.labels, self.pool, self.weights)
+        loop = mean_teacher if algorithm == "mean_teacher" and scenario != "exclude" else pseudo_label
+        given = plane.SMALL | {"a": plane.A[algorithm]} | changes | ({"a": 0} if scenario == "exclude" else {})
+        with seeded(seed), threads(1):
+            network = nn.Sequential(InputNoise(NOISE), perceptron(2, 2, 32))
+            self.model, self.history = loop(network, data, NovelSettings(**given))
+
+    def classify(self, xy: Tensor) -> Tensor:
+        return predict(self.model, xy)
+
+    @property
+    def accuracy(self) -> float:
+        """In percent, on points of the known classes that training never saw."""
+        return accuracy(self.classify, self.test)
 
     def draw(self, axis: Axes, heading: str) -> None:
-        """Novel points are red crosses, whose size follows their weight."""
-        draw(axis, lambda xy: predict(self.model, xy), self.labelled, self.known.xy, f"{heading}: {self.accuracy:.1f}%")
-        sizes = 1 + 14 * self.weights[len(self.known.xy) :]
-        axis.scatter(self.novel[:, 0], self.novel[:, 1], s=sizes, marker="x", linewidths=0.6, color=RED)
+        draw(axis, self.classify, self.labelled, self.known, f"{heading}: {self.accuracy:.1f}%")
+        draw_novel(axis, self.novel, self.weights[POOL:])

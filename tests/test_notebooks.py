@@ -14,7 +14,8 @@ from PIL import Image
 
 from fewlabel.cest.loop import self_train
 from fewlabel.gallery.run_all import main
-from fewlabel.novel.mean_teacher import mean_teacher
+from fewlabel.novel.mean_teacher import MeanTeacher
+from fewlabel.teaching.code_exercises import CODE_EXERCISES
 from fewlabel.teaching.exercises import EXERCISES
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("**/[!.]*.ipynb"))
@@ -44,9 +45,6 @@ def test_it_is_stored_without_outputs_and_its_solution_holds(path):
     assert not any(cell.get("outputs") for cell in cells)
     prose = "".join(line for cell in cells if cell["cell_type"] == "markdown" for line in cell["source"])
     solutions = re.findall(r"<summary>Solution</summary>\s*```python\n(.*?)```", prose, re.S)
-    assert len(solutions) == {"00_start_here": 0, "your_own_data": 0, "cest_method": 3, "novel_method": 3}.get(
-        path.stem, 1
-    )
     code = "".join(line for cell in cells if cell["cell_type"] == "code" for line in cell["source"])
     checked = re.findall(r'check\("(\w+)", \.\.\.\)', code)
     assert len(checked) == len(solutions) and set(checked) <= EXERCISES.keys()
@@ -59,12 +57,19 @@ def test_it_is_stored_without_outputs_and_its_solution_holds(path):
             assert f"# {anchor.replace('-', ' ')}" in (path.parent / link).read_text()
 
 
+def test_every_exercise_stands_in_one_notebook():
+    asked = [name for path in NOTEBOOKS for name in re.findall(r'check\(\\"(\w+)', path.read_text())]
+    assert sorted(asked) == sorted([*EXERCISES, *CODE_EXERCISES])
+
+
 @each_notebook
 def test_smoke_page(smoke, checkout, path):
     page = (smoke / "pages" / f"{path.stem}.html").read_text()
     page = re.search("<article.*</article>", page, re.DOTALL)[0]
     pictures = re.findall('<img class="result" src="(.*?)"', page)
-    assert pictures and all((smoke / "pages" / each).exists() for each in pictures) and "Profile: smoke" in page
+    assert pictures and all((smoke / "pages" / each).exists() for each in pictures)
+    assert "Profile: smoke" in page or path.parent.name == "basics"  # those pages have toys only
+    assert not re.search("<strong>(Right|Nearly|Not quite)", page)  # no exercise is answered in advance
     assert (
         not re.search(r"\bnan\b|\$\$", re.sub("<pre>.*?</pre>", "", page, flags=re.DOTALL))
         and str(checkout) not in page
@@ -79,6 +84,16 @@ def test_smoke_page(smoke, checkout, path):
 def test_smoke_figure(smoke, name):
     assert (smoke / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
     assert np.asarray(Image.open(smoke / "figures" / f"{name}.png").convert("L")).std() > 10
+
+
+@pytest.mark.parametrize(
+    ("name", "directions"), [("basics_why_it_helps", [1, 1, 1, 1, 1]), ("basics_how_it_fails", [1, -1, -1])]
+)
+def test_smoke_the_basics_show_their_effects_on_most_seeds_and_draw_the_median(smoke, name, directions):
+    for (heading, rows), direction in zip(table(smoke, name).groupby("effect", sort=False), directions, strict=True):
+        effects = direction * rows["change"]
+        assert (effects > 0).mean() > 0.75 and effects.median() > 3, heading
+        assert effects[rows["shown"]].item() == effects.median(), heading
 
 
 def test_smoke_table2_agrees_with_the_records(smoke):
@@ -175,7 +190,7 @@ def test_smoke_benchmarks_have_their_rows_and_agree_with_the_plain_way(smoke):
 
 
 def test_smoke_method_notebooks_show_the_librarys_source(smoke):
-    for page, function in (("cest_method", self_train), ("novel_method", mean_teacher)):
+    for page, function in (("cest_method", self_train), ("novel_method", MeanTeacher)):
         text = html.unescape(re.sub("<[^>]*>", "", (smoke / "pages" / f"{page}.html").read_text()))
         assert inspect.getsource(function) in text
 

@@ -1,1 +1,1 @@
-"""What the notebooks teach with: toys in the plane, sliders, a function's source, and exercises that check themselves."""
+"""What the notebooks teach with: toys in the plane, sliders, a function's source, and exercises."""

@@ -78,7 +78,9 @@ CONFIDENT_LOSS = CodeExercise(
         ).mean(),
         SUM_FOR_MEAN: lambda logits, threshold: confident_loss(logits, threshold) * len(logits),
     },
-    hard_cases={"It fails when no point reaches the threshold. The loss should then be 0.": (0.1 * LOGITS.detach(), 0.9)},
+    hard_cases={
+        "It fails when no point reaches the threshold. The loss should then be 0.": (0.1 * LOGITS.detach(), 0.9)
+    },
 )
 
 BALD = CodeExercise(
@@ -156,7 +158,7 @@ _FEATURES, _GRAPH = _random(8, 4, scale=0.8).requires_grad_(), similarity_graph(
 CONTRASTIVE = CodeExercise(
     contrastive,
     cases=[(_FEATURES, _GRAPH, 1.0), (_FEATURES, reliable_subgraph(_GRAPH, WEIGHTS, 1), 1.5)],
-    hint="Work out the (n, n) matrix of squared distances, and pick from it with `graph.positive` and `graph.negative`.",
+    hint="Work out the (n, n) matrix of squared distances, and pick from it with the two boolean matrices.",
     slips={
         "You add up over the edges. Divide by their number.": lambda h, graph, m: (
             contrastive(h, graph, m) * (graph.positive.sum() + graph.negative.sum())

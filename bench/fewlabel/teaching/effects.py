@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fewlabel.report.output import Report
+from fewlabel.report.output import Report, headline, say
 from fewlabel.report.style import BLACK, BLUE, GREY, panels
 
 SEEDS = 9  # an odd number, so that one seed has the median
@@ -23,10 +23,11 @@ class Effect:
         """A slider for the seed, which starts at the seed with the median change."""
         return int((self.changes - self.median).abs().idxmin()), 0, SEEDS - 1
 
-    def __str__(self) -> str:
-        """Such as "rises on 8 of 9 seeds, and the median change is +4.2 points"."""
-        verb, count = ("rises", self.changes.gt(0).sum()) if self.median >= 0 else ("falls", self.changes.lt(0).sum())
-        return f"{verb} on {count} of {SEEDS} seeds, and the median change is {self.median:+.1f} points"
+    def tell(self, subject: str, baseline: str) -> None:
+        """Finish the sentence that `subject` begins, such as "With a pool, accuracy", and say how many seeds agree."""
+        verb, agrees = ("rises", self.changes > 0) if self.median >= 0 else ("falls", self.changes < 0)
+        headline(f"{subject} {verb} by a median of {abs(self.median):.1f} points.")
+        say(f"That is in comparison with {baseline}. It {verb} on {agrees.sum()} of the {SEEDS} seeds.")
 
 
 def _dots(effects: dict[str, Effect]) -> Figure:

@@ -83,7 +83,7 @@ class Curve(nn.Module):
         return (across[:, :, None] * up[:, None, :]).flatten(1) @ self.heights
 
 
-def fit(model: nn.Module, loss: Callable[[], Tensor], steps: int = 100, lr: float = 0.5) -> nn.Module:
+def fit(model: nn.Module, loss: Callable[[], Tensor], steps: int, lr: float) -> nn.Module:
     """Lower `loss` by gradient descent with momentum, and return the model."""
     optimiser = torch.optim.SGD(model.parameters(), lr, momentum=0.9)
     with threads(1):

@@ -8,9 +8,8 @@ from matplotlib.axes import Axes
 from torch import Tensor, nn
 
 from fewlabel.cest.loop import self_train
-from fewlabel.cest.model import Centre, Head, TextModel
+from fewlabel.cest.model import Head, Labelled, TextModel
 from fewlabel.cest.settings import METHODS, Settings
-from fewlabel.cest.training import Labelled
 from fewlabel.errors import check_choice, check_number
 from fewlabel.novel.mean_teacher import mean_teacher
 from fewlabel.novel.networks import InputNoise, perceptron
@@ -28,11 +27,16 @@ from fewlabel.teaching.shapes import PLACES, POOL, novel_class, stripes
 CENTRES = [(-1.5, -0.9), (1.5, -0.9), (0.0, 1.5)]
 SPREAD = (0.7, 0.7)
 SMALL: dict[str, Any] = {"hidden": 16, "teacher_steps": 40, "iterations": 6, "passes": 5, "student_epochs": 2}
-SCENARIOS = ("exclude", "include_pure", "include_dirty", "with_weights")
+SCENARIOS = {  # each one's heading in a picture
+    "exclude": "Baseline",
+    "include_pure": "Pure pool",
+    "include_dirty": "Dirty pool",
+    "with_weights": "Dirty pool, weighted",
+}
 NOISE = 0.45  # on the training inputs, in every scenario. Without it a pool adds little, and to Mean Teacher nothing
 
 # The pages show seed 0. These are added to the seed, so that seed 0 is a typical draw; a test holds it to that.
-CEST_OFFSET, NOVEL_OFFSET = 0, 0
+CEST_OFFSET, NOVEL_OFFSET = 12, 13
 
 
 class CestToy:
@@ -51,18 +55,14 @@ class CestToy:
         settings = Settings(**(SMALL | changes | METHODS[method]))
         with seeded(seed), threads(1):
             self._directions, self._phases = torch.randn(2, 64) * roughness, torch.rand(64) * 2 * math.pi
-            self._centre = Centre(self._features(self.pool.xy).mean(0))
             self.model = TextModel(Head(64, len(CENTRES), settings))
             known = Labelled(self.encode(self.labelled.xy), self.labelled.labels)
             self.history = self_train(
                 self.model, known, self.encode(self.pool.xy), settings, observe=lambda *_: {"accuracy": self.accuracy}
             )
 
-    def _features(self, xy: Tensor) -> Tensor:
-        return torch.cos(xy @ self._directions + self._phases)
-
     def encode(self, xy: Tensor) -> Tensor:
-        return self._centre(self._features(xy))
+        return torch.cos(xy @ self._directions + self._phases)
 
     def classify(self, xy: Tensor) -> Tensor:
         return self.model.read(self.encode(xy))[0]
@@ -127,3 +127,11 @@ class NovelToy:
     def draw(self, axis: Axes, heading: str) -> None:
         draw(axis, self.classify, self.labelled, self.known, f"{heading}: {self.accuracy:.1f}%")
         draw_novel(axis, self.novel, self.weights[POOL:])
+
+
+class HarmMapToy(plane.PlaneRun):
+    """One of the very runs that the harm map is made of. Its labels are drawn at random, and it has no input noise."""
+
+    def draw(self, axis: Axes, heading: str) -> None:
+        draw(axis, lambda xy: predict(self.model, xy), self.labelled, self.known.xy, f"{heading}: {self.accuracy:.1f}%")
+        draw_novel(axis, self.novel)

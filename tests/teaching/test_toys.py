@@ -7,6 +7,8 @@ import pytest
 from sklearn.metrics import silhouette_score
 
 from fewlabel import FewlabelError
+from fewlabel.cest import certainty, graph
+from fewlabel.runtime.devices import seeded
 from fewlabel.teaching.toys import CestToy, NovelToy
 
 SEEDS = range(7)
@@ -28,8 +30,33 @@ def curve_with_flipped_labels(method, seed):
 
 
 def silhouette(method, seed):
-    toy = CestToy(method, 5, seed, hidden=2, hidden_dropout=0, weight_decay=0.2, lam=2.0, margin=3.0)
+    toy = CestToy(method, 5, seed, hidden=2, hidden_dropout=0, weight_decay=0.2, lam=0.5)
     return 100 * silhouette_score(toy.model.read(toy.encode(toy.test.xy))[1], toy.test.labels)
+
+
+@cache
+def teachers_doubts(seed):
+    """The dropout passes of the teacher in cest_method, its pseudo-labels, and the truth."""
+    toy = CestToy("supervised", seed=seed, weight_decay=0.1)
+    with seeded(0):
+        passes = certainty.mc_dropout(toy.model, toy.encode(toy.pool.xy), passes=50)
+    return passes, passes.mean(0).argmax(1), toy.pool.labels
+
+
+def bald_of_mistakes(seed):
+    """By how many percent it exceeds that of the correct pseudo-labels."""
+    passes, labels, truth = teachers_doubts(seed)
+    bald = certainty.bald(passes)
+    return 100 * (bald[labels != truth].mean() / bald[labels == truth].mean() - 1).item()
+
+
+def wrong_edges_removed(seed):
+    """The fall in the percentage of positive edges that join two true classes."""
+    passes, labels, truth = teachers_doubts(seed)
+    whole = graph.similarity_graph(labels)
+    kept = graph.reliable_subgraph(whole, certainty.node_reliability(passes, labels), 2)
+    differs = (truth[:, None] != truth).float()
+    return 100 * (differs[whole.positive].mean() - differs[kept.positive].mean()).item()
 
 
 def novel_effects(algorithm):
@@ -51,6 +78,8 @@ EFFECTS = {
     "a good encoder beats CEST on a poor one": lambda s: cest("supervised", s) - cest("cest", s, roughness=4.0),
     "PHCE helps": lambda s: curve_with_flipped_labels("cest", s) - curve_with_flipped_labels("no_robust_loss", s),
     "the graph separates the classes": lambda s: silhouette("no_robust_loss", s) - silhouette("no_smoothness", s),
+    "BALD is higher for mistakes": bald_of_mistakes,
+    "the sub-graph has fewer wrong edges": wrong_edges_removed,
     **novel_effects("pseudo_label"),
     **novel_effects("mean_teacher"),
 }

@@ -27,7 +27,7 @@ class Effect:
         """Finish the sentence that `subject` begins, such as "With a pool, accuracy", and say how many seeds agree."""
         verb, agrees = ("rises", self.changes > 0) if self.median >= 0 else ("falls", self.changes < 0)
         headline(f"{subject} {verb} by a median of {abs(self.median):.1f} points.")
-        say(f"That is in comparison with {baseline}. It {verb} on {agrees.sum()} of the {SEEDS} seeds.")
+        say(f"Compared with {baseline}, it {verb} on {agrees.sum()} of the {SEEDS} seeds.")
 
 
 def _dots(effects: dict[str, Effect]) -> Figure:

@@ -13,14 +13,12 @@ from fewlabel.teaching.code_check import code_feedback
 from fewlabel.teaching.code_exercises import CODE_EXERCISES
 
 EXERCISES = tomllib.loads(Path(__file__).with_name("answers.toml").read_text(encoding="utf-8"))
-WORDS = {"true": "yes", "false": "no"}
 
 
 def _is(given: Any, right: Any) -> bool:
     """A whole number must be exact. Any other may be off by 2%, so 0.693 and 0.69 both pass for ln 2."""
     if isinstance(right, str):
-        word = str(given).strip(" .!").casefold()
-        return WORDS.get(word, word) == right.casefold()
+        return str(given).strip(" .!").casefold() == right.casefold()
     return given == right if isinstance(right, int) else math.isclose(given, right, rel_tol=0.02, abs_tol=1e-9)
 
 
@@ -29,10 +27,11 @@ def feedback(name: str, given: Any) -> str:
     if name in CODE_EXERCISES:
         return code_feedback(CODE_EXERCISES[name], given)
     exercise = EXERCISES[name]
-    right, hint, choices = exercise["answer"], exercise["hint"], exercise.get("choices", ["yes", "no"])
+    right, hint = exercise["answer"], exercise["hint"]
     if given is ...:
         return "*In Jupyter, put your answer in place of the dots, and run the cell.*"
     if isinstance(right, str):
+        choices = exercise["choices"]
         if not any(_is(given, choice) for choice in choices):
             return f"Answer with one of: {', '.join(map(repr, choices))}."
         return "**Right.**" if _is(given, right) else f"**Not quite.** {hint}"

@@ -36,7 +36,7 @@ SCENARIOS = {  # each one's heading in a picture
 NOISE = 0.45  # on the training inputs, in every scenario. Without it a pool adds little, and to Mean Teacher nothing
 
 # The pages show seed 0. These are added to the seed, so that seed 0 is a typical draw; a test holds it to that.
-CEST_OFFSET, NOVEL_OFFSET = 15, 3
+CEST_OFFSET, NOVEL_OFFSET = 16, 3
 
 
 class CestToy:

@@ -152,6 +152,27 @@ def record_of():
     return lambda study, key: next(study.store.folder.glob(f"runs/*/*-{key}.json"))
 
 
+@pytest.fixture(scope="session")
+def trains():
+    """Collects some runs, and gives the number of records that were written for them."""
+
+    def count(study, runs, **options):
+        def records():
+            return {(path, path.stat().st_ino) for path in study.store.folder.glob("runs/*/[!.]*.json")}
+
+        before = records()
+        study.collect(runs, **options)
+        return len(records() - before)
+
+    return count
+
+
+@pytest.fixture
+def two_jobs(monkeypatch):
+    """Sweeps run in two workers, whatever the machine."""
+    monkeypatch.setattr("fewlabel.sweep.schedule.default_jobs", lambda small=False: 2)
+
+
 @pytest.fixture(scope="module")
 def browser():
     """Chromium, which `.ci/run` installs. Only outside CI are its tests skipped without it."""

@@ -15,7 +15,6 @@ from fewlabel.report.compare import compared_runs
 from fewlabel.report.stats import power, seeds_for_power
 from fewlabel.study.own import ImageMethod
 from fewlabel.study.study import Study
-from fewlabel.sweep.schedule import plan
 
 SMALL = {"labels": 10, "validation_images": 50, "pool_images": 60, "width": 0.2, "epochs": 2, "steps_per_epoch": 2}
 
@@ -81,10 +80,10 @@ def test_whose_settings_go_where():
 
 
 @pytest.mark.parametrize("like", IMAGE_METHODS)
-def test_our_side_is_stored_already(like, tmp_path):
+def test_our_side_is_stored_already(like, tmp_path, trains):
     study = Study(results=tmp_path, datasets="mnist")
     ours = [run for run in compared_runs(study, IMAGE_METHODS[like], like) if run.method == like]
-    assert len(plan(ours, study.store, download=False).reused) == 20
+    assert len(ours) == 20 and trains(study, ours) == 0
 
 
 @pytest.mark.parametrize(

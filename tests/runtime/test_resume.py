@@ -6,7 +6,6 @@ import torch
 from fewlabel.runs import text as text_runs
 from fewlabel.runtime.gpu import Descent
 from fewlabel.runtime.resume import checkpoint_of
-from fewlabel.sweep.schedule import sweep
 
 pytestmark = pytest.mark.usefixtures("one_job")
 
@@ -35,7 +34,7 @@ def stop_near_the_end(study, runs, steps):
     total = steps["taken"]
     steps.update(taken=0, fatal=total)
     with pytest.raises(KeyboardInterrupt):
-        sweep(runs, study.store)
+        study.collect(runs)
     steps.update(taken=0, fatal=None)
     return whole, total
 

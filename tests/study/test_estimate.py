@@ -9,7 +9,6 @@ from fewlabel.gallery.run_all import main
 from fewlabel.study.study import Study
 from fewlabel.sweep import estimate
 from fewlabel.sweep.run import Run
-from fewlabel.sweep.schedule import sweep
 
 
 def test_a_stored_runs_time_serves_its_other_seeds(tmp_path, monkeypatch):
@@ -28,7 +27,7 @@ def test_texts_are_counted_once_and_not_when_cached(text_study):
         return estimate.costs(runs, estimate.Times(text_study.store), jobs=1)[0].get("encoding", 0)
 
     assert encoding(runs) == encoding(runs[:1]) > 0
-    sweep(runs[:1], text_study.store, jobs=1)
+    text_study.collect(runs[:1])
     assert encoding(runs) == 0
 
 

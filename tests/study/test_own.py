@@ -18,8 +18,7 @@ from fewlabel.data.catalogue import SOURCES
 from fewlabel.novel.pseudo_label import pseudo_label
 from fewlabel.report.ranks import diagrams
 from fewlabel.study.own import ImageMethod, TextMethod, Weighting, image_set, text_set
-from fewlabel.sweep.by_value import OwnFunction
-from fewlabel.sweep.schedule import sweep
+from fewlabel.study.study import Study
 
 CELL = """
 import dataclasses, enum, functools
@@ -56,6 +55,10 @@ def defined(cell):
     return names["weigh"]
 
 
+def key_of(cell):
+    return Study(seeds=1, datasets="mnist").image_runs("pseudo_label", Weighting("Mine", defined(cell)))[0].key
+
+
 @pytest.mark.parametrize(
     "edit",
     [("mean", "max"), ("POWER = 1", "POWER = 2"), ("**", "*"), ("1 * x", "2 * x"), ("=0", "=1")]
@@ -68,18 +71,14 @@ def defined(cell):
     ],
 )
 def test_the_hash_follows_the_function_and_all_of_the_readers_that_it_uses(edit):
-    before, elsewhere, edited = (
-        OwnFunction(defined(cell)).digest for cell in (CELL, f"unrelated = 1\n{CELL}", CELL.replace(*edit))
-    )
+    before, elsewhere, edited = (key_of(cell) for cell in (CELL, f"unrelated = 1\n{CELL}", CELL.replace(*edit)))
     assert elsewhere == before != edited
 
 
 def test_the_hash_is_the_same_in_another_process():
-    script = (
-        "import runpy, sys; m = runpy.run_path(sys.argv[1]); print(m['OwnFunction'](m['defined'](m['CELL'])).digest)"
-    )
+    script = "import runpy, sys; m = runpy.run_path(sys.argv[1]); print(m['key_of'](m['CELL']))"
     other = subprocess.run([sys.executable, "-c", script, __file__], capture_output=True, text=True, timeout=900)
-    assert other.stdout.strip() == OwnFunction(defined(CELL)).digest
+    assert other.stdout.strip() == key_of(CELL)
 
 
 def test_runs_follow_their_code_as_it_is_when_they_are_collected(image_study, one_job):
@@ -90,19 +89,19 @@ def test_runs_follow_their_code_as_it_is_when_they_are_collected(image_study, on
     assert image_study.collect(runs)["mean_weight"].item() == 0.5
 
 
-def test_a_cells_function_runs_in_workers_is_ranked_and_is_trained_again_when_it_changes(image_study):
+def test_a_cells_function_runs_in_workers_is_ranked_and_is_trained_again_when_it_changes(image_study, trains, two_jobs):
     image_study.seeds, image_study.overrides["a"] = list(range(5)), 10  # so that the scenarios differ
     image_study.overrides["steps_per_epoch"] = 1
 
     def runs(cell):
         return image_study.image_runs("pseudo_label", ["exclude", "include_dirty", Weighting("Mine", defined(cell))])
 
-    assert len(sweep(runs(CELL), image_study.store, jobs=2).trained) == 15
+    assert trains(image_study, runs(CELL)) == 15
     found = image_study.collect(runs(CELL))
     assert found.query("method == 'Mine'")["mean_weight"].between(0.1, 0.2).all()  # the images' mean brightness
     assert "Mine" in diagrams(found)[1]["mnist"].rankdf.index
-    assert not sweep(runs(CELL), image_study.store, jobs=2).trained
-    assert len(sweep(runs(CELL.replace("POWER = 1", "POWER = 2")), image_study.store, jobs=2).trained) == 5
+    assert trains(image_study, runs(CELL)) == 0
+    assert trains(image_study, runs(CELL.replace("POWER = 1", "POWER = 2"))) == 5
 
 
 def test_a_sampler_a_loss_and_settings_reach_the_loop(text_study, one_job):
@@ -176,7 +175,7 @@ def test_arrays_and_a_folder_of_images_give_the_same_set(image_study, tmp_path, 
         image_set("Animals", images, labels, known=["cat", "dog"])
 
 
-def test_an_edited_module_runs_its_new_code_in_the_workers(image_study, tmp_path, monkeypatch):
+def test_an_edited_module_runs_its_new_code_in_the_workers(image_study, tmp_path, monkeypatch, trains, two_jobs):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     image_study.seeds = [0, 1]
@@ -184,7 +183,7 @@ def test_an_edited_module_runs_its_new_code_in_the_workers(image_study, tmp_path
         (tmp_path / "myidea.py").write_text(f"def weigh(pool, known):\n    return [{weight}] * len(pool)\n")
         module = importlib.reload(importlib.import_module("myidea"))
         runs = image_study.image_runs("pseudo_label", Weighting("Mine", module.weigh))
-        assert len(sweep(runs, image_study.store, jobs=2).trained) == 2
+        assert trains(image_study, runs) == 2
         assert image_study.collect(runs)["mean_weight"].tolist() == [weight] * 2
 
 

@@ -10,23 +10,20 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from fewlabel import FewlabelError
 from fewlabel.study.study import Study
 from fewlabel.sweep.run import Kind, Outcome, Run
-from fewlabel.sweep.schedule import sweep
+
+pytestmark = pytest.mark.usefixtures("one_job")
 
 
-def counts(study, runs, **options):
-    done = sweep(runs, study.store, jobs=1, **options)
-    return len(done.trained), len(done.reused), len(done.failures)
-
-
-def test_records_are_reused_until_something_changes(image_study):
+def test_records_are_reused_until_something_changes(image_study, trains):
     runs = image_study.image_runs("pseudo_label", "exclude,include_pure")
-    assert counts(image_study, runs + runs) == (2, 0, 0)
-    assert counts(image_study, runs) == (0, 2, 0)
-    assert counts(image_study, runs, fresh={run.key for run in runs}) == (2, 0, 0)
-    assert counts(image_study, image_study.image_runs("pseudo_label", "exclude,include_pure", a=7)) == (1, 1, 0)
-    assert counts(image_study, [replace(run, code=replace(run.code, version=99)) for run in runs]) == (2, 0, 0)
+    assert trains(image_study, runs + runs) == 2
+    assert trains(image_study, runs) == 0
+    assert trains(image_study, runs, again=True) == 2
+    assert trains(image_study, image_study.image_runs("pseudo_label", "exclude,include_pure", a=7)) == 1
+    assert trains(image_study, [replace(run, code=replace(run.code, version=99)) for run in runs]) == 2
 
 
 def test_equal_settings_share_a_key():
@@ -35,32 +32,34 @@ def test_equal_settings_share_a_key():
     assert keys[0] == keys[1] != keys[2] == study.text_runs("cest", tau=10)[0].key
 
 
-def test_other_data_gives_other_records(text_study, data, reviews):
+def test_other_data_gives_other_records(text_study, data, reviews, trains):
     runs = text_study.text_runs("supervised")
-    assert counts(text_study, runs) == (1, 0, 0)
+    assert trains(text_study, runs) == 1
     reviews(120, seed=7).to_parquet(data / "text/sst2/train.parquet")
-    assert counts(text_study, runs) == (1, 0, 0)
+    assert trains(text_study, runs) == 1
     assert len(json.loads((text_study.store.folder / "manifest.json").read_text())["sst2"]) == 2
 
 
 @pytest.mark.filterwarnings("ignore:.*manifest.json is damaged")
 def test_records_need_no_data_but_a_missing_run_does(image_study, data):
     runs = image_study.image_runs("pseudo_label", "exclude")
-    counts(image_study, runs)
+    trains(image_study, runs)
     shutil.rmtree(data)
-    assert counts(image_study, runs) == (0, 1, 0)
+    assert trains(image_study, runs) == 0
     (image_study.store.folder / "manifest.json").write_text("{")
-    assert counts(image_study, runs) == (0, 1, 0)
-    assert counts(image_study, runs, fresh={run.key for run in runs}) == (0, 0, 1)
-    assert counts(image_study, runs) == (0, 1, 0)
-    assert counts(image_study, image_study.image_runs("pseudo_label", "include_pure")) == (0, 0, 1)
+    assert trains(image_study, runs) == 0
+    with pytest.raises(FewlabelError, match="mnist|MNIST"):
+        trains(image_study, runs, again=True)
+    assert trains(image_study, runs) == 0
+    with pytest.raises(FewlabelError, match="mnist|MNIST"):
+        trains(image_study, image_study.image_runs("pseudo_label", "include_pure"))
 
 
 @pytest.mark.parametrize("damage", ["", "[]", "{}", "half", "digit", "arrays"])
-def test_a_damaged_record_is_redone_with_a_warning(text_study, damage):
+def test_a_damaged_record_is_redone_with_a_warning(text_study, record_of, damage):
     runs = text_study.text_runs("supervised", tsne=damage == "arrays")
-    (run,) = sweep(runs, text_study.store, jobs=1).bound.values()
-    before, path = text_study.store.read(run)["scores"], text_study.store.path(run)
+    before = text_study.collect(runs)
+    path = record_of(text_study, before["key"][0])
     text = path.read_text()
     if damage == "arrays":
         path.with_suffix(".npz").write_bytes(b"PK")
@@ -69,16 +68,16 @@ def test_a_damaged_record_is_redone_with_a_warning(text_study, damage):
             {"half": text[:500], "digit": text.replace('"accuracy": ', '"accuracy": 1')}.get(damage, damage)
         )
     with pytest.warns(UserWarning, match="damaged"):
-        assert counts(text_study, runs) == (1, 0, 0)
-    assert text_study.store.read(run)["scores"] == before
+        assert trains(text_study, runs) == 1
+    assert text_study.collect(runs)["history"][0] == before["history"][0]
 
 
-def test_one_failed_run_does_not_lose_the_others(image_study):
+def test_one_failed_run_does_not_lose_the_others(image_study, trains):
     first, second, third = image_study.image_runs("pseudo_label", "exclude,include_pure,include_dirty")
     broken = replace(second, code=replace(second.code, train=lambda run, device: 1 / 0))
-    done = sweep([first, broken, third], image_study.store, jobs=1)
-    assert len(done.trained) == 2
-    assert ["ZeroDivisionError" in message for message in done.failures.values()] == [True]
+    with pytest.raises(FewlabelError, match="ZeroDivisionError"):
+        image_study.collect([first, broken, third])
+    assert trains(image_study, [first, third]) == 0
 
 
 def start_sweep(study, jobs):
@@ -98,7 +97,7 @@ def wait_for(condition):
     pytest.fail("It never happened.")
 
 
-def test_kill_9_then_two_sweeps_at_once(image_study, tmp_path, one_job):
+def test_kill_9_then_two_sweeps_at_once(image_study, tmp_path, trains):
     image_study.seeds, image_study.overrides["steps_per_epoch"] = list(range(12)), 10
     runs = image_study.image_runs("pseudo_label", "include_pure")
 
@@ -116,13 +115,13 @@ def test_kill_9_then_two_sweeps_at_once(image_study, tmp_path, one_job):
 
     assert [each.wait(300) for each in [start_sweep(image_study, jobs=1) for _ in range(2)]] == [0, 0]
     assert kept.items() <= records().items()
-    assert counts(image_study, runs) == (0, 12, 0)
+    assert trains(image_study, runs) == 0
     alone = Study("laptop", tmp_path / "alone", 12, "mnist", image_study.overrides)
     assert image_study.collect(runs)["history"].tolist() == alone.collect(runs)["history"].tolist()
 
 
-def test_a_sweep_goes_seed_by_seed(image_study):
+def test_a_sweep_goes_seed_by_seed(image_study, trains):
     order = []
     kind = Kind("mine", 1, lambda run, device: order.append(run.seed) or Outcome({}), cost=lambda run: run.seed + 1)
     runs = [Run(kind, "synthetic", "", seed, {"size": size}) for size in (1, 2) for seed in (2, 0, 1)]
-    assert counts(image_study, runs) == (6, 0, 0) and order == [0, 0, 1, 1, 2, 2]
+    assert trains(image_study, runs) == 6 and order == [0, 0, 1, 1, 2, 2]

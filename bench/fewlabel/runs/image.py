@@ -40,6 +40,8 @@ def specify(dataset: str, name: str, changes: Flat) -> Run[ImageSpec]:
     settings = dict(spec.read)
     if "vae_steps" in settings and SOURCES[dataset].colour:
         settings["vae_version"] = image_data.COLOUR_VAE_VERSION
+    if asked in ("fixmatch", "openmatch") and (spec.setup.standardise or SOURCES[dataset].own):
+        settings["views_version"] = 2  # the first took every batch's pixels to span 0 to 1
     if revision := "pretrained" in settings and folder_revision(settings["pretrained"]):
         settings["pretrained_files"] = revision
     return Run(KIND, dataset, name, 0, settings, asked={"algorithm": asked})

@@ -41,7 +41,7 @@ def test_other_data_gives_other_records(text_study, data, reviews, trains):
 
 
 @pytest.mark.filterwarnings("ignore:.*manifest.json is damaged")
-def test_records_need_no_data_but_a_missing_run_does(image_study, data):
+def test_records_need_no_data_but_a_missing_run_does(image_study, data, trains):
     runs = image_study.image_runs("pseudo_label", "exclude")
     trains(image_study, runs)
     shutil.rmtree(data)
@@ -56,7 +56,7 @@ def test_records_need_no_data_but_a_missing_run_does(image_study, data):
 
 
 @pytest.mark.parametrize("damage", ["", "[]", "{}", "half", "digit", "arrays"])
-def test_a_damaged_record_is_redone_with_a_warning(text_study, record_of, damage):
+def test_a_damaged_record_is_redone_with_a_warning(text_study, record_of, damage, trains):
     runs = text_study.text_runs("supervised", tsne=damage == "arrays")
     before = text_study.collect(runs)
     path = record_of(text_study, before["key"][0])

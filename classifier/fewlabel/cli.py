@@ -11,9 +11,11 @@ from fewlabel.errors import FewlabelError, short_warnings
 def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     if arguments[:1] == ["run"]:
-        from fewlabel.gallery import run_all  # noqa: TID251  (the one command that is the bench's)
+        from fewlabel.gallery import run_all  # noqa: TID251  (this command and the next two are the bench's)
 
         return run_all.main(arguments[1:])
+    if arguments[:1] in (["notebooks"], ["assignment"]):
+        return import_module("fewlabel.course.commands").main(arguments)
     options = parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a label may hold what the terminal cannot show

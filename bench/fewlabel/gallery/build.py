@@ -125,7 +125,7 @@ def _client(scheduler: str | None) -> AbstractContextManager[Any]:
 
         return Client(scheduler, timeout=PATIENCE, set_as_default=False)
     except ImportError as error:
-        raise FewlabelError("--scheduler needs Dask. Install it with: pip install -e '.[cluster]'") from error
+        raise FewlabelError("--scheduler needs Dask. Install fewlabel again as fewlabel[cluster].") from error
     except (OSError, ValueError) as error:
         raise FewlabelError(f"No Dask scheduler answers at {scheduler} ({first_line(error)}).") from error
 
@@ -149,7 +149,7 @@ def build(options: Namespace, folder: Path) -> dict[str, str]:
         if options.dry_run:
             store.also += (store.folder_in(other),)
         else:
-            print(f"Took {counted(store.merge(other), 'new record')} from {other}.")
+            print(f"Copied {counted(store.merge(other), 'new record')} from {other}.")
     needs = _needs(parameters, failed)
     redone = [each for each in needs if options.fresh and (options.only or not each.has_tag("kept-by-fresh"))]
     fresh = {run.key for each in redone for run in needs[each]}
@@ -162,8 +162,9 @@ def build(options: Namespace, folder: Path) -> dict[str, str]:
     lost = f", {len(done.failures)} failed" if done.failures else ""
     print(f"Runs: {len(done.trained)} trained, {len(done.reused)} reused{lost}.", flush=True)
 
+    print(f"Drawing {counted(len(needs), 'page')} from the notebooks in {folder}:", flush=True)
     failed |= _draw(needs, parameters, done, store.folder / "pages", options.jobs or cores())
     if any(each.name not in failed for each in needs):
         print(write_site(store.folder, folder.parent), end="", file=sys.stderr)
-        print(f"Open {store.folder / 'index.html'}")
+        print(f"To see the results, open {store.folder / 'index.html'} in a browser.")
     return failed

@@ -16,7 +16,7 @@ def dry_run(needs: dict[str, list[Run]], store: Store, fresh: set[str], jobs: in
     for notebook, runs in needs.items():
         keys = {run.key for run in runs}
         print(f"{notebook:28} {len(keys & missing.keys()):5} to train {len(keys - missing.keys()):5} to reuse")
-    print(f"{len(missing)} runs would be trained, and {len(found.reused)} reused. Notebooks share runs.")
+    print(f"{len(missing)} runs would be trained, and {len(found.reused)} reused. A shared run is counted once.")
     jobs = min(jobs or cores(), cores())
     seconds, unknown = estimate.costs(missing.values(), estimate.Times(store), jobs)
     print(estimate.in_words(seconds | {"redrawing": REDRAW * len(needs) / min(jobs, len(needs) or 1)}, unknown))

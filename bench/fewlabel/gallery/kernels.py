@@ -58,7 +58,7 @@ class Kernel(KernelManager):
             cause = "" if error.ename == "FewlabelError" else f"{error.ename}: "
             raise FewlabelError(f"{cause}{error.evalue}") from error
         except (RuntimeError, TimeoutError) as error:
-            raise FewlabelError(f"Its kernel stopped ({first_line(error)}), perhaps for lack of memory.") from error
+            raise FewlabelError(f"Its kernel stopped ({first_line(error)}). It may have run out of memory.") from error
         finally:
             while self._clients:
                 self._clients.pop().stop_channels()
@@ -74,7 +74,7 @@ class Kernels:
     def run(self, notebook: Path, executed: Path, parameters: dict[str, Any]) -> None:
         thread = threading.get_ident()
         if not self._open:
-            raise FewlabelError("It was stopped.")
+            raise FewlabelError("It did not run, because the command was stopped.")
         if thread not in self._by_thread:
             self._by_thread[thread] = Kernel()
         try:

@@ -27,7 +27,7 @@ class Notebook:
         try:
             return json.loads(self.path.read_text(encoding="utf-8"))["cells"]
         except (ValueError, KeyError, TypeError) as error:
-            raise FewlabelError(f"{self.path} is not a notebook any more. Restore it with git checkout.") from error
+            raise FewlabelError(f"{self.path} is damaged. Restore it with git, or copy it again.") from error
 
     def has_tag(self, tag: str) -> bool:
         return any(tag in cell["metadata"].get("tags", []) for cell in self._cells)
@@ -50,10 +50,14 @@ class Notebook:
 
 
 def find(folder: Path, only: list[str]) -> list[Notebook]:
-    """All notebooks, or those that `only` names by their folder, their name, or whole words of their name."""
-    found = [Notebook(path) for path in sorted(folder.rglob("*.ipynb")) if ".ipynb_checkpoints" not in path.parts]
+    """All notebooks, or those that `only` names by their folder, their name, or whole words of their name.
+
+    The assignment is left out, since its page would show the solutions.
+    """
+    paths = sorted(folder.rglob("*.ipynb"))
+    found = [Notebook(path) for path in paths if path.parent.name not in (".ipynb_checkpoints", "assignment")]
     if not found:
-        raise FewlabelError(f"There are no notebooks in {folder}. Run this in a checkout of fewlabel.")
+        raise FewlabelError(f"There are no notebooks in {folder}. To copy ours there, use `fewlabel notebooks`.")
 
     def matches(word: str) -> list[Notebook]:
         word = Path(word).stem

@@ -6,10 +6,12 @@ from pathlib import Path
 _ABOVE_PACKAGE = Path(__file__).resolve().parents[2]
 _IN_A_CHECKOUT = (_ABOVE_PACKAGE.parent / "run_all.sh").exists()
 
-PROJECT = _ABOVE_PACKAGE.parent if _IN_A_CHECKOUT else Path.cwd()
-COMMITTED = (
-    PROJECT / "results" if _IN_A_CHECKOUT else _ABOVE_PACKAGE / "fewlabel_records"
-) / "laptop"  # in a wheel too
+# A wheel carries the notebooks, the manual and the records in a folder that is laid out like a checkout.
+SHIPPED = _ABOVE_PACKAGE.parent if _IN_A_CHECKOUT else _ABOVE_PACKAGE / "fewlabel_files"
+PROJECT = SHIPPED if _IN_A_CHECKOUT else Path.cwd()  # where `fewlabel run` writes, unless it is told otherwise
+NOTEBOOKS = (PROJECT if (PROJECT / "notebooks").is_dir() else SHIPPED) / "notebooks"  # a reader's copy comes first
+SOLUTION = SHIPPED / "notebooks/assignment/solution.ipynb"
+COMMITTED = SHIPPED / "results/laptop"
 REDRAWING = "FEWLABEL_REDRAWING"  # set for the kernels of `fewlabel run`, which may replace committed tables
 
 

@@ -1,0 +1,1 @@
+"""What a class needs: its own copy of the notebooks, and an assignment that nbgrader marks."""

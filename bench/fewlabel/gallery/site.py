@@ -13,17 +13,17 @@ from sphinx.application import Sphinx
 from sphinx.util.docutils import docutils_namespace, patch_docutils
 
 from fewlabel.gallery.pages import outputs_of, read_pages
-from fewlabel.gallery.slides import TEMPLATES, write_decks
+from fewlabel.gallery.slides import DECKS, TEMPLATES, THEME, write_decks
 from fewlabel.runtime.files import atomic
 
-THEME = Path(__file__).with_name("theme")
 SECTIONS = {  # by the first word of a page's name
-    **dict.fromkeys(("00", "claims"), "Start"),
+    **dict.fromkeys(("00", "basics", "claims"), "Start"),
     "cest": "CEST",
     "novel": "Novel classes",
     **dict.fromkeys(("since", "open", "beyond", "benchmarks"), "Beyond the papers"),
     "your": "Your own",
 }
+MANUAL = "course reading running cest novel-classes pytorch extending research".split()  # the other pages follow these
 SETTINGS = {
     "project": "fewlabel",
     "extensions": [
@@ -47,6 +47,7 @@ SETTINGS = {
     "html_title": "fewlabel",
     "html_static_path": ["static"],
     "html_css_files": ["site.css"],
+    "html_js_files": ["site.js"],
     "html_copy_source": False,
     "html_show_copyright": False,
     "html_use_index": False,
@@ -58,23 +59,32 @@ LINK = re.compile(r"(?<![\w\]])\[([^\[\]]+)\]\((?!https?:|#)([^)#\s]+)(#[^)\s]*)
 def _reading_order(name: str) -> tuple[Any, ...]:
     first_word = name.split("_")[0]
     section = list(SECTIONS).index(first_word) if first_word in SECTIONS else len(SECTIONS)
-    return section, *(word not in name for word in ("method", "table", "figure")), name
+    return section, *(word not in name for word in ("why", "method", "table", "figure")), name
 
 
-def _linked(markdown: str, targets: dict[str, str]) -> str:
+def _manual_order(file: Path) -> tuple[int, str]:
+    return MANUAL.index(file.stem) if file.stem in MANUAL else len(MANUAL), file.name
+
+
+def _linked(markdown: str, targets: dict[str, str], to_top: str = "../") -> str:
     """Each link to a file of the checkout leads to the page that shows it. If that is not drawn, the words stay."""
 
     def link(found: re.Match[str]) -> str:
-        target = targets.get(posixpath.basename(found[2]))
-        return f"[{found[1]}](/{target}{(found[3] or '').lower()})" if target else found[1]
+        name = posixpath.basename(found[2])
+        if name in (f"{stem}.html" for stem in DECKS):  # Sphinx does not know the slides
+            return f'<a href="{to_top}slides/{name}">{found[1]}</a>'
+        return f"[{found[1]}](/{targets[name]}{(found[3] or '').lower()})" if name in targets else found[1]
 
     return LINK.sub(link, markdown)
 
 
 def _write_sources(source: Path, folder: Path, project: Path) -> None:
     pages, contents = read_pages(folder), dict[str, list[str]]()
-    manual = [*sorted(project.glob("docs/*.*")), THEME / "api.md", *project.glob("C*.md")]
-    targets = {file.name: f"manual/{file.name}" for file in manual}
+    write_decks(folder, pages)
+    about = [file for name in ("CHANGELOG.md", "CONTRIBUTING.md") for file in project.glob(name)]
+    manual = [*sorted(project.glob("docs/*.*"), key=_manual_order), THEME / "api.md", *about]
+    assignment = list(project.glob("notebooks/assignment/*.md"))
+    targets = {file.name: f"manual/{file.name}" for file in manual + assignment}
     for name, page in pages.items():
         saved = [output.metadata["saved"] for output in outputs_of(page) if "saved" in output.metadata]
         files = [f"{name}.ipynb", *(each + suffix for each in saved for suffix in (".md", ".png"))]
@@ -91,13 +101,16 @@ def _write_sources(source: Path, folder: Path, project: Path) -> None:
                 output.data["text/markdown"] = _linked(output.data["text/markdown"], targets)
         nbformat.write(pages[name], source / f"pages/{name}.ipynb")
         contents.setdefault(SECTIONS.get(name.split("_")[0], "Your own"), []).append(f"pages/{name}")
-    for file in manual:
-        (source / "manual" / file.name).write_text(_linked(file.read_text(encoding="utf-8"), targets), encoding="utf-8")
-    contents["Manual"] = [f"manual/{file.stem}" for file in manual if file.suffix == ".md"]
-    shown = {"profile": folder.name, "decks": write_decks(folder, pages), "drawn": pages}
-    index = TEMPLATES.get_template("index.md.jinja").render(contents=contents, **shown)
-    (source / "index.md").write_text(_linked(index, targets), encoding="utf-8")
-    shutil.copytree(THEME, source / "static", ignore=shutil.ignore_patterns("*.md", "*.jinja"))
+    for section, shown in (("Assignment", assignment), ("Manual", manual)):
+        for file in shown:
+            text = _linked(file.read_text(encoding="utf-8"), targets)
+            (source / "manual" / file.name).write_text(text, encoding="utf-8")
+            if file.suffix == ".md":
+                contents.setdefault(section, []).append(f"manual/{file.stem}")
+    front = TEMPLATES.get_template("index.md.jinja")
+    index = front.render(contents=contents, profile=folder.name, decks=DECKS, drawn=pages)
+    (source / "index.md").write_text(_linked(index, targets, to_top=""), encoding="utf-8")
+    shutil.copytree(THEME, source / "static", ignore=shutil.ignore_patterns("*.md", "*.jinja", "decks"))
 
 
 def write_site(folder: Path, project: Path) -> str:

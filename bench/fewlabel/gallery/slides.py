@@ -1,69 +1,92 @@
-"""A slide deck for each paper. Its headings, questions, figures and tables are those of the drawn pages."""
+"""A reveal.js deck for each week of the course.
+
+A deck is a Markdown file in `theme/decks`, with `---` between its slides. Two kinds of slide are filled in from a drawn
+page, and are left out if that page is not drawn:
+
+- `result: PAGE` shows the page's finding above its first saved figure, or else its first saved table.
+  `result: PAGE NAME` shows the figure or table that was saved under that name.
+- `pictures: PAGE` gives a slide to the first picture of each of the page's sections.
+"""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import jinja2
 from markdown_it import MarkdownIt
 from markupsafe import Markup
+from mdit_py_plugins.dollarmath import dollarmath_plugin
 
 from fewlabel.gallery.pages import outputs_of
 from fewlabel.report.tables import without_links
 from fewlabel.runtime.files import write_text
 
+THEME = Path(__file__).with_name("theme")
+DECKS = {"basics": "Why unlabelled data helps", "cest": "CEST", "novel_classes": "Novel classes"}
+MARKDOWN = MarkdownIt("js-default").use(dollarmath_plugin)  # this preset shows HTML as text
 TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("fewlabel.gallery", "theme"),
+    loader=jinja2.FileSystemLoader(THEME),
     autoescape=jinja2.select_autoescape(["html.jinja"]),
     trim_blocks=True,
     keep_trailing_newline=True,
 )
-DECKS = {  # its name, its paper, and its pages
-    "cest": (
-        "CEST",
-        "Tsai, Lin and Fu, AAAI 2022",
-        "cest_method cest_table2 cest_gain cest_table4 cest_table3 cest_figure3 cest_figure4 cest_figure5 cest_ladder "
-        "beyond_modern_encoder claims",
-    ),
-    "novel_classes": (
-        "Novel classes",
-        "Peng, Koh, Riddle and Pfahringer, ACML 2019",
-        "novel_method novel_table3_pseudo_label novel_figure1 novel_figure3 novel_table4_mean_teacher novel_figure5 "
-        "novel_weights novel_confounds open_detectors since_class_mismatch claims",
-    ),
-}
+TEMPLATES.filters["markdown"] = lambda text: Markup(MARKDOWN.render(text))
+TEMPLATES.filters["words"] = lambda text: Markup(MARKDOWN.renderInline(without_links(text)))
+Slide = dict[str, Any]
 
 
-def _html(markdown: str) -> Markup:
-    """With a link's words alone, and a symbol in italics."""
-    plain = re.sub(r"\$(\w)\$", r"*\1*", without_links(markdown))
-    return Markup(MarkdownIt("js-default").render(plain))
+def _first_table(markdown: str) -> Slide:
+    """Its caption and rows. A table that has an average over the data sets shows that alone, to keep the type large."""
+    caption, table = markdown.split("\n\n")[:2]
+    header, _rule, *rows = ([cell.strip() for cell in re.split(r"(?<!\\)\|", line)[1:-1]] for line in table.split("\n"))
+    if header[-1] == "Average":
+        header, rows = [header[0], f"Average of {len(header) - 2} data sets"], [[row[0], row[-1]] for row in rows]
+    return {"caption": caption, "header": header, "rows": rows}
 
 
-def _slide(name: str, page: Any) -> dict[str, Any]:
-    """The page's question, with its first figure, or else its first table."""
-    heading, question, *_ = page.cells[0].source.split("\n\n")
+def _picture(output: Any) -> str:
+    """The page's own image tag, with its address as seen from the slides' folder."""
+    found = re.search(r'<img class="result"[^>]*>', output.data.get("text/html", ""))
+    return Markup(found[0].replace('src="pictures/', 'src="../pages/pictures/')) if found else ""
+
+
+def _slide(name: str, heading: str, outputs: list[Any], shown: Any) -> Slide:
+    """Its title is the finding among `outputs`, or the heading if they state none."""
+    title = next((output.metadata["headline"] for output in outputs if "headline" in output.metadata), heading)
+    slide = {"page": name, "heading": heading, "title": title, "runs": shown.metadata.get("provenance", "")}
+    return slide | ({"picture": _picture(shown)} if _picture(shown) else _first_table(shown.data["text/markdown"]))
+
+
+def _result(name: str, page: Any, saved_as: str) -> Iterator[Slide]:
     saved = [output for output in outputs_of(page) if "saved" in output.metadata]
-    shown = next((output for output in saved if "text/html" in output.data), saved[0])
-    caption_and_table = shown.data.get("text/markdown", "").split("\n\n")[:2]
-    return {
-        "page": name,
-        "heading": heading.removeprefix("# "),
-        "question": _html(question.removeprefix("**Question.**")),
-        "figure": shown.metadata["saved"] if "text/html" in shown.data else "",
-        "table": _html("\n\n".join(caption_and_table)),
-        "budget": _html(shown.metadata.get("provenance", "")),
-    }
+    named = [output for output in saved if output.metadata["saved"] == saved_as]
+    heading = page.cells[0].source.partition("\n")[0].removeprefix("# ")
+    for shown in sorted(named or saved, key=lambda output: not _picture(output))[:1]:
+        yield _slide(name, heading, outputs_of(page), shown)
 
 
-def write_decks(folder: Path, pages: dict[str, Any]) -> dict[str, str]:
-    """Returns the name of each deck that has a page, by its address."""
-    written = {}
-    for stem, (name, paper, wanted) in DECKS.items():
-        if slides := [_slide(page, pages[page]) for page in wanted.split() if page in pages]:
-            deck = TEMPLATES.get_template("slides.html.jinja")
-            write_text(
-                folder / f"slides/{stem}.html", deck.render(name=name, paper=paper, profile=folder.name, slides=slides)
-            )
-            written[f"slides/{stem}.html"] = name
-    return written
+def _pictures(name: str, page: Any) -> Iterator[Slide]:
+    sections: list[tuple[str, list[Any]]] = [(name, [])]
+    for cell in page.cells:
+        if cell.cell_type == "markdown":
+            sections += [(heading, []) for heading in re.findall(r"^##? (.+)", cell.source, re.MULTILINE)]
+        sections[-1][1].extend(output for output in cell.get("outputs", []) if "data" in output)
+    for heading, outputs in sections:
+        if shown := next(filter(_picture, outputs), None):
+            yield _slide(name, heading, outputs, shown)
+
+
+def _slides(deck: str, pages: dict[str, Any]) -> Iterator[Slide]:
+    for text in deck.split("\n---\n"):
+        if not (asked := re.fullmatch(r"(result|pictures): (\w+) ?(\w*)", text.strip())):
+            yield {"text": text}
+        elif (name := asked[2]) in pages:
+            yield from _result(name, pages[name], asked[3]) if asked[1] == "result" else _pictures(name, pages[name])
+
+
+def write_decks(folder: Path, pages: dict[str, Any]) -> None:
+    for stem, name in DECKS.items():
+        slides = _slides((THEME / f"decks/{stem}.md").read_text(encoding="utf-8"), pages)
+        deck = TEMPLATES.get_template("slides.html.jinja").render(name=name, profile=folder.name, slides=slides)
+        write_text(folder / f"slides/{stem}.html", deck)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fewlabel.course.notebooks import copy_notebooks
 from fewlabel.errors import FewlabelError
+from fewlabel.study.places import SOLUTION
 
 
 def parser() -> argparse.ArgumentParser:
@@ -13,14 +14,41 @@ def parser() -> argparse.ArgumentParser:
     commands = made.add_subparsers(dest="command", required=True)
     about = "Copy the notebooks and the manual to a folder. A file that is already there is never replaced."
     commands.add_parser("notebooks", description=about).add_argument("folder", type=Path, metavar="FOLDER")
+
+    steps = commands.add_parser("assignment").add_subparsers(dest="step", required=True)
+    copy = steps.add_parser("copy", help="make the students' copy, which has no solutions")
+    copy.add_argument("output", type=Path, metavar="NAME.ipynb", help="the notebook to write")
+    mark = steps.add_parser("mark", help="run the submitted notebooks, and write their marks to a CSV file")
+    mark.add_argument("submitted", type=Path, metavar="SUBMITTED", help="one notebook, or a folder of them")
+    mark.add_argument("output", type=Path, metavar="MARKS.csv", help="the table to write")
+    for step in (copy, mark):
+        about = "your own version of the assignment, with its solutions (default: %(default)s)"
+        step.add_argument("--solution", type=Path, default=SOLUTION, metavar="FILE", help=about)
     return made
+
+
+def _assignment(options: argparse.Namespace) -> None:
+    try:
+        from fewlabel.course import assignment  # late, since nbgrader is an extra
+    except ModuleNotFoundError as error:
+        raise FewlabelError(f"{error}. Install fewlabel again as fewlabel[notebooks,course].") from error
+    if options.step == "copy":
+        assignment.students_copy(options.solution, options.output)
+    else:
+        assignment.mark(options.solution, options.submitted, options.output)
 
 
 def main(arguments: list[str]) -> int:
     options = parser().parse_args(arguments)
     try:
-        copy_notebooks(options.folder)
+        if options.command == "notebooks":
+            copy_notebooks(options.folder)
+        else:
+            _assignment(options)
     except (FewlabelError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        print("\nStopped. Nothing was overwritten.", file=sys.stderr)
+        return 130
     return 0

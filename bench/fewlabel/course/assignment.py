@@ -1,0 +1,107 @@
+"""`fewlabel assignment`: nbgrader makes the students' copy and marks it, in a course folder that is then deleted."""
+
+import logging
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import nbformat
+from nbgrader.api import Gradebook
+from nbgrader.converters import Autograde, GenerateAssignment, NbGraderException
+from nbgrader.coursedir import CourseDirectory
+from traitlets.config import Config
+
+from fewlabel.errors import FewlabelError, counted, first_line
+from fewlabel.runtime.files import atomic, check_writable
+from fewlabel.userfiles.spreadsheet import write_csv
+
+NAME = "assignment"  # what nbgrader calls both the assignment and its one notebook
+FILE = f"{NAME}/{NAME}.ipynb"
+SETTINGS = Config(
+    Execute={"timeout": 600},  # seconds for one cell
+    IgnorePattern={"enabled": True, "pattern": ".*"},  # otherwise a mere warning would cost a test its marks
+    OverwriteCells={"add_missing_cells": True},  # a test that a student deleted is still run
+)
+QUIET = logging.Logger(NAME, logging.CRITICAL)  # nbgrader's log speaks of folders that the user never sees
+
+
+def _copy(source: Path, target: Path) -> None:
+    with atomic(target) as scratch:
+        shutil.copyfile(source, scratch)
+
+
+def _check_new(path: Path) -> None:
+    if path.exists():
+        raise FewlabelError(f"{path} exists already, and may hold somebody's work. Choose another name.")
+    check_writable(path.parent)
+
+
+@contextmanager
+def _course(solution: Path) -> Iterator[CourseDirectory]:
+    """A course folder in which the students' copy has been made, and whose gradebook knows the tests."""
+    with tempfile.TemporaryDirectory() as scratch:
+        _copy(solution, Path(scratch, "source", FILE))
+        course = CourseDirectory(root=scratch, assignment_id=NAME)
+        try:
+            GenerateAssignment(course, config=SETTINGS, log=QUIET).start()
+        except NbGraderException as error:
+            raise FewlabelError(f"nbgrader cannot make an assignment of {solution}. Check its cells' ids.") from error
+        yield course
+
+
+def students_copy(solution: Path, target: Path) -> None:
+    """Write the assignment without its solutions and its hidden tests."""
+    if target.suffix != ".ipynb":
+        raise FewlabelError(f"The copy is a notebook, so its name must end in .ipynb; got {target}.")
+    _check_new(target)
+    with _course(solution) as course:
+        _copy(Path(course.root, "release", FILE), target)
+    print(f"Wrote {target}. Open it in JupyterLab.")
+
+
+def _failed_tests(marked: Path) -> Iterator[str]:
+    for cell in nbformat.read(marked, as_version=4).cells:
+        if cell.metadata.get("nbgrader", {}).get("grade"):
+            for error in (output for output in cell.get("outputs", []) if output.output_type == "error"):
+                cause = re.sub("^AssertionError: |: $", "", f"{error.ename}: {error.evalue}")
+                yield f"{cell.metadata.nbgrader.grade_id}: {first_line(Exception(cause))}"
+
+
+def _marked(course: CourseDirectory, student: str, submission: Path) -> tuple[dict[str, float | None], list[str]]:
+    """Each part's marks, with None for an answer that a person must read; and why marks were lost."""
+    _copy(submission, Path(course.root, "submitted", student, FILE))
+    course.student_id = student
+    try:
+        Autograde(course, config=SETTINGS, log=QUIET).start()
+    except NbGraderException:
+        return {}, ["Not marked: the file is not a copy of the assignment, or is damaged, or it stopped its kernel."]
+    with Gradebook(course.db_url) as book:
+        marks = {grade.name: grade.auto_score for grade in book.find_submission_notebook(NAME, NAME, student).grades}
+    return marks, list(_failed_tests(Path(course.root, "autograded", student, FILE)))
+
+
+def mark(solution: Path, submitted: Path, target: Path) -> None:
+    """Write a row of marks for the notebook `submitted`, or for each notebook in that folder."""
+    submissions = [submitted] if submitted.is_file() else sorted(submitted.glob("[!.]*.ipynb"))
+    if not submissions:
+        raise FewlabelError(f"{submitted} is neither a notebook nor a folder with .ipynb files in it.")
+    _check_new(target)
+    with _course(solution) as course:
+        cells = [cell.metadata.get("nbgrader", {}) for cell in nbformat.read(solution, as_version=4).cells]
+        code = {cell["grade_id"]: cell["points"] for cell in cells if cell.get("grade") and not cell["solution"]}
+        written = {cell["grade_id"]: cell["points"] for cell in cells if cell.get("grade") and cell["solution"]}
+        columns = code | {"code_total": sum(code.values())} | written
+        rows = [["student", *(f"{name} (of {most:g})" for name, most in columns.items()), "notes"]]
+        for number, submission in enumerate(submissions):
+            marks, notes = _marked(course, str(number), submission)
+            if marks:
+                marks["code_total"] = sum(marks[name] or 0 for name in code)
+                print(f"{submission.stem}: {marks['code_total']:g} of {columns['code_total']:g} marks for the code")
+            print(*([] if marks else [f"{submission.stem}:\n"]), *(f"  {note}\n" for note in notes), sep="", end="")
+            shown = ["" if marks.get(name) is None else f"{marks[name]:g}" for name in columns]
+            rows.append([submission.stem, *shown, "\n".join(notes)])
+    write_csv(target, rows)
+    print(f"Wrote the marks of {counted(len(submissions), 'notebook')} to {target}. A person fills the empty cells.")

@@ -1,12 +1,14 @@
 """`fewlabel assignment`: nbgrader makes the students' copy and marks it, in a course folder that is then deleted."""
 
 import logging
-import re
+import os
 import shutil
+import sysconfig
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import nbformat
 from nbgrader.api import Gradebook
@@ -14,18 +16,18 @@ from nbgrader.converters import Autograde, GenerateAssignment, NbGraderException
 from nbgrader.coursedir import CourseDirectory
 from traitlets.config import Config
 
-from fewlabel.errors import FewlabelError, counted, first_line
+from fewlabel.errors import FewlabelError, counted
 from fewlabel.runtime.files import atomic, check_writable
 from fewlabel.userfiles.spreadsheet import write_csv
 
 NAME = "assignment"  # what nbgrader calls both the assignment and its one notebook
 FILE = f"{NAME}/{NAME}.ipynb"
 SETTINGS = Config(
+    KernelManager={"transport": "ipc" if os.name == "posix" else "tcp"},  # a kernel warns of TCP each time
     Execute={"timeout": 600},  # seconds for one cell
     IgnorePattern={"enabled": True, "pattern": ".*"},  # otherwise a mere warning would cost a test its marks
     OverwriteCells={"add_missing_cells": True},  # a test that a student deleted is still run
 )
-QUIET = logging.Logger(NAME, logging.CRITICAL)  # nbgrader's log speaks of folders that the user never sees
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -42,13 +44,17 @@ def _check_new(path: Path) -> None:
 @contextmanager
 def _course(solution: Path) -> Iterator[CourseDirectory]:
     """A course folder in which the students' copy has been made, and whose gradebook knows the tests."""
-    with tempfile.TemporaryDirectory() as scratch:
+    environment = {
+        "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),  # nbgrader calls `alembic`
+        "LOKY_MAX_CPU_COUNT": "1",  # marking trains so briefly that starting workers would take longer
+    }
+    with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, environment):
         _copy(solution, Path(scratch, "source", FILE))
         course = CourseDirectory(root=scratch, assignment_id=NAME)
         try:
-            GenerateAssignment(course, config=SETTINGS, log=QUIET).start()
+            GenerateAssignment(course, config=SETTINGS, log=logging.Logger(NAME, logging.ERROR)).start()
         except NbGraderException as error:
-            raise FewlabelError(f"nbgrader cannot make an assignment of {solution}. Check its cells' ids.") from error
+            raise FewlabelError(f"nbgrader cannot make an assignment of {solution}. Its reason is above.") from error
         yield course
 
 
@@ -66,8 +72,8 @@ def _failed_tests(marked: Path) -> Iterator[str]:
     for cell in nbformat.read(marked, as_version=4).cells:
         if cell.metadata.get("nbgrader", {}).get("grade"):
             for error in (output for output in cell.get("outputs", []) if output.output_type == "error"):
-                cause = re.sub("^AssertionError: |: $", "", f"{error.ename}: {error.evalue}")
-                yield f"{cell.metadata.nbgrader.grade_id}: {first_line(Exception(cause))}"
+                cause = f"{error.ename}: {error.evalue}".partition("\n")[0]
+                yield f"{cell.metadata.nbgrader.grade_id}: {cause.removeprefix('AssertionError: ').rstrip(': ')}"
 
 
 def _marked(course: CourseDirectory, student: str, submission: Path) -> tuple[dict[str, float | None], list[str]]:
@@ -75,7 +81,7 @@ def _marked(course: CourseDirectory, student: str, submission: Path) -> tuple[di
     _copy(submission, Path(course.root, "submitted", student, FILE))
     course.student_id = student
     try:
-        Autograde(course, config=SETTINGS, log=QUIET).start()
+        Autograde(course, config=SETTINGS, log=logging.Logger(NAME, logging.CRITICAL)).start()
     except NbGraderException:
         return {}, ["Not marked: the file is not a copy of the assignment, or is damaged, or it stopped its kernel."]
     with Gradebook(course.db_url) as book:
@@ -99,8 +105,8 @@ def mark(solution: Path, submitted: Path, target: Path) -> None:
             marks, notes = _marked(course, str(number), submission)
             if marks:
                 marks["code_total"] = sum(marks[name] or 0 for name in code)
-                print(f"{submission.stem}: {marks['code_total']:g} of {columns['code_total']:g} marks for the code")
-            print(*([] if marks else [f"{submission.stem}:\n"]), *(f"  {note}\n" for note in notes), sep="", end="")
+            total = f"{marks['code_total']:g} of {columns['code_total']:g} marks for the code" if marks else "no marks"
+            print(f"{submission.stem}: {total}", *notes, sep="\n  ", flush=True)
             shown = ["" if marks.get(name) is None else f"{marks[name]:g}" for name in columns]
             rows.append([submission.stem, *shown, "\n".join(notes)])
     write_csv(target, rows)

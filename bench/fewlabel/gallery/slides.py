@@ -4,7 +4,6 @@ A deck is a Markdown file in `theme/decks`, with `---` between its slides. Two k
 page, and are left out if that page is not drawn:
 
 - `result: PAGE` shows the page's finding above its first saved figure, or else its first saved table.
-  `result: PAGE NAME` shows the figure or table that was saved under that name.
 - `pictures: PAGE` gives a slide to the first picture of each of the page's sections.
 """
 
@@ -58,11 +57,10 @@ def _slide(name: str, heading: str, outputs: list[Any], shown: Any) -> Slide:
     return slide | ({"picture": _picture(shown)} if _picture(shown) else _first_table(shown.data["text/markdown"]))
 
 
-def _result(name: str, page: Any, saved_as: str) -> Iterator[Slide]:
+def _result(name: str, page: Any) -> Iterator[Slide]:
     saved = [output for output in outputs_of(page) if "saved" in output.metadata]
-    named = [output for output in saved if output.metadata["saved"] == saved_as]
     heading = page.cells[0].source.partition("\n")[0].removeprefix("# ")
-    for shown in sorted(named or saved, key=lambda output: not _picture(output))[:1]:
+    for shown in sorted(saved, key=lambda output: not _picture(output))[:1]:
         yield _slide(name, heading, outputs_of(page), shown)
 
 
@@ -79,10 +77,10 @@ def _pictures(name: str, page: Any) -> Iterator[Slide]:
 
 def _slides(deck: str, pages: dict[str, Any]) -> Iterator[Slide]:
     for text in deck.split("\n---\n"):
-        if not (asked := re.fullmatch(r"(result|pictures): (\w+) ?(\w*)", text.strip())):
+        if not (asked := re.fullmatch(r"(result|pictures): (\w+)", text.strip())):
             yield {"text": text}
         elif (name := asked[2]) in pages:
-            yield from _result(name, pages[name], asked[3]) if asked[1] == "result" else _pictures(name, pages[name])
+            yield from _result(name, pages[name]) if asked[1] == "result" else _pictures(name, pages[name])
 
 
 def write_decks(folder: Path, pages: dict[str, Any]) -> None:

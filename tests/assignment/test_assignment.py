@@ -11,34 +11,27 @@ pytestmark = pytest.mark.xdist_group("assignment")
 CODE = {"loss_and_gradient": 10, "loss_threshold": 5, "loss_weights": 5, "paired_interval": 10}
 CODE |= {"neighbour_graph": 10, "random_walk": 10, "four_effects": 5, "comparison": 5}
 WRITTEN = ["written_harm", "written_remedy", "written_limits"]
-MISTAKES = {  # the right code, the wrong code, the marks that it loses, and words of the note
-    "divides_by_the_confident": (
-        "(weights * is_confident * losses).mean()",
-        "(weights * is_confident * losses).sum() / is_confident.sum().clamp(min=1)",
-        "loss_threshold",
-        "still counts in n",
-    ),
-    "own_neighbour": (".fill_diagonal_(torch.inf)", "", "neighbour_graph", "its own neighbour"),
-    "unpaired": (
-        "differences.std(ddof=1)",
-        "np.sqrt(first.var(ddof=1) + second.var(ddof=1))",
-        "paired_interval",
-        "spread of the differences",
-    ),
+MISTAKES = {  # the part that it must lose: the right code, the wrong code, and words of the note
+    "loss_threshold": ("losses).mean()", "losses).sum() / is_confident.sum().clamp(min=1)", "still counts in n"),
+    "neighbour_graph": (".fill_diagonal_(torch.inf)", "", "its own neighbour"),
+    "paired_interval": ("differences.std(ddof=1)", "np.sqrt(first.var(ddof=1) + second.var(ddof=1))", "spread of the"),
 }
+STUDENTS = {"ada": ["loss_threshold"], "ben": ["neighbour_graph", "paired_interval"]}  # each notebook takes seconds
 
 
 def fewlabel(*words):
     return cli.main(["assignment", *map(str, words)])
 
 
-def filled_in(blank, right="", wrong=""):
-    """The students' copy with our answers in it, and perhaps one mistake."""
+def filled_in(blank, *changes):
+    """The students' copy with our answers in it, and some changes to those."""
     notebook, ours = nbformat.read(blank, 4), {cell.id: cell.source for cell in nbformat.read(SOLUTION, 4).cells}
-    assert not right or "".join(ours.values()).count(right) == 1
+    for right, wrong, *_ in changes:
+        (changed,) = (name for name, source in ours.items() if right in source)
+        ours[changed] = ours[changed].replace(right, wrong)
     for cell in notebook.cells:
         if cell.metadata.get("nbgrader", {}).get("solution"):
-            cell.source = ours[cell.id].replace(right, wrong)
+            cell.source = ours[cell.id]
     return notebook
 
 
@@ -47,11 +40,10 @@ def submitted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("submitted")
     assert fewlabel("copy", blank := folder / "blank.ipynb") == 0
     warns = "import warnings; warnings.warn('harmless'); is_confident ="
-    nbformat.write(filled_in(blank, "is_confident =", warns), folder / "right.ipynb")
-    for name, (right, wrong, *_) in MISTAKES.items():
-        notebook = filled_in(blank, right, wrong)
-        if name == "unpaired":  # deleting the test that fails does not help
-            notebook.cells = [cell for cell in notebook.cells if cell.id != "paired_interval"]
+    nbformat.write(filled_in(blank, ("is_confident =", warns)), folder / "right.ipynb")
+    for name, mistakes in STUDENTS.items():
+        notebook = filled_in(blank, *(MISTAKES[part] for part in mistakes))
+        notebook.cells = [cell for cell in notebook.cells if cell.id != mistakes[0]]  # deleting a test does not help
         nbformat.write(notebook, folder / f"{name}.ipynb")
     (folder / "=damaged.ipynb").write_text("{")
     nbformat.write(nbformat.v4.new_notebook(), folder / "another notebook.ipynb")
@@ -79,11 +71,11 @@ def test_the_blank_copy_gets_none(marks):
     assert (marks.loc["blank", [*CODE, "code_total", *WRITTEN]] == 0).all()
 
 
-@pytest.mark.parametrize("name", MISTAKES)
-def test_a_typical_mistake_loses_its_own_marks_and_no_others(marks, name):
-    *_, lost, note = MISTAKES[name]
-    assert marks.loc[name, list(CODE)].to_dict() == CODE | {lost: 0}
-    assert marks.loc[name, "code_total"] == 60 - CODE[lost] and note in marks.loc[name, "notes"]
+@pytest.mark.parametrize(("name", "lost"), STUDENTS.items())
+def test_each_typical_mistake_loses_its_own_marks_and_no_others(marks, name, lost):
+    assert marks.loc[name, list(CODE)].to_dict() == CODE | dict.fromkeys(lost, 0)
+    assert marks.loc[name, "code_total"] == 60 - sum(CODE[part] for part in lost)
+    assert all(MISTAKES[part][2] in marks.loc[name, "notes"] for part in lost)
 
 
 @pytest.mark.parametrize("name", ["'=damaged", "another notebook"])

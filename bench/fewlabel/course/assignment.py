@@ -1,7 +1,9 @@
 """`fewlabel assignment`: nbgrader makes the students' copy and marks it, in a course folder that is then deleted."""
 
+import io
 import logging
 import os
+import re
 import shutil
 import sysconfig
 import tempfile
@@ -23,8 +25,8 @@ from fewlabel.userfiles.spreadsheet import write_csv
 NAME = "assignment"  # what nbgrader calls both the assignment and its one notebook
 FILE = f"{NAME}/{NAME}.ipynb"
 SETTINGS = Config(
-    KernelManager={"transport": "ipc" if os.name == "posix" else "tcp"},  # a kernel warns of TCP each time
-    Execute={"timeout": 600},  # seconds for one cell
+    # The timeout is in seconds, for one cell. The kernel's own log would be mixed into the marks as they are printed.
+    Execute={"timeout": 600, "extra_arguments": ["--HistoryManager.hist_file=:memory:", "--log-level=ERROR"]},
     IgnorePattern={"enabled": True, "pattern": ".*"},  # otherwise a mere warning would cost a test its marks
     OverwriteCells={"add_missing_cells": True},  # a test that a student deleted is still run
 )
@@ -80,10 +82,13 @@ def _marked(course: CourseDirectory, student: str, submission: Path) -> tuple[di
     """Each part's marks, with None for an answer that a person must read; and why marks were lost."""
     _copy(submission, Path(course.root, "submitted", student, FILE))
     course.student_id = student
+    log, errors = logging.Logger(NAME, logging.ERROR), io.StringIO()
+    log.addHandler(logging.StreamHandler(errors))
     try:
-        Autograde(course, config=SETTINGS, log=logging.Logger(NAME, logging.CRITICAL)).start()
+        Autograde(course, config=SETTINGS, log=log).start()
     except NbGraderException:
-        return {}, ["Not marked: the file is not a copy of the assignment, or is damaged, or it stopped its kernel."]
+        cause = re.findall(r"^[\w.]+Error\b.*", errors.getvalue(), re.MULTILINE)[-1:]  # the end of a traceback
+        return {}, ["Not marked. The file may be damaged, or not be the assignment, or stop its kernel.", *cause]
     with Gradebook(course.db_url) as book:
         marks = {grade.name: grade.auto_score for grade in book.find_submission_notebook(NAME, NAME, student).grades}
     return marks, list(_failed_tests(Path(course.root, "autograded", student, FILE)))

@@ -11,8 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewlabel import CESTClassifier, FewlabelError
+from fewlabel.cest.settings import Settings
 from fewlabel.estimators.inputs import Encoded
 from fewlabel.refine.audit import certified, rows_needed
+from fewlabel.refine.problem import prepare
 from fewlabel.refine.routing import Reference, labels_needed, surest, surprise
 
 
@@ -35,7 +37,9 @@ def test_a_clean_pool_has_no_excess_over_labels_that_are_left_out_of_their_means
     for _ in range(100):
         centres = 0.3 * torch.randn(2, 50) + 1
         labelled, pool = (centres[y] + torch.randn(len(y), 50) for y in (labels, labels.repeat(15)))
-        excesses.append(float(Reference.of(labelled, labels, labels >= 0, pool, torch.zeros(1, 2), 1.0).excess))
+        problem = prepare(labelled[:, None], labels, pool[:, None], Settings(), novel_safe=True)
+        with torch.no_grad():
+            excesses.append(float(Reference.of(problem.blank, problem, labels >= 0, torch.zeros(20, 2), 1.0).excess))
     assert np.mean(excesses) == pytest.approx(0, abs=0.08) and np.std(excesses) == pytest.approx(20**-0.5, rel=0.35)
 
 

@@ -29,7 +29,7 @@ from fewlabel.sweep.run import Kind, Outcome, Run
 OURS: dict[str, dict[str, Any]] = {"safe": {}, "plain": {"novel_safe": False}, "alone": {"iterations": 0}}
 LOOP = ("iterations", "tau", "lam", "k")
 TEXTS = ("encoder", "encoder_files", "max_tokens", "pool_size", "test_size", "labels_per_class")
-FEW_LABELS_VERSION, PRECISION_VERSION = 4, 5
+FEW_LABELS_VERSION, PRECISION_VERSION = 4, 6
 LABELLING = ("rounds", "each_round", "strategy")
 
 

@@ -25,14 +25,14 @@ from fewlabel.refine.audit import certified, draw, rows_needed
 from fewlabel.refine.held_out import HeldOut, doubt
 from fewlabel.refine.picking import STRATEGIES, pick
 from fewlabel.refine.recipe import FOREIGN, HARMFUL, Fitted, Labels, fit_vectors
-from fewlabel.refine.routing import Reference, Routing, labels_needed
+from fewlabel.refine.routing import Reference, Routing, excess_of, labels_needed, select
 from fewlabel.refine.vector_model import VectorModel
 from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import seeded
 from fewlabel.spelling import plain
 
 UNEQUAL = 10  # a class that is this many times rarer than another is worth a word; among few, twice their number
-FINDINGS = ["first", "second", "confidence", "novelty", "cautious", "distance"]  # all that is kept of a text in a batch
+FINDINGS = ["first", "second", "confidence", "novelty", "cautious", "far", "odd"]  # all that is kept of a batch's texts
 FALLBACKS = {
     FOREIGN: "The pool looks foreign: few of its texts are like the labelled ones.",
     HARMFUL: "The pool seems to do harm: held-out labels give no reason to trust what is learnt from it.",
@@ -215,17 +215,17 @@ class CESTClassifier(OnTexts):
         """The probabilities, and a record of FINDINGS for each row. The commands pass the latter on in place of X."""
         check_is_fitted(self, "model_")
         vectors = self._vectors(X)
-        logits = self.model_(vectors)
-        chances, (cautious, distance) = logits.softmax(1).numpy(), self._reference.measure(vectors[:, 0], logits)
-        novelty = self.model_.strangeness(vectors).sigmoid().numpy()
+        logits, strangeness = self.model_(vectors), self.model_.strangeness(vectors)
+        chances, novelty = logits.softmax(1).numpy(), strangeness.sigmoid().numpy()
+        cautious, far, odd = self._reference.measure(vectors, strangeness, logits)
         if not self.knows_novelty_:
             warnings.warn("With so few labels the model cannot tell what is novel.", stacklevel=3)
             novelty[:] = np.nan
         if (texts := as_texts(X)) is not None:
             unreadable = self.unreadable(texts)
-            novelty[unreadable], cautious[unreadable], distance[unreadable] = 1, 0, np.inf
+            novelty[unreadable], cautious[unreadable], odd[unreadable] = 1, 0, np.inf
         first, second = (-chances).argsort(1, kind="stable")[:, :2].T.astype(np.int32)
-        columns = first, second, chances.max(1), novelty, cautious, distance
+        columns = first, second, chances.max(1), novelty, cautious, far, odd
         return chances, np.rec.fromarrays(columns, names=FINDINGS)  # type: ignore[call-overload]
 
     def assessment(self) -> Assessment:
@@ -288,7 +288,8 @@ class CESTClassifier(OnTexts):
         """
         batch = self._batch(X, precision)
         if audit is None:
-            return self._reference.select(batch, precision) & self._may_promise(precision, batch)
+            left_out = self._reference.novel_share(excess_of(batch))
+            return select(batch, precision, left_out) & self._may_promise(precision, batch)
         labels = dict(audit)
         ranked, sample = draw(self._reference, batch, precision, len(labels))
         if labels.keys() != set(sample.tolist()):
@@ -428,5 +429,5 @@ class CESTClassifier(OnTexts):
         if "evidence.rows" in tensors:
             held_out = HeldOut(*(tensors[f"evidence.{name}"] for name in HeldOut._fields))
             self._evidence = tensors["evidence.rows"], held_out
-        if "reference.means" in tensors:
+        if "reference.quantiles" in tensors:
             self._reference = Reference(*(tensors[f"reference.{name}"] for name in Reference._fields))

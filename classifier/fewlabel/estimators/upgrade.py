@@ -34,17 +34,16 @@ def pickled_classifier(state: dict[str, Any]) -> dict[str, Any]:
     if "model_" in state:
         state["model_"] = vector_model.VectorModel.restore(state["model_"].state_dict()).double()
         state["_reader"] = state["_reader"] and reader(vars(state["_reader"]))
-        state["_evidence"], state["_reference"] = (
-            state["_evidence"] and state["_evidence"][:2],
-            reference(state["model_"]),
-        )
+        state["_evidence"] = state["_evidence"] and state["_evidence"][:2]
+        state["_reference"] = reference(state["model_"])
     return state
 
 
 def reference(model: vector_model.VectorModel) -> routing.Reference:
-    """Before format 4 nothing was kept that could show other classes. An audit then ranks by confidence alone."""
-    means, usual = torch.zeros(1, len(model.centre)).double(), torch.tensor([[0.0], [0.0], [2.0]])
-    return routing.Reference(means, torch.zeros(1), usual, torch.ones(()), torch.tensor(torch.nan), torch.ones(2))
+    """Before format 5 too little was kept to look for other classes. An audit then ranks by confidence alone."""
+    means, quantiles = torch.zeros(1, len(model.centre)).double(), torch.full((5, 1), torch.inf)
+    caution, excess, counts = torch.ones(()), torch.tensor(torch.nan), torch.full((2,), routing.MOST_TEXTS)
+    return routing.Reference(means, torch.zeros(1), quantiles, caution, excess, counts)
 
 
 def reader(settings: dict[str, Any]) -> EncoderSettings:

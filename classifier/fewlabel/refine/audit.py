@@ -9,10 +9,11 @@ import math
 import numpy as np
 from scipy.stats import hypergeom
 
-from fewlabel.refine.routing import Reference
+from fewlabel.refine.routing import Reference, excess_of, select
 
 RISK = 0.1  # the most that the chance may be of accepting rows that fall short of the precision
 LEAST_SHARE = 0.4  # of a batch is audited, even if the model would accept less
+LEFT_OUT, MARGIN = 1.5, 0.5  # a multiple of the novel share, with so many standard errors: the audit checks the rest
 ERRORS, FIRST_ERRORS = 5, 4  # that rows of just that precision would show: in the whole sample, and in the first test
 STEPS = 10
 
@@ -24,7 +25,8 @@ def rows_needed(precision: float) -> int:
 
 def draw(reference: Reference, batch: np.recarray, precision: float, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows that may be accepted, from the safest down, and a sample of them, which is the same each time."""
-    size = max(reference.select(batch, precision).sum(), int(LEAST_SHARE * len(batch)), count)
+    left_out = LEFT_OUT * reference.novel_share(excess_of(batch), MARGIN)
+    size = max(select(batch, precision, left_out).sum(), int(LEAST_SHARE * len(batch)), count)
     ranked, shuffled = reference.ranked(batch)[:size], np.random.RandomState(count).permutation(len(batch))
     return ranked, np.sort(shuffled[np.isin(shuffled, ranked)][:count])
 

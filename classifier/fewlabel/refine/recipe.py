@@ -191,6 +191,5 @@ def _fit(
     spread = PRIOR_SPREAD if learns else 2 * PRIOR_SPREAD  # a regression's logits have no natural scale
     belief, slip = beliefs(held_out[tested], truth, weights(model), spread)
     model.scale(factor := likeliest_factor(belief))
-    logits, caution = torch.cat([factor * held_out[tested], model(problem.sample)]), cautious_factor(belief) / factor
-    reference = Reference.of(vectors[:, 0], classes, labels.is_sample, problem.sample[:, 0], logits, caution)
+    reference = Reference.of(model, problem, tested, factor * held_out[tested], cautious_factor(belief) / factor)
     return Fitted(model, fallback, HeldOut.of(factor * held_out, plain, classes, tested, slip), reference)

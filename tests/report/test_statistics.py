@@ -25,7 +25,7 @@ def frame(scores, dataset="mnist"):
 def test_the_interval():
     found = interval(pd.Series([1, 2, 3]))  # t(0.975, 2) = 4.302653, and the standard error is 1 / sqrt(3)
     assert found == approx((2, -0.484138, 4.484138, 3), abs=1e-6)
-    assert found.verdict == "no clear difference"
+    assert found.verdict == "not significant"
     assert interval(pd.Series([-2, -2.1, -1.9])).verdict == "a loss"
     assert interval(pd.Series([5.0])).verdict == "too few seeds to tell"
 
@@ -74,9 +74,9 @@ def test_published_figures_stand_beside_ours():
     runs = pd.concat([frame({"cest": [90, 92]}, "amazon_electronics"), frame({"cest": [80, 80]}, "sst2")])
     table = tables.scores_table(runs, "cest_table2", average=True)
     assert table.loc["CEST"].tolist() == [
-        "91.00 ± 1.41 (paper 92.26)",
-        "80.00 ± 0.00 (paper 89.71)",
-        "85.50 ± 0.71 (paper 90.98)",
+        "91.00 ± 1.41 (paper: 92.26)",
+        "80.00 ± 0.00 (paper: 89.71)",
+        "85.50 ± 0.71 (paper: 90.98)",
     ]
 
 
@@ -159,7 +159,7 @@ def test_methods_are_ranked_on_the_seeds_that_they_share_under_their_tables_name
     assert ranks.rank(runs).rankdf["meanrank"].to_dict() == {"cest": 1, "supervised": 2, "ust": 3}
     (axis,) = ranks.diagrams(runs)[0].axes
     assert "5 seeds that all methods share" in axis.get_title()
-    assert {"CEST", "UST", "Few labels alone"} <= {text.get_text() for text in axis.texts}
+    assert {"CEST", "UST", "Labelled-only baseline"} <= {text.get_text() for text in axis.texts}
 
 
 def test_one_run_with_all_labels_is_compared_with_every_seed():

@@ -1,6 +1,7 @@
 """Means, spreads and paired differences over seeds."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ class Difference(NamedTuple):
             return "too few seeds to tell"
         if self.low > 0:
             return "a gain"
-        return "a loss" if self.high < 0 else "no clear difference"
+        return "a loss" if self.high < 0 else "not significant"
 
 
 def interval(differences: pd.Series) -> Difference:
@@ -41,6 +42,26 @@ def interval(differences: pd.Series) -> Difference:
         return Difference(values[0] if len(values) else math.nan, math.nan, math.nan, len(values))
     half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
     return Difference(values.mean(), values.mean() - half, values.mean() + half, len(values))
+
+
+def power(seeds: int, effect: float, deviation: float) -> float:
+    """The chance that the 95% interval over so many seeds lies above 0, if the true difference is `effect`."""
+    return stats.nct.sf(stats.t.ppf(0.975, seeds - 1), seeds - 1, effect / deviation * np.sqrt(seeds))
+
+
+def seeds_for_power(differences: pd.Series, effect: float) -> float:
+    """How many seeds give 80% power to detect `effect`, judging by these paired differences. NaN if they cannot tell.
+
+    A few seeds understate the standard deviation more often than not, so its upper 80% confidence limit is used.
+    """
+    freedom, deviation = differences.count() - 1, differences.std()
+    if not deviation > 0:
+        return math.nan
+    deviation *= math.sqrt(freedom / stats.chi2.ppf(0.2, freedom))
+    seeds = max(int((2.8 * deviation / effect) ** 2), 2)  # by the normal distribution, which asks for a few too few
+    while power(seeds, effect, deviation) < 0.8:
+        seeds += 1
+    return seeds
 
 
 def by_seed(runs: pd.DataFrame, score: str = "accuracy") -> pd.DataFrame:
@@ -65,14 +86,22 @@ def paired_by_value(runs: pd.DataFrame, method: str, baseline: str, score: str =
     return {values: paired(part, method, baseline, score) for values, part in both.items()}
 
 
-def summarise(runs: pd.DataFrame, baseline: str | None = None, score: str = "accuracy") -> pd.DataFrame:
-    """One row a data set, method and swept value. `runs` counts those that finished, and `diverged` the rest."""
+def summarise(
+    runs: pd.DataFrame,
+    baseline: str | None = None,
+    score: str = "accuracy",
+    further: Callable[[pd.DataFrame], dict[str, float]] = lambda _: {},
+) -> pd.DataFrame:
+    """One row a data set, method and swept value. `runs` counts those that finished, and `diverged` the rest.
+
+    `further` gives more columns from the runs of a row.
+    """
     check_choice("score", score, runs.select_dtypes("number").columns if score not in runs else [score])
     rows, swept = [], [described(each) for each in swept_values(runs)]
     for (dataset, method, _), group in runs.groupby(["dataset", "method", np.array(swept)], sort=False):
         values, diverged = group[score].astype(float), int((group["status"] == "diverged").sum())
         row = {"dataset": dataset, "method": method, "mean": values.mean(), "std": values.std()}
-        row |= {"runs": len(group) - diverged, "diverged": diverged}
+        row |= {"runs": len(group) - diverged, "diverged": diverged} | further(group)
         others = runs[(runs["dataset"] == dataset) & (runs["method"] == baseline) & (method != baseline)]
         for part in each_value(pd.concat([group, others])).values():
             if {method, baseline} == set(part["method"]) and method != baseline and "baseline" not in row:

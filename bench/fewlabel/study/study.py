@@ -15,6 +15,7 @@ from torch import nn
 
 from fewlabel.data.catalogue import GENERATED, MIXTURES, SOURCES, TEXT
 from fewlabel.errors import FewlabelError, check_choice, check_number
+from fewlabel.methods import IMAGE_METHODS
 from fewlabel.runs import classifier, image, plane, text
 from fewlabel.runs.image_settings import SCENARIOS, ImageSpec
 from fewlabel.runs.inside import Inspection, frames, inside, latest_model
@@ -90,7 +91,7 @@ def suffix_of(overrides: Flat) -> str:
 
 
 class Study:
-    """A profile, with a notebook's parameters laid over it, and the folder of its records.
+    """A `profile` (a name or a TOML file), with changes laid over it. New records go to `<results>/<profile>`.
 
     A run's settings are the defaults, then the profile, its recipe, `overrides`, a call's keywords, and the method's
     own. `seeds` and `datasets` replace the profile's, and a call's replace those. A list of values for a setting gives
@@ -162,10 +163,10 @@ class Study:
         frozen: bool = False,
         **changes: Any,
     ) -> list[Run]:
-        """Paper 1's runs of `methods`, on each data set and seed. In `name`, {} stands for the method.
+        """Paper 1's runs of `methods`, on each of the `sets` and `seeds`. In the rows' `name`, {} is the method.
 
         `tuning` takes other seeds, and scores on the pool's hidden labels. `frozen` takes the profile's frozen sentence
-        encoder in place of the paper's model.
+        encoder in place of the paper's model. The `changes` are settings, such as `tau=5`.
         """
         counts, overrides = self.profile.seeds, _of(TextSpec.names(), self.overrides)
         base = (self.profile.frozen if frozen else self.profile.model) | ({"scored_on": "pool"} if tuning else {})
@@ -201,13 +202,13 @@ class Study:
         tuning: bool = False,
         **changes: Any,
     ) -> list[Run]:
-        """Paper 2's runs of one method in `scenarios`, on the sets `on` (default: `image_sets()`).
+        """Paper 2's runs of the method `algorithm` in `scenarios`, on the sets `on` (default: all of the profile's).
 
         `scenarios=None` takes the paper's five and the profile's controls. `tuning` takes other seeds, and scores on
-        the validation split.
+        the validation split. `name`, `seeds` and `changes` are as in `text_runs`.
         """
         like, methods = (algorithm.like, [algorithm]) if isinstance(algorithm, ImageMethod) else (algorithm, [])
-        check_choice("method", like, image.METHODS)
+        check_choice("method", like, IMAGE_METHODS)
         given = _of(ImageSpec.names(), self.overrides) | changes | {"scored_on": "validation" if tuning else "test"}
 
         def specify(dataset: str, scenario: str, row: str, given: Flat, own: Flat) -> Run:
@@ -231,7 +232,10 @@ class Study:
     def pool_runs(
         self, methods: Iterable[str], *, name: str = "{}", sets: Names = None, seeds: Seeds = None, **changes: Any
     ) -> list[Run]:
-        """Runs of `CESTClassifier` and its peers, on the profile's frozen encoder, or on the set "synthetic"."""
+        """Runs of `CESTClassifier` and its peers, on the profile's frozen encoder, or on the set "synthetic".
+
+        `methods`, `name`, `sets`, `seeds` and `changes` are as in `text_runs`.
+        """
         loop = TextSpec().loop.values  # the estimator has its own
         base = {name: value for name, value in self.profile.frozen.items() if name not in loop}
         given = _of(TextSpec.names(), self.overrides) | changes
@@ -264,8 +268,9 @@ class Study:
         return [(run, self.store.read(run) or {}) for run in bound], bool(done.trained)
 
     def collect(self, runs: list[Run], again: bool = False) -> pd.DataFrame:
-        """One row a run, with its settings, facts, scores and history. Runs that have no record are trained first.
+        """One row for each of the `runs`, with its settings, facts, scores and history.
 
+        Runs that have no record are trained first. With `again`, all of them are.
         A parameter of a reader's function has a column too, with `own_` before its name if that name is one of ours.
         `settings` and `swept` hold, as JSON, all that the run read and those values that were one of several.
         """
@@ -274,11 +279,10 @@ class Study:
             row = {**run.read, **run.asked, **record["facts"], "accuracy": math.nan, **record["scores"]}
             row |= {name: record[name] for name in ("dataset", "seed", "status", "cpu_seconds", "device", "history")}
             row |= {"kind": run.kind, "method": run.method, "key": run.key}
-            parameters = json.loads(json.dumps(run.parameters, default=repr))
-            for name, values in (("settings", run.read | run.asked | parameters), ("swept", run.swept)):
-                row[name] = json.dumps(values, default=repr)
-            taken = {*row, *SETTING_NAMES}
-            rows.append(row | {f"own_{name}" if name in taken else name: each for name, each in parameters.items()})
+            taken = {*row, *SETTING_NAMES, "settings", "swept"}
+            own = {f"own_{name}" if name in taken else name: each for name, each in run.parameters.items()}
+            row["settings"] = json.dumps(run.read | run.asked | own)
+            rows.append(row | own | {"swept": json.dumps(run.swept, default=repr)})
         frame = pd.DataFrame(rows)
         mixed = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "mixed-integer"]  # 1 and "all"
         return frame.assign(**{name: frame[name].map(str, na_action="ignore") for name in mixed})

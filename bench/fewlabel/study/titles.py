@@ -3,42 +3,42 @@
 from collections.abc import Iterable
 
 from fewlabel.data.catalogue import SOURCES
-from fewlabel.runs.image_settings import OTHER_WEIGHTS, SCENARIOS
+from fewlabel.runs.image_settings import OTHER_WEIGHTS, SCENARIOS, START_AS_FIXMATCH
 
 TITLES = {
     "full": "All labels of the pool",
     "logistic_regression": "Logistic regression",
-    "supervised": "Few labels alone",
-    "pretrained": "Few labels, after further pre-training",
-    "equal_shares": "Few labels, moved to equal shares",
+    "supervised": "Labelled-only baseline",
+    "pretrained": "Further pre-training only",
+    "equal_shares": "Baseline with balanced predictions",
     "uda": "UDA",
     "self_training": "Standard self-training",
     "self_training_by_class": "Self-training with balanced classes",
     "threshold": "Confidence threshold",
     "ust": "UST",
     "cest": "CEST",
-    "cest_by_class": "CEST, sampled class by class",
-    "cest_whole_pool": "CEST, sampled by eq. 7",
+    "cest_by_class": "CEST with balanced classes",
+    "cest_whole_pool": "CEST without balanced classes",
     "no_robust_loss": "CEST without PHCE",
-    "no_reliable_subgraph": "… nor the reliable sub-graph",
-    "no_smoothness": "… nor the contrastive term",
-    "no_sampling": "… nor sampling",
-    "cest_noisy": "CEST, labels flipped",
-    "cest_noisy_strong": "CEST with a lower τ, labels flipped",
-    "no_robust_loss_noisy": "CEST without PHCE, labels flipped",
-    "supervised_frozen": "Few labels alone, frozen",
-    "supervised_top_layers": "Few labels alone, top layers trained",
-    "cest_frozen": "CEST, frozen",
-    "cest_top_layers": "CEST, top layers trained",
+    "no_reliable_subgraph": "CEST without PHCE or the sub-graph",
+    "no_smoothness": "CEST without PHCE or the contrastive term",
+    "no_sampling": "CEST without PHCE, the contrastive term or BALD",
+    "cest_noisy": "CEST, pseudo-labels flipped",
+    "cest_noisy_strong": "CEST with a lower τ, pseudo-labels flipped",
+    "no_robust_loss_noisy": "CEST without PHCE, pseudo-labels flipped",
+    "supervised_frozen": "Baseline, frozen encoder",
+    "supervised_top_layers": "Baseline, top layers fine-tuned",
+    "cest_frozen": "CEST, frozen encoder",
+    "cest_top_layers": "CEST, top layers fine-tuned",
     "safe": "CESTClassifier",
     "plain": "CESTClassifier, novel_safe=False",
-    "alone": "Few labels alone",
+    "alone": "Labelled-only baseline",
     "sklearn_self_training": "SelfTrainingClassifier",
     "label_spreading": "LabelSpreading",
-    "tuned": "CESTClassifier, encoder tuned",
+    "tuned": "CESTClassifier, encoder fine-tuned",
     "setfit": "SetFit",
-    "labels_alone": "Labels alone",
-    "labels_augmented": "Labels alone, augmented",
+    "labels_alone": "Labelled-only baseline",
+    "labels_augmented": "Baseline with augmentation",
     "pseudo_label": "Pseudo-Label",
     "pseudo_label_weights": "Pseudo-Label + weights",
     "mean_teacher": "Mean Teacher",
@@ -51,7 +51,14 @@ TITLES = {
     "local_outlier_factor": "Local Outlier Factor",
     "graph_distance": "Graph distance",
     "random_walk": "Random walk",
+    "pi_model": "Π-model",
+    "vat": "VAT",
+    "flexmatch": "FlexMatch",
+    "freematch": "FreeMatch",
+    "softmatch": "SoftMatch",
 }
+TITLES |= {f"{name}_weights": f"{TITLES[name]} + weights" for name in START_AS_FIXMATCH}
+TITLES |= {f"{name}_alone": f"{TITLES[name]} with no pool" for name in START_AS_FIXMATCH}
 WEIGHTED_ROWS = [name + end for name in SCENARIOS[-2:] for end in ("_tuned", "_mean", "_tuned_mean")]
 IMAGE_ROWS = (*SCENARIOS, *WEIGHTED_ROWS, OTHER_WEIGHTS)
 OUR_ROWS = {*TITLES, *IMAGE_ROWS}

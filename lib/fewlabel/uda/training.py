@@ -9,9 +9,10 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from fewlabel.cest.model import Inputs, TextModel
+from fewlabel.cest.checkpoints import Checkpoints
+from fewlabel.cest.model import Inputs, Labelled, TextModel
 from fewlabel.cest.settings import Settings
-from fewlabel.cest.training import Checkpoints, Labelled, optimisers
+from fewlabel.cest.training import optimisers
 from fewlabel.runtime.batching import batches
 from fewlabel.runtime.gpu import Descent, send
 from fewlabel.runtime.resume import resumable
@@ -25,12 +26,19 @@ class UdaSettings:
     The defaults are for a frozen encoder. `docs/cest.md` says how they were chosen.
     """
 
-    rounds: Positive = 10  # each ends with a checkpoint
+    #: Training is cut into so many rounds, each of which ends with a checkpoint.
+    rounds: Positive = 10
+    #: The steps in a round.
     steps_per_round: Positive = 40
-    unlabelled_ratio: Positive = 3  # unlabelled texts in a batch, for each labelled one
+    #: Unlabelled texts in a batch, for each labelled one.
+    unlabelled_ratio: Positive = 3
+    #: The weight of the unlabelled loss.
     consistency_weight: Amount = 1.0
-    confidence: Share = 0.3  # a text counts if its guess is this far on the way from 1 / C to 1
-    temperature: Annotated[float, Field(ge=0.01)] = 0.2  # below 1, it sharpens the guess
+    #: A text counts if its top probability is this far on the way from 1 / C to 1.
+    confidence: Share = 0.3
+    #: Below 1, it sharpens the prediction that serves as the target.
+    temperature: Annotated[float, Field(ge=0.01)] = 0.2
+    #: How quickly well-learnt labelled texts are let back into the loss: "linear", "log", "exp" or "none".
     annealing: Literal["none", "linear", "log", "exp"] = "none"
 
 
@@ -69,7 +77,18 @@ def train_uda(
     validation: Labelled | None = None,
     observe: Callable[[TextModel, None], dict[str, float]] = lambda *_: {},
 ) -> list[dict[str, Any]]:
-    """Train `model` in place, and return one entry a round. Row i of `altered` is a copy of row i of `unlabelled`."""
+    """Train `model` in place, and return one entry a round.
+
+    Parameters
+    ----------
+    model, labelled, unlabelled, settings, validation, observe
+        As in `self_train`.
+    altered
+        Row i is an altered copy of row i of `unlabelled`.
+    uda
+        A `UdaSettings`.
+    """
+    model.centre_on(unlabelled)
     classes, steps, optimiser = model.head.classes, uda.rounds * uda.steps_per_round, settings.optimiser
     optimizers, schedules = optimisers(model, optimiser.teacher_lr, optimiser.encoder_lr, steps, optimiser)
     descent, best = Descent(model.device, *optimizers), Checkpoints(validation, settings.stopping)

@@ -10,13 +10,7 @@ from fewlabel import CESTClassifier, FewlabelError
 from fewlabel.encoders.encoder import Encoder, _opened
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.refine.calibration import matching_factor
-from fewlabel.refine.tuning import class_loss, draw_batch, lesson, pair_loss, surer_rows, tune, tune_on_guesses
-
-
-def test_pair_loss():
-    # The cosines are 0.6 within the class, and 0 and 0.8 across; each pair counts twice among the nine.
-    found = pair_loss(torch.tensor([[2.0, 0], [3, 4], [0, 1]]), torch.tensor([0, 0, 1]))
-    assert found == pytest.approx(2 * (0.4**2 + 0.8**2) / 9)
+from fewlabel.refine.tuning import Lesson, class_loss, lesson, surer_guesses, surer_rows, tune
 
 
 def test_class_loss():
@@ -37,8 +31,9 @@ def test_a_lesson_is_balanced_and_points_at_its_classes():
     x = 5 + torch.randn(300, 8) + 6 * torch.eye(8)[truth]
     y = truth.masked_fill(torch.arange(300) >= 20, -1)
     model = CESTClassifier(iterations=1, class_weight="balanced", random_state=0).fit(x.numpy(), y.numpy())
-    taught = lesson(model.model_.float(), x[20:, None], 400)
-    assert torch.equal(taught.guesses, truth[20:][taught.rows]) and 160 < taught.guesses.sum() < 240
+    fitted, pool = model.model_.float(), x[20:, None]
+    taught = lesson(pool, fitted.centre, *surer_guesses(fitted, pool), 400)
+    assert torch.equal(taught.classes, truth[20:][taught.rows]) and 160 < taught.classes.sum() < 240
     assert taught.directions[0] @ torch.tensor([1.0, -1, 0, 0, 0, 0, 0, 0]) / 2**0.5 > 0.95
     assert torch.allclose(taught.directions[0], -taught.directions[1], atol=1e-6)
 
@@ -53,7 +48,7 @@ def test_tuning_on_guesses_moves_texts_toward_their_class(tiny_encoder, reviews,
 
     def loss_after(taught):
         torch.manual_seed(0)
-        tuning = tune_on_guesses(frozen.model(), "mean", frozen.tokens(texts), taught, *places)
+        tuning = tune(frozen.model(), "mean", frozen.tokens(texts), Lesson(torch.arange(240), taught, *places))
         return class_loss(Encoder(settings, tuning).states(texts), guesses, *places)
 
     assert loss_after(guesses) < class_loss(before, guesses, *places) < loss_after(1 - guesses)
@@ -64,32 +59,25 @@ def test_matching_factor():
     assert matching_factor(torch.tensor([[8.0, 0], [-3, 5]]), 1 / (1 + np.e**-2)) == pytest.approx(0.25)
 
 
-@pytest.mark.parametrize(("iterations", "on_guesses"), [(1, 240), (0, 0)])
-def test_a_tuned_model_claims_no_more_than_the_frozen_one(tiny_encoder, reviews, monkeypatch, iterations, on_guesses):
+@pytest.mark.parametrize("iterations", [1, 0])
+def test_a_tuned_model_claims_no_more_than_the_frozen_one(tiny_encoder, reviews, monkeypatch, iterations):
     rows, taught = reviews(200), []
     x, y = rows["text"], rows["label"].mask(rows.index >= 20)
 
-    def watched(model, pooling, texts, *targets):
-        taught.extend(texts.items)
-        return tune_on_guesses(model, pooling, texts, *targets)
+    def watched(model, pooling, texts, given, title):
+        taught.extend(given.rows.tolist())
+        return tune(model, pooling, texts, given, title)
 
-    monkeypatch.setattr("fewlabel.estimators.on_texts.tune_on_guesses", watched)
-    for rate in ("RATE", "PEAK_RATE"):
-        monkeypatch.setattr(f"fewlabel.refine.tuning.{rate}", 1e-3)
+    monkeypatch.setattr("fewlabel.estimators.on_texts.tune", watched)
+    monkeypatch.setattr("fewlabel.refine.tuning.PEAK_RATE", 1e-3)
     frozen = CESTClassifier(tiny_encoder, backend="torch", iterations=iterations, random_state=0).fit(x, y)
     tuned = clone(frozen).set_params(encoder_steps=30).fit(x, y)
-    assert len(taught) == on_guesses and tuned.assessment().rows.equals(frozen.assessment().rows)
+    assert len(taught) == 240 and (max(taught) >= 20) == bool(iterations)  # with no iterations, only labels teach
+    assert tuned.assessment().rows.equals(frozen.assessment().rows)
     before, after = frozen.predict_proba(x), tuned.predict_proba(x)
     assert after.max(1).mean() == pytest.approx(before.max(1).mean(), abs=0.01) and abs(after - before).max() > 0.05
     with pytest.warns(UserWarning, match="No label can test a tuned encoder"):
         assert tuned.routing(0.6).share == 0 < frozen.routing(0.6).share
-
-
-@pytest.mark.parametrize(("sizes", "drawn"), [([50, 5], [4, 4]), ([9, 1, 9], [1, 2, 2]), ([3] * 20, [2] * 7)])
-def test_a_batch_is_balanced(sizes, drawn):
-    labels = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
-    rows = draw_batch(labels)
-    assert len(set(rows.tolist())) == len(rows) and sorted(labels[rows].unique(return_counts=True)[1].tolist()) == drawn
 
 
 @pytest.mark.parametrize("architecture", ["bert", "distilbert", "mpnet"])
@@ -98,16 +86,17 @@ def test_the_stored_changes_give_the_trained_encoder(make_encoder, reviews, arch
     frozen, texts, labels = Encoder(settings), list(rows["text"]), torch.tensor(rows["label"])
     model, tokens, before = frozen.model(), frozen.tokens(texts), frozen.states(texts)
     torch.manual_seed(0)
-    after = Encoder(settings, tune(model, "mean", tokens, labels, 20)).states(texts)
+    taught = lesson(before[:, None], before.mean(0), torch.arange(8), labels, 160)
+    after = Encoder(settings, tune(model, "mean", frozen.tokens([texts[row] for row in taught.rows]), taught))
+    after = after.states(texts)
     trained = torch.stack([model.eval()(ids[None]).last_hidden_state[0].mean(0) for ids in tokens.items])
     assert (after - trained).norm() < 0.01 * (before - trained).norm()
-    assert pair_loss(after, labels) < pair_loss(before, labels)
+    assert class_loss(after, labels, *taught[2:]) < class_loss(before, labels, *taught[2:])
 
 
 @pytest.mark.parametrize(("backend", "iterations"), [("torch", 0), ("onnx-int8", 1)])
 def test_a_tuned_model_is_saved_with_its_encoder(tiny_encoder, reviews, tmp_path, monkeypatch, backend, iterations):
-    for rate in ("RATE", "PEAK_RATE"):
-        monkeypatch.setattr(f"fewlabel.refine.tuning.{rate}", 1e-3)  # a random encoder needs more to show a change
+    monkeypatch.setattr("fewlabel.refine.tuning.PEAK_RATE", 1e-3)  # a random encoder needs more to show a change
     rows = reviews(60)
     x, y = rows["text"], rows["label"].mask(rows.index >= 20)
     model = CESTClassifier(tiny_encoder, backend=backend, iterations=iterations, random_state=0)

@@ -7,7 +7,6 @@ from fewlabel.commands.outputs import AUDITED, check_output
 from fewlabel.errors import counted
 from fewlabel.userfiles.spreadsheet import write_table
 from fewlabel.userfiles.table import MAX_ROWS
-from fewlabel.userfiles.written import replacing
 
 
 def run(options: Namespace) -> None:
@@ -15,7 +14,6 @@ def run(options: Namespace) -> None:
     model, table, text = model_and_table(options, MAX_ROWS)
     rows = set(model.audit(predictions(model, table, text), options.precision, options.count))
     sample = [[str(line), words, ""] for row, (line, words) in enumerate(texts_by_line(table, text)) if row in rows]
-    with replacing(options.output, options.force) as scratch:
-        write_table(scratch, [[AUDITED, "text", "label"], *sample])  # type: ignore[list-item]
+    write_table(options.output, [[AUDITED, "text", "label"], *sample], options.force)  # type: ignore[list-item]
     print(f"Wrote {counted(len(rows), 'row')} to {options.output}. Label each with its class, or else as 'other'.")
     print(f"Then run predict on the same file, with --precision {options.precision} --audit {options.output}")

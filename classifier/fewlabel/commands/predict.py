@@ -13,7 +13,6 @@ from fewlabel.refine.audit import RISK
 from fewlabel.spelling import plain, tidy
 from fewlabel.userfiles.spreadsheet import MAX_SHEET_ROWS, Cell, write_table
 from fewlabel.userfiles.table import MAX_ROWS, Examples, Table, read_examples
-from fewlabel.userfiles.written import replacing
 
 
 def _audited(sheet: Examples, rows: list[int], table: Table, text: int) -> dict[int, str]:
@@ -60,8 +59,7 @@ def run(options: Namespace) -> None:
     if examples:
         audit = _audited(examples, model.audit(found, options.precision, len(examples.texts)), table, text)
     accepted = None if options.precision is None else model.accepted(found, options.precision, audit)
-    with replacing(options.output, options.force) as scratch:
-        write_table(scratch, _rows(table, text, model.classes_, found, accepted))
+    write_table(options.output, _rows(table, text, model.classes_, found, accepted), options.force)
     print(f"Wrote {table.size:,} rows to {options.output}, predicted from the column {table.columns[text]!r}.")
     if accepted is not None:
         print(f"Accepted {accepted.sum():,} of {len(accepted):,} texts ({accepted.mean():.0%}).")

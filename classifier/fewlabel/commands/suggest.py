@@ -11,7 +11,6 @@ from fewlabel.refine.picking import unnamed_groups
 from fewlabel.spelling import plain
 from fewlabel.userfiles.spreadsheet import Cell, write_table
 from fewlabel.userfiles.table import MAX_ROWS_IN_MEMORY, Table, read_examples
-from fewlabel.userfiles.written import replacing
 
 
 def _sheet(table: Table, text: int, label: int | None, name: str, guesses: dict[int, str]) -> Iterator[list[Cell]]:
@@ -46,8 +45,7 @@ def run(options: Namespace) -> None:
     guessed = model.predict(Encoded(vectors[chosen]))
     guesses = {lines[row]: str(guess) for row, guess in zip(chosen, guessed, strict=True)}
     if options.output:
-        with replacing(options.output, options.force) as scratch:
-            write_table(scratch, _sheet(table, text, label, fitted_on, guesses))
+        write_table(options.output, _sheet(table, text, label, fitted_on, guesses), options.force)
         print(f"Wrote {counted(len(chosen), 'row')} to {options.output}.")
         print(f"Fill in its column {fitted_on!r}, and then give it to fit, after the files that you gave before.")
     else:

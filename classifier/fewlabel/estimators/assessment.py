@@ -44,9 +44,8 @@ class Assessment:
         tested = set(self.tested["label"])
         return [name for name in self.classes if name not in tested]
 
-    def accuracy(self, of: str = "guess", least_confidence: float = 0) -> Accuracy:
-        rows = self.tested[self.tested["confidence"] >= least_confidence]
-        return Accuracy(int((rows[of] == rows["label"]).sum()), len(rows))
+    def accuracy(self, of: str = "guess") -> Accuracy:
+        return Accuracy(int((self.tested[of] == self.tested["label"]).sum()), len(self.tested))
 
     def calibration_error(self) -> float:
         rows = self.tested

@@ -1,7 +1,6 @@
 """`PseudoLabelClassifier` and `MeanTeacherClassifier`: paper 2's methods, for images or feature vectors."""
 
 import copy
-from collections.abc import Callable, Mapping
 from inspect import getdoc
 from typing import Any, Self
 
@@ -12,26 +11,18 @@ from torch import Tensor, nn
 
 from fewlabel.errors import FewlabelError, check_number, first_line
 from fewlabel.estimators.base import FewLabelClassifier, training
-from fewlabel.novel.mean_teacher import mean_teacher
+from fewlabel.novel.interface import logits_of, predict, train
+from fewlabel.novel.loop import Method
+from fewlabel.novel.mean_teacher import MeanTeacher
 from fewlabel.novel.networks import network_a, network_b, perceptron
-from fewlabel.novel.pseudo_label import pseudo_label
-from fewlabel.novel.settings import Settings
-from fewlabel.novel.training import Data, predict
+from fewlabel.novel.pseudo_label import PseudoLabel
 from fewlabel.novel.weights import distance_weights, nearest_labelled_distance
 from fewlabel.runtime.devices import pick_device, seeded
 
 
 def _logits_of(_network: nn.Module, _inputs: Any, output: Any) -> Tensor:
-    """A network's logits: its output, the first of a tuple, or a dict's "logits" or only entry."""
-    if isinstance(output, Mapping) and ("logits" in output or len(output) == 1):
-        output = output.get("logits", next(iter(output.values())))
-    elif isinstance(output, tuple | list) and output:
-        output = output[0]
-    if not isinstance(output, Tensor):
-        raise FewlabelError(
-            f"network must give logits, alone or as a dict's 'logits'; it gives a {type(output).__name__}."
-        )
-    return output
+    """The pickles of an earlier release name this forward hook."""
+    return logits_of(output)
 
 
 class _NetworkClassifier(FewLabelClassifier):
@@ -55,7 +46,7 @@ class _NetworkClassifier(FewLabelClassifier):
         A seed, for the same model every time.
     """
 
-    _method: Callable[[nn.Module, Data, Settings], tuple[nn.Module, list[dict[str, float]]]]
+    _method: type[Method]
 
     def __init__(
         self,
@@ -82,27 +73,24 @@ class _NetworkClassifier(FewLabelClassifier):
         for name in ("epochs", "steps_per_epoch"):
             check_number(name, getattr(self, name), 1, whole=True)
         check_number("beta", self.beta, 0)
-        ramp = {"ramp_start": self.epochs // 6, "ramp_end": self.epochs * 3 // 5}
-        eta = max(1 - 20 / (self.epochs * self.steps_per_epoch), 0)  # the teacher averages over a twentieth of the run
-        settings = Settings.of(
-            self.get_params() | ramp | {"optimizer": "adam", "gamma": 0.3 ** (1 / self.epochs), "eta": eta}
-        )
+        settings = {name: getattr(self, name) for name in ("epochs", "steps_per_epoch", "lr", "a")} | {
+            "progress": False
+        }
         self.__dict__.pop("model_", None)
         inputs = self._inputs(X, reset=True)
         known, labels = self._read_labels(inputs, y)
         spread, self._centre = torch.std_mean(inputs, dim=0 if inputs.ndim == 2 else None, correction=0)
         self._spread = torch.where(spread > 0, spread, 1)
-        inputs, device = (inputs - self._centre) / self._spread, pick_device()
+        inputs = (inputs - self._centre) / self._spread
         pool, weights = inputs[~known], torch.ones(int((~known).sum()))
         if len(pool) < 2:  # too few for a batch, so the labelled rows fill it up, with no weight
             pool, weights = torch.cat([pool, inputs[known]]), torch.cat([weights, torch.zeros(len(labels))])
         if self.beta:
             weights *= distance_weights(nearest_labelled_distance(pool, inputs[known]), self.beta)
         with seeded(self._seed()):
-            model = self._new_network()
+            model, labelled = self._new_network().to(pick_device()), (inputs[known], labels)
             self._check_network(model, inputs[:2])
-            data = Data(*(part.to(device) for part in (inputs[known], labels, pool, weights)))
-            model, self.history_ = self._method(model.to(device), data, settings)
+            model, self.history_ = train(model, self._method(), labelled, pool, weights=weights, **settings)
         self.model_ = model.cpu()
         return self
 
@@ -124,9 +112,7 @@ class _NetworkClassifier(FewLabelClassifier):
         if self.network is not None:
             if not isinstance(self.network, nn.Module):
                 raise FewlabelError(f"network must be a torch module or None; got {self.network!r}.")
-            network = copy.deepcopy(self.network).cpu().float()
-            network.register_forward_hook(_logits_of)
-            return network
+            return copy.deepcopy(self.network).cpu().float()
         papers = {(1, 28, 28): network_a, (3, 32, 32): network_b}.get(tuple(self._shape))  # type: ignore[arg-type]
         return papers(len(self.classes_)) if papers else perceptron(int(np.prod(self._shape)), len(self.classes_), 128)
 
@@ -159,9 +145,9 @@ class _NetworkClassifier(FewLabelClassifier):
 
 class PseudoLabelClassifier(_NetworkClassifier):
     __doc__ = f"Pseudo-Label (Lee, 2013), with the novel-classes paper's weights.\n\n{getdoc(_NetworkClassifier)}"
-    _method = staticmethod(pseudo_label)
+    _method = PseudoLabel
 
 
 class MeanTeacherClassifier(_NetworkClassifier):
     __doc__ = f"Mean Teacher (Tarvainen and Valpola, 2017); the teacher predicts.\n\n{getdoc(_NetworkClassifier)}"
-    _method = staticmethod(mean_teacher)
+    _method = MeanTeacher

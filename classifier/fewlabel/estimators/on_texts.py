@@ -19,7 +19,7 @@ from fewlabel.estimators.base import FewLabelClassifier
 from fewlabel.estimators.inputs import text_marks, tidied
 from fewlabel.refine.calibration import matching_factor
 from fewlabel.refine.recipe import Fitted
-from fewlabel.refine.tuning import MOST_TOKENS, TEXTS, Lesson, lesson, tune, tune_on_guesses
+from fewlabel.refine.tuning import MOST_TOKENS, TEXTS, Lesson, lesson, surer_guesses, tune
 from fewlabel.runtime.cpu import cores
 from fewlabel.runtime.devices import pick_device, seeded
 
@@ -86,11 +86,10 @@ class OnTexts(FewLabelClassifier):
             return frozen
 
         iterations = 0 if frozen.fallback else self.iterations
-        with seeded(self._seed()):
-            if iterations:
-                self._tune_on_guesses(texts, lesson(frozen.model, vectors, self.encoder_steps * TEXTS))
-            elif labelled:
-                self._tune_on_labels(labelled, labels)
+        rows, classes = surer_guesses(frozen.model, vectors) if iterations else (known.nonzero()[:, 0], labels)
+        if len(rows):  # the names of the classes are no texts to learn from
+            with seeded(self._seed()):
+                self._tune(texts, lesson(vectors, frozen.model.centre, rows, classes, self.encoder_steps * TEXTS))
 
         # Every label has shaped the tuned encoder. So the frozen fit's test stands, and its mean confidence is kept.
         some = slice(None, None, len(texts) // CONFIDENCE_SAMPLE + 1)
@@ -140,17 +139,10 @@ class OnTexts(FewLabelClassifier):
             self._reader = replace(cast(EncoderSettings, self._reader), backend="torch")
             self._probes = self.encode(PROBES)
 
-    def _tune_on_guesses(self, texts: list[str], taught: Lesson) -> None:
+    def _tune(self, texts: list[str], taught: Lesson) -> None:
         encoder, title = self._opened(tuned=False), "Tuning the encoder" if self.verbose else ""
         tokens = encoder.tokens([tidied(texts[row], self.max_tokens) for row in taught.rows.tolist()], MOST_TOKENS)
-        targets = taught.guesses, taught.centre, taught.directions
-        self._take_up(tune_on_guesses(encoder.model(), encoder.pooling, tokens, *targets, title))
-
-    def _tune_on_labels(self, texts: list[str], labels: Tensor) -> None:
-        encoder, title = self._opened(tuned=False), "Tuning the encoder" if self.verbose else ""
-        tokens = encoder.tokens([tidied(text, self.max_tokens) for text in texts])
-        numbers = labels.unique(return_inverse=True)[1]
-        self._take_up(tune(encoder.model(), encoder.pooling, tokens, numbers, self.encoder_steps, title))
+        self._take_up(tune(encoder.model(), encoder.pooling, tokens, taught, title))
 
     def _opened(self, tuned: bool) -> Encoder:
         if self._reader is None:

@@ -9,7 +9,7 @@ import openpyxl
 from openpyxl.cell import WriteOnlyCell
 
 from fewlabel.errors import FewlabelError
-from fewlabel.runtime.files import atomic
+from fewlabel.userfiles.written import replacing
 
 Cell = str | float | bool
 MAX_SHEET_ROWS, MAX_SHEET_CELL = 2**20 - 1, 2**15 - 1  # Excel's limits, under a header
@@ -29,14 +29,7 @@ def unguard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and guard(cell[1:]) == cell else cell
 
 
-def write_csv(path: Path, rows: Iterable[list[str]]) -> None:
-    """Write row by row; `path` changes only once all are written. Excel needs the byte-order mark to read UTF-8."""
-    with atomic(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows(map(guard, cells) for cells in rows)
-
-
-def write_xlsx(path: Path, rows: Iterable[list[Cell]]) -> None:
-    """Write row by row; `path` changes only once all are written."""
+def _write_xlsx(path: Path, rows: Iterable[list[Cell]]) -> None:
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("Rows")
     sheet.freeze_panes = "A2"
@@ -51,12 +44,11 @@ def write_xlsx(path: Path, rows: Iterable[list[Cell]]) -> None:
         cell.data_type = "s"  # or a text that starts with = would be a formula
         return cell if value else None
 
-    with atomic(path) as scratch:
-        try:
-            for cells in rows:
-                sheet.append([cell_of(value) for value in cells])
-        finally:
-            book.save(scratch)  # which also deletes openpyxl's own copy of the rows
+    try:
+        for cells in rows:
+            sheet.append([cell_of(value) for value in cells])
+    finally:
+        book.save(path)  # which also deletes openpyxl's own copy of the rows
 
 
 def _as_text(value: Cell) -> str:
@@ -65,8 +57,11 @@ def _as_text(value: Cell) -> str:
     return value if isinstance(value, str) else f"{value:.4f}"
 
 
-def write_table(path: Path, rows: Iterable[list[Cell]]) -> None:
-    if path.suffix.lower() == ".xlsx":
-        write_xlsx(path, rows)
-    else:
-        write_csv(path, ([_as_text(value) for value in cells] for cells in rows))
+def write_table(path: Path, rows: Iterable[list[Cell]], force: bool = False) -> None:
+    """Write row by row. `path` changes only once all are written, and only if `replacing` allows it."""
+    with replacing(path, force) as scratch:
+        if path.suffix.lower() == ".xlsx":
+            _write_xlsx(scratch, rows)
+        else:
+            with scratch.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the mark to read UTF-8
+                csv.writer(file).writerows([guard(_as_text(value)) for value in cells] for cells in rows)

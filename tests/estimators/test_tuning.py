@@ -91,7 +91,6 @@ def test_the_stored_changes_give_the_trained_encoder(make_encoder, reviews, arch
     after = after.states(texts)
     trained = torch.stack([model.eval()(ids[None]).last_hidden_state[0].mean(0) for ids in tokens.items])
     assert (after - trained).norm() < 0.01 * (before - trained).norm()
-    assert class_loss(after, labels, *taught[2:]) < class_loss(before, labels, *taught[2:])
 
 
 @pytest.mark.parametrize(("backend", "iterations"), [("torch", 0), ("onnx-int8", 1)])

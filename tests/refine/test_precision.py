@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 
 from fewlabel import CESTClassifier, FewlabelError
 from fewlabel.cest.settings import Settings
+from fewlabel.encoders.encoder import Encoder
+from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.estimators.inputs import Encoded
 from fewlabel.refine.audit import certified, rows_needed
 from fewlabel.refine.problem import prepare
-from fewlabel.refine.routing import Reference, labels_needed, surest, surprise
+from fewlabel.refine.routing import Reference, excess_of, labels_needed, select, surest, surprise
 
 
 def test_the_most_rows_are_taken_whose_mean_confidence_is_enough():
@@ -41,6 +43,17 @@ def test_a_clean_pool_has_no_excess_over_labels_that_are_left_out_of_their_means
         with torch.no_grad():
             excesses.append(float(Reference.of(problem.blank, problem, labels >= 0, torch.zeros(20, 2), 1.0).excess))
     assert np.mean(excesses) == pytest.approx(0, abs=0.08) and np.std(excesses) == pytest.approx(20**-0.5, rel=0.35)
+
+
+@pytest.mark.parametrize(
+    ("labels", "excess", "far", "left_out"), [(25, 0, 1, 0.4), (400, 0.05, 1, 0.15), (100, -0.1, 1.12, 0.2)]
+)
+def test_the_share_left_out_is_the_excess_plus_two_standard_errors(labels, excess, far, left_out):
+    """The last batch has an excess of its own: 0.12 on 100 texts, beside 20 usual ones, is 0.1."""
+    reference = Reference(*[None] * 4, torch.tensor(excess), torch.tensor([labels, 1000]))
+    odder = (np.arange(100) + 0.5) / 100  # the share of the fit's texts that are odder than each row
+    batch = np.rec.fromarrays([np.full(100, 0.99), np.full(100, far), -np.log(odder)], names="cautious,far,odd")
+    assert np.array_equal(select(batch, 0.95, reference.novel_share(excess_of(batch))), odder > left_out)
 
 
 @pytest.mark.parametrize(("sampled", "errors", "passes"), [(44, 0, 0), (45, 0, 1), (76, 1, 0), (77, 1, 1)])
@@ -82,7 +95,9 @@ def test_most_of_a_clean_batch_is_accepted():
     assert model.routing(0.95).share == pytest.approx(accepted.mean(), abs=0.1)
 
 
-@pytest.mark.parametrize(("in_pool", "in_batch", "sign"), [(0.3, 0.3, "The pool shows"), (0, 0.2, "These texts show")])
+@pytest.mark.parametrize(
+    ("in_pool", "in_batch", "sign"), [(0.3, 0.3, "The pool .* shows"), (0, 0.2, "These texts show")]
+)
 def test_with_a_sign_of_other_classes_only_an_audit_accepts(in_pool, in_batch, sign):
     model, x, truth = drawn(in_pool, in_batch, seed=0)
     with pytest.warns(UserWarning, match=f"{sign} a sign.*100 rows"):
@@ -96,21 +111,50 @@ def test_with_a_sign_of_other_classes_only_an_audit_accepts(in_pool, in_batch, s
         model.accepted(x, 0.95, {row: truth[row] for row in np.flatnonzero(right)[:100]})
 
 
-@pytest.mark.filterwarnings("ignore:The pool shows")
-def test_eight_real_intents_with_a_fifth_of_others_in_the_pool_and_the_batch(checkout):
+@pytest.fixture(scope="module")
+def banking(checkout):
+    """The vectors and classes of 600 questions on eight intents, and then of 150 on others, whose class is -1."""
     if not (file := Path(checkout.parent, "shared/data/text/banking77/train.parquet")).exists():
         pytest.skip("no real data")
     rows = pd.read_parquet(file).sample(frac=1, random_state=0)
     is_known = rows["label"].isin(rows["label"].unique()[:8])
-    labelled = rows[is_known].groupby("label").head(10)
-    others = pd.concat([rows[is_known].drop(labelled.index)[:480], rows[~is_known][:120]]).sample(
-        frac=1, random_state=0
-    )
-    pool, batch = others[:300], others[300:]
-    model = CESTClassifier("intfloat/e5-small-v2", backend="torch", max_tokens=24, random_state=0)
-    model.fit([*labelled["text"], *pool["text"]], [*labelled["label"], *[-1] * len(pool)])
-    x, truth = Encoded(model.encode(list(batch["text"]))), batch["label"].to_numpy()
-    right, audited = model.predict(x) == truth, model.accepted(x, 0.95, {row: truth[row] for row in model.audit(x)})
-    for accepted in (model.accepted(x, 0.95), audited):
-        assert right[accepted].sum() >= 0.93 * accepted.sum()
-    assert right[surest(model.predict_proba(x).max(1), 0.95)].mean() < 0.93
+    rows = pd.concat([rows[is_known][:600], rows[~is_known][:150].assign(label=-1)])
+    encoder = Encoder(EncoderSettings("intfloat/e5-small-v2", "torch", 0, 24))
+    return encoder.states(list(rows["text"]), inner=True), rows["label"].to_numpy()
+
+
+def banking_case(banking, novel, seed):
+    """Ten labels for each intent, and the other rows as a pool and a batch, with `novel` novel rows between them."""
+    (vectors, truth), random = banking, np.random.RandomState(seed)
+    known = random.permutation(600)
+    labelled = pd.Series(known).groupby(truth[known]).head(10).to_numpy()
+    others = np.concatenate([np.setdiff1d(known, labelled), 600 + random.permutation(150)[:novel]])
+    pool, batch = np.array_split(random.permutation(others), 2)
+    model = CESTClassifier(random_state=seed)
+    model.fit(Encoded(vectors[[*labelled, *pool]]), [*truth[labelled], *[-1] * len(pool)])
+    x = Encoded(vectors[batch])
+    return model, x, truth[batch], model.predict(x) == truth[batch]
+
+
+@pytest.mark.filterwarnings("ignore:.*nothing is accepted")
+def test_eight_real_intents_with_a_fifth_of_others_in_the_pool_and_the_batch(banking):
+    shares = []
+    for seed in range(3):
+        model, x, truth, right = banking_case(banking, 130, seed)
+        assert right[surest(model.predict_proba(x).max(1), 0.95)].mean() < 0.93  # so confidence alone would fail
+        audited = model.accepted(x, 0.95, {row: truth[row] for row in model.audit(x, 0.95)})
+        for accepted in (model.accepted(x, 0.95), audited):
+            assert right[accepted].sum() >= 0.93 * accepted.sum()
+        shares.append(audited.mean())
+    assert np.median(shares) >= 1 / 3  # an audit that fails accepts nothing at all
+
+
+def test_the_same_intents_with_no_others_are_mostly_accepted(banking):
+    """To accept nothing would pass the test above."""
+    shares = []
+    for seed in range(3):
+        model, x, _, right = banking_case(banking, 0, seed)
+        accepted = model.accepted(x, 0.95)
+        assert right[accepted].sum() >= 0.95 * accepted.sum()
+        shares.append(accepted.mean())
+    assert np.mean(shares) > 0.5

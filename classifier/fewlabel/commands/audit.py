@@ -15,5 +15,5 @@ def run(options: Namespace) -> None:
     rows = set(model.audit(predictions(model, table, text), options.precision, options.count))
     sample = [[str(line), words, ""] for row, (line, words) in enumerate(texts_by_line(table, text)) if row in rows]
     write_table(options.output, [[AUDITED, "text", "label"], *sample], options.force)  # type: ignore[list-item]
-    print(f"Wrote {counted(len(rows), 'row')} to {options.output}. Label each with its class, or else as 'other'.")
+    print(f"Wrote {counted(len(rows), 'row')} to {options.output}. Label each one; if no class fits, write 'other'.")
     print(f"Then run predict on the same file, with --precision {options.precision} --audit {options.output}")

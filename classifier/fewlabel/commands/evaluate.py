@@ -21,12 +21,14 @@ def run(options: Namespace) -> None:
         if not any(examples.labels):
             raise FewlabelError(f"The column {table.columns[label]!r} of {table.path} has no labels.")
         assessment = model.set_params(verbose=True).evaluate(examples.texts, examples.labels, options.precision)
-        notes = [f"Confidence lies {assessment.calibration_error():.3f} from accuracy on average."]
+        notes = [
+            f"The model's confidence differs from its accuracy by {assessment.calibration_error():.1%} on average."
+        ]
         if options.precision is not None:
             rows = assessment.tested.query("accepted")
             share, right = len(rows) / len(assessment.tested), int((rows["guess"] == rows["label"]).sum())
-            notes.append(f"Here it accepts {share:.0%}. Their precision is {Accuracy(right, len(rows))}.")
+            notes.append(f"Here it accepts {share:.0%} of the texts. Their precision is {Accuracy(right, len(rows))}.")
     places = [f"{table.path.name}, row {line}" for line in examples.lines]
-    scores, doubts = {"This model": assessment.accuracy()}, "Sure mistakes, of the model's or of the labels'"
+    scores, doubts = {"This model": assessment.accuracy()}, "Confident predictions that differ from the label"
     found = Findings("Accuracy", scores, notes, warned, model.encoder, assessment, examples.texts, places, doubts)
     tell(found, options.report, options.force)

@@ -38,21 +38,19 @@ def tell(found: Findings, page: Path | None, force: bool) -> None:
     else:
         if untested := found.assessment.untested:
             count, names = len(found.assessment.classes), ", ".join(shown(str(name), 40) for name in untested[:10])
-            gap = (
-                f"Not tested, for lack of labels: {names}{', …' * (len(untested) > 10)}. Their texts may all be wrong."
-            )
+            gap = f"Not tested, for lack of labels: {names}{', …' * (len(untested) > 10)}. Their accuracy is unknown."
             title = f"{found.title} for {count - len(untested):,} of the {count:,} classes only"
             found = found._replace(title=title, notes=[gap, *found.notes])
         print(f"{found.title}, on {tested:,} labelled texts:")
-    print(*(f"  {name:18}{accuracy}" for name, accuracy in found.scores.items()), *found.notes, sep="\n")
+    print(*(f"  {name:24}{accuracy}" for name, accuracy in found.scores.items()), *found.notes, sep="\n")
 
     weakest, pairs = found.assessment.by_class().query("f1 < 1"), found.assessment.confusions()
     if len(weakest):
-        print("The weakest classes (F1, labels tested):")
+        print("The weakest classes (F1 score from 0 to 1, number of labels tested, class):")
     for row in weakest.head(ON_THE_TERMINAL).itertuples():
         print(f"  {row.f1:.2f} {row.labels:5,}  {shown(row.Index)}")
     if len(pairs):
-        print("The most confused pairs (texts, their label, what they were taken for):")
+        print("The most common mistakes (number of texts, their label -> the predicted class):")
     for row in pairs.head(ON_THE_TERMINAL).itertuples():
         print(f"  {row.texts:4,}  {shown(str(row.label), 45)} -> {shown(str(row.guess), 45)}")
     if len(doubtful := found.assessment.doubtful()):

@@ -40,17 +40,16 @@ def _fit(options: Namespace, found: Gathered, warned: list[str]) -> None:
     model.columns_ = found.columns
 
     assessment, notes = model.assessment(), []
-    scores = {"Few labels alone": assessment.accuracy("plain_guess")}
+    scores = {"Labelled-only baseline": assessment.accuracy("plain_guess")}
     if model.fallback_:
-        notes.append("This model has learnt nothing from unlabelled texts: it is a logistic regression on the labels.")
+        notes.append("This model does not use unlabelled texts. It is a logistic regression on the labelled ones.")
     else:
         scores = {"CEST": assessment.accuracy()} | scores
+        notes.append("CEST, the saved model, also learns from the unlabelled texts. The baseline does not.")
     if options.encoder_steps:
-        notes.append("These are for the frozen encoder. Every label has shaped the tuned one, so none can test it.")
+        notes.append("These are for the frozen encoder. Fine-tuning used every label, so none is left to test it.")
     if picked := sum(is_picked and bool(name) for is_picked, name in zip(found.picked, found.labels, strict=True)):
-        notes.append(
-            f"The {picked:,} labels that were asked for later are no random sample, so they teach and do not test."
-        )
+        notes.append(f"{picked:,} later labels are no random sample, so they are used for training but not testing.")
     model.set_params(verbose=False).save(options.output, options.with_encoder)
     inside.unlink(missing_ok=True)  # a report quotes texts, and the folder gets handed over
     if is_ours(beside):

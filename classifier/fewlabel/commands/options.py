@@ -7,16 +7,19 @@ from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.userfiles.formats import ReadOptions
 
 FILE = "a CSV, TSV, XLSX, JSONL or Parquet table"
+PRECISION = "accept rows as needing no check, so that a share P of them, such as 0.95, has the right prediction"
 
 
 def _add_reading(command: argparse.ArgumentParser) -> None:
-    group = command.add_argument_group("reading the file", "Given twice to fit, an option's second value is for MORE.")
-    group.add_argument("--encoding", action="append", metavar="NAME", help="such as cp1251 (default: find it)")
-    group.add_argument("--sep", action="append", metavar="CHARACTER", help="or tab, or none (default: find it)")
-    group.add_argument("--sheet", action="append", metavar="NAME", help="of a workbook (default: the largest by far)")
+    group = command.add_argument_group("reading the file", "If fit gets one of these twice, the second is for MORE.")
+    group.add_argument("--encoding", action="append", metavar="NAME", help="such as cp1251 (default: detect it)")
+    group.add_argument(
+        "--sep", action="append", metavar="CHARACTER", help="between cells, or tab or none (default: detect)"
+    )
+    group.add_argument("--sheet", action="append", metavar="NAME", help="the sheet of an XLSX file (default: largest)")
     header = group.add_mutually_exclusive_group()
-    header.add_argument("--header-row", action="append", type=int, metavar="N", help="from 1 (default: find it)")
-    header.add_argument("--no-header", action="store_true", help="name the columns column_1, column_2 and so on")
+    header.add_argument("--header-row", action="append", type=int, metavar="N", help="the row with the column names")
+    header.add_argument("--no-header", action="store_true", help="there is none: use column_1, column_2 and so on")
 
 
 def reading(options: argparse.Namespace, second_file: bool = False) -> ReadOptions:
@@ -28,27 +31,27 @@ def reading(options: argparse.Namespace, second_file: bool = False) -> ReadOptio
 
 def _add_fitting(fit: argparse.ArgumentParser) -> None:
     add = fit.add_argument
-    add("more", type=Path, nargs="*", default=[], metavar="MORE", help="more texts or labels, such as a filled sheet")
+    add("more", type=Path, nargs="*", default=[], metavar="MORE", help="more tables, such as a sheet from suggest")
     add("-o", "--output", type=Path, required=True, metavar="MODEL", help="the folder to save the model in")
-    add("--label", action="append", metavar="COLUMN", help="the column of labels; again for MORE's, or none")
-    add("--classes", type=Path, metavar="FILE", help="class names, perhaps with descriptions; then no label is needed")
-    add("--class-weight", choices=["balanced"], help="give a rare class as much say as a common one")
-    add("--encoder", default=EncoderSettings.encoder, help="a Hugging Face name or folder (%(default)s)")
-    add("--prefix", default="auto", help="put before each text (default: what the encoder's authors ask for)")
-    add("--encoder-steps", type=int, default=0, metavar="N", help="train the encoder too, which is slower; try 60")
+    add("--label", action="append", metavar="COLUMN", help="the column of labels, or none; repeat it for MORE")
+    add("--classes", type=Path, metavar="FILE", help="a list of class names, with which labels are optional")
+    add("--class-weight", choices=["balanced"], help="treat rare classes as if they were as common as the others")
+    add("--encoder", default=EncoderSettings.encoder, help="the model that turns texts into vectors (%(default)s)")
+    add("--prefix", default="auto", help="words to put before each text (default: those that the encoder expects)")
+    add("--encoder-steps", type=int, default=0, metavar="N", help="fine-tune the encoder for N steps; try 60")
     add("--with-encoder", action="store_true", help="copy the encoder into MODEL, so that it runs offline anywhere")
     add("--report", type=Path, metavar="PAGE.html", help="where to write the report (default: MODEL.report.html)")
-    add("--seed", type=int, default=0, help="the same seed gives the same model (%(default)s)")
+    add("--seed", type=int, default=0, help="the random seed: the same seed gives the same model (%(default)s)")
 
 
 def parser() -> argparse.ArgumentParser:
-    made = argparse.ArgumentParser(prog="fewlabel", description="A text classifier from a few labels.")
+    made = argparse.ArgumentParser(prog="fewlabel", description="Train a text classifier from a few labelled rows.")
     commands = made.add_subparsers(dest="command", required=True)
-    fit = commands.add_parser("fit", help="learn from a table in which most labels are blank")
-    suggest = commands.add_parser("suggest", help="list what to label next, and classes that nobody has named")
-    evaluate = commands.add_parser("evaluate", help="test a model on labels that were held back")
+    fit = commands.add_parser("fit", help="train a model on a table of texts, of which a few have labels")
+    suggest = commands.add_parser("suggest", help="list the rows to label next, and look for missing classes")
+    evaluate = commands.add_parser("evaluate", help="test a model on labelled rows that it was not trained on")
     predict = commands.add_parser("predict", help="add a predicted label and its confidence to each row of a table")
-    audit = commands.add_parser("audit", help="draw rows to label, so that predict can guarantee a precision")
+    audit = commands.add_parser("audit", help="sample rows for you to label, so that --precision is guaranteed")
     commands.add_parser("run", help="regenerate the papers' tables and figures, as ./run_all.sh does")
     for command in (predict, suggest, evaluate, audit):
         command.add_argument("model", type=Path, metavar="MODEL", help="the folder that fit wrote")
@@ -56,21 +59,19 @@ def parser() -> argparse.ArgumentParser:
     for command in (fit, predict, suggest, evaluate, audit):
         command.allow_abbrev = False
         command.add_argument("file", type=Path, metavar="FILE", help=FILE)
-        command.add_argument("--text", metavar="COLUMN", help="the column of texts (default: find it)")
-        command.add_argument("--force", action="store_true", help="replace an output that is not as fewlabel wrote it")
+        command.add_argument("--text", metavar="COLUMN", help="the column of texts (default: detect it)")
+        command.add_argument("--force", action="store_true", help="replace the output even if someone has edited it")
         _add_reading(command)
     for command in (suggest, evaluate):
-        command.add_argument("--label", metavar="COLUMN", help="the column of labels (default: find it)")
+        command.add_argument("--label", metavar="COLUMN", help="the column of labels (default: detect it)")
     for command in (predict, evaluate, audit):
-        command.add_argument("--precision", type=float, required=command is audit, metavar="P", help="such as 0.95")
+        command.add_argument("--precision", type=float, required=command is audit, metavar="P", help=PRECISION)
     for command in (predict, audit):
         command.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="a .csv or .xlsx to write")
     _add_fitting(fit)
     predict.add_argument("--audit", type=Path, metavar="SHEET", help="the sheet that audit wrote for FILE, filled in")
-    audit.add_argument("-n", "--count", type=int, metavar="N", help="how many rows (default: 5 / (1 - P))")
-    suggest.add_argument(
-        "-o", "--output", type=Path, metavar="OUT", help="write the rows to a .csv or .xlsx to fill in"
-    )
-    suggest.add_argument("-n", "--count", type=int, default=20, metavar="N", help="how many texts (%(default)s)")
+    audit.add_argument("-n", "--count", type=int, metavar="N", help="how many rows to label (default: 5 / (1 - P))")
+    suggest.add_argument("-o", "--output", type=Path, metavar="OUT", help="a .csv or .xlsx for you to fill in")
+    suggest.add_argument("-n", "--count", type=int, default=20, metavar="N", help="how many rows (%(default)s)")
     evaluate.add_argument("-o", "--report", type=Path, metavar="PAGE.html", help="write a report with plots")
     return made

@@ -65,5 +65,5 @@ def run(options: Namespace) -> None:
         print(f"Accepted {accepted.sum():,} of {len(accepted):,} texts ({accepted.mean():.0%}).")
         if accepted.any() and audit:
             print(f"The audit confirms a precision of {options.precision:.1%} for them, at {1 - RISK:.0%} confidence.")
-        elif accepted.any():
-            print("There is no sign of other classes, but a few could go unseen. `fewlabel audit` gives a guarantee.")
+        elif not audit:
+            print("Only an audit guarantees the precision, and it may accept more rows. See `fewlabel audit --help`.")

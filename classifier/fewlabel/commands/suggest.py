@@ -49,7 +49,7 @@ def run(options: Namespace) -> None:
         print(f"Wrote {counted(len(chosen), 'row')} to {options.output}.")
         print(f"Fill in its column {fitted_on!r}, and then give it to fit, after the files that you gave before.")
     else:
-        print("Most worth labelling next (row, the model's guess, text):")
+        print("The most useful rows to label next (row, predicted class, text):")
         for row in chosen:
             print(f"{lines[row]:7}  {shown(guesses[lines[row]], 20):20}  {shown(texts[row])}")
 
@@ -57,7 +57,9 @@ def run(options: Namespace) -> None:
         print("\nWith so few labels the model cannot tell whether a class is missing.")
         return
     groups = unnamed_groups(model.model_, vectors, texts)
-    print("\nGroups that look like a class nobody has named:" if groups else "\nNo group looks like an unnamed class.")
+    print(
+        "\nGroups of texts that may need a new class:" if groups else "\nNo group of texts seems to need a new class."
+    )
     for group in groups:
         print(f"  {len(group.rows):,} texts about: {', '.join(group.words)}")
         for row in group.rows[:3]:

@@ -34,8 +34,8 @@ from fewlabel.spelling import plain
 UNEQUAL = 10  # a class that is this many times rarer than another is worth a word; among few, twice their number
 FINDINGS = ["first", "second", "confidence", "novelty", "cautious", "far", "odd"]  # all that is kept of a batch's texts
 FALLBACKS = {
-    FOREIGN: "The pool looks foreign: few of its texts are like the labelled ones.",
-    HARMFUL: "The pool seems to do harm: held-out labels give no reason to trust what is learnt from it.",
+    FOREIGN: "The pool looks foreign: few of the unlabelled texts resemble the labelled ones.",
+    HARMFUL: "The pool seems to do harm: in cross-validation, the unlabelled texts do not improve the accuracy.",
 }
 
 
@@ -56,13 +56,13 @@ class CESTClassifier(OnTexts):
     prefix
         Put before each text. "auto" takes the encoder's default prompt, or "query: " for e5.
     encoder_steps
-        Also train the encoder itself, on the model's surer guesses; try 60. With 0 it stays frozen.
+        Fine-tune the encoder for so many steps, on confident pseudo-labels; try 60. With 0 it stays frozen.
     iterations
         Rounds of self-training; 0 trains on the labels alone.
     novel_safe
         Weight down the unlabelled texts that look like none of the labelled classes.
     class_weight
-        None expects classes as common as in the pool; "balanced" gives a rare class as much say as any; a dict
+        None expects classes as common as in the pool; "balanced" treats all as equally common; a dict
         multiplies each class's probability.
     tau
         PHCE's clip (eq. 16).
@@ -122,8 +122,8 @@ class CESTClassifier(OnTexts):
     def fit(self, X: Any, y: Any, *, picked: Any = None, descriptions: Mapping[Any, str] | None = None) -> Self:
         """Learn from the labelled and the unlabelled rows. Encoded texts are cached on disk, so a refit is quick.
 
-        `picked` is true for the rows that were labelled because a model suggested them. They teach, but being no random
-        sample they do not test. `descriptions` maps classes to words that describe them; with it, no label is needed.
+        `picked` is true for the rows that were labelled because a model suggested them. They are no random sample, so
+        they do not test. `descriptions` maps classes to words that describe them; with it, no label is needed.
         """
         settings = Settings(iterations=self.iterations, tau=self.tau, lam=self.lam, k=self.k, passes=4)
         check_choice("novel_safe", self.novel_safe, (True, False))
@@ -181,7 +181,7 @@ class CESTClassifier(OnTexts):
     def _warn_of_the_pool(self) -> None:
         shares, names = self.class_shares_, self.classes_.tolist()
         if self.fallback_ in FALLBACKS:
-            warnings.warn(f"{FALLBACKS[self.fallback_]} The model rests on the labels alone.", stacklevel=4)
+            warnings.warn(f"{FALLBACKS[self.fallback_]} The model uses the labelled texts only.", stacklevel=4)
         if self.class_weight is None and shares.max() >= min(UNEQUAL, 2 * len(names)) * shares.min():
             warnings.warn(
                 f"The classes seem very unequal: {shares.max():.0%} are {names[shares.argmax()]!r}, and "
@@ -257,9 +257,11 @@ class CESTClassifier(OnTexts):
             check_consistent_length(texts, known)
             is_new = np.array([not self.was_labelled(texts[row]) for row in rows])
             if not is_new.any():
-                raise FewlabelError("The model was taught every labelled text here. Give labels that you held back.")
+                raise FewlabelError("The model was taught every labelled text here. Give labelled texts that are new.")
             if not is_new.all():
-                warnings.warn(f"Left out, since the fit had their labels: {(~is_new).sum():,}.", stacklevel=2)
+                warnings.warn(
+                    f"Texts left out, since the model was trained on them: {(~is_new).sum():,}.", stacklevel=2
+                )
             rows, labels, texts = rows[is_new], labels[is_new], [texts[row] for row in rows[is_new]]
             chances, found = self._read(texts)
             is_copy = pd.Series(zip(map(plain, texts), labels, strict=True)).duplicated().to_numpy()
@@ -280,11 +282,11 @@ class CESTClassifier(OnTexts):
         return self._reference.routing(precision) if self._may_promise(precision) else Routing()
 
     def accepted(self, X: Any, precision: float = 0.95, audit: Mapping[int, Any] | None = None) -> np.ndarray:
-        """A mask of the rows whose predictions may be used without a look. Together they should reach `precision`.
+        """A mask of the rows whose predictions need no checking. Together they should reach `precision`.
 
-        Pass the whole batch. If it or the pool shows a sign of other classes, nothing is accepted without an `audit`,
-        which maps each row that `audit(X, precision)` gave to its true label. An audit gives a guarantee: the chance of
-        accepting rows that fall short is at most 10%.
+        Pass the whole batch. The fewer the labels, the more of its unusual rows are left out. If it or the pool shows a
+        sign of other classes, nothing is accepted without an `audit`, which maps each row of `audit(X, precision)` to
+        its true label. With an audit, the chance of accepting rows that fall short is at most 10%.
         """
         batch = self._batch(X, precision)
         if audit is None:
@@ -324,20 +326,20 @@ class CESTClassifier(OnTexts):
         check_number("precision", precision, 0, 1)
         tested = int(self._evidence[1].tested.sum()) if self._evidence else 0
         if self.encoder_steps or self._tuning:
-            why = "No label can test a tuned encoder"
+            why = "No label can test a tuned encoder, since all of them were used to train it"
         elif self._evidence and tested < labels_needed(precision):
             why = f"Only {tested} labels could test this model, too few to promise a precision of {precision:.1%}"
         elif self._reference.excess.isnan():
             why = "This model is from an earlier fewlabel, and cannot look for other classes until it is fitted again"
         elif self._reference.pool_has_sign():
-            why = "The pool shows a sign of classes that have no label"
+            why = "The pool (the unlabelled texts of the fit) shows a sign of classes that have no label"
         elif batch is not None and self._reference.batch_has_sign(batch):
             why = "These texts show a sign of classes that have no label"
         elif not self._reference.routing(precision).share:
             why = f"No confidence is high enough to promise a precision of {precision:.1%}"
         else:
             return True
-        how = f"label up to {rows_needed(precision):,} rows that `fewlabel audit` draws (in Python, `audit`)"
+        how = f"label up to {rows_needed(precision):,} rows that `fewlabel audit` samples (in Python, `audit`)"
         warnings.warn(f"{why}, so nothing is accepted. To accept some, {how}.", stacklevel=3)
         return False
 
@@ -357,8 +359,8 @@ class CESTClassifier(OnTexts):
         """Whether the fit had a label for this text. A model that has travelled without its hashes cannot tell."""
         if self._labelled is None:
             warnings.warn(
-                "This model has come without MODEL.hashes.json, so the texts whose labels it was taught cannot be left "
-                "out. They may be suggested again, and they would flatter an evaluation.",
+                "This model has come without MODEL.hashes.json, so the texts that it was trained on cannot be left "
+                "out. They may be suggested again, and they would make an evaluation look too good.",
                 stacklevel=1,
             )
         return bool(self._labelled and self._labelled & text_marks(text))

@@ -47,7 +47,7 @@ def spelt_alike(labels: np.ndarray) -> np.ndarray:
         return labels
     usual = usual_spellings(labels.tolist())
     if odd := [f"{name!r} as {usual[name]!r}" for name in usual if usual[name] != name]:
-        warnings.warn(f"Case and spaces make no class, so we read {', '.join(odd[:10])}.", stacklevel=4)
+        warnings.warn(f"Case and spaces are ignored in labels, so we read {', '.join(odd[:10])}.", stacklevel=4)
     return np.array([usual[name] for name in labels], dtype=labels.dtype)
 
 

@@ -116,7 +116,7 @@ class OnTexts(FewLabelClassifier):
         if share > 0.5:
             raise FewlabelError(f"{message} {advice}")
         if share > 0.02:
-            warnings.warn(f"{message} Their predictions are guesses, and are never accepted. {advice}", stacklevel=5)
+            warnings.warn(f"{message} Their predictions are arbitrary, and never accepted. {advice}", stacklevel=5)
 
     def _settle_encoder(self) -> None:
         """Fix the encoder and its pooling, which every later prediction must share."""

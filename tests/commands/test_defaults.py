@@ -175,6 +175,8 @@ def test_an_audit_lets_rows_be_accepted_where_nothing_else_does(run, reviews):
     for edited in (sheet[1:], sheet.assign(text=sheet["text"] + " too")):
         edited.to_csv("audit.csv", index=False)
         assert "no label for row" in run(f"{predict} --audit audit.csv", 2)
+    sheet.drop(columns="text").to_csv("audit.csv", index=False)
+    assert "has no column 'text'" in run(f"{predict} --audit audit.csv", 2)
     sheet.assign(label="other").to_csv("audit.csv", index=False)
     assert "found 50 of 50 predictions wrong" in run(f"{predict} --audit audit.csv")
     assert not pd.read_csv("out.csv")["accepted"].any()

@@ -36,7 +36,7 @@ def _add_fitting(fit: argparse.ArgumentParser) -> None:
     add("--label", action="append", metavar="COLUMN", help="the column of labels, or none; repeat it for MORE")
     add("--classes", type=Path, metavar="FILE", help="a list of class names, with which labels are optional")
     add("--class-weight", choices=["balanced"], help="treat rare classes as if they were as common as the others")
-    add("--encoder", default=EncoderSettings.encoder, help="the model that turns texts into vectors (%(default)s)")
+    add("--encoder", default=EncoderSettings.encoder, help="Hugging Face name or folder of the encoder (%(default)s)")
     add("--prefix", default="auto", help="words to put before each text (default: those that the encoder expects)")
     add("--encoder-steps", type=int, default=0, metavar="N", help="fine-tune the encoder for N steps; try 60")
     add("--with-encoder", action="store_true", help="copy the encoder into MODEL, so that it runs offline anywhere")

@@ -54,7 +54,7 @@ def run(options: Namespace) -> None:
     limit = MAX_SHEET_ROWS if options.output.suffix.lower() == ".xlsx" else MAX_ROWS
     model, table, text = model_and_table(options, limit)
     sheet = options.audit and Table(options.audit)
-    examples = sheet and read_examples(sheet, sheet.text_column(), sheet.label_column(sheet.text_column()))
+    examples = sheet and read_examples(sheet, words := sheet.text_column("text"), sheet.label_column(words, "label"))
     found, audit = predictions(model, table, text), None
     if examples:
         audit = _audited(examples, model.audit(found, options.precision, len(examples.texts)), table, text)

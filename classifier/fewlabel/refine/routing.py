@@ -1,7 +1,7 @@
 """Which predictions may be accepted with no audit, if a share `precision` of them is to be right.
 
 Labels of the known classes cannot show how many texts belong to none. They can only show an *excess*: how much farther
-from the classes a batch lies than the labelled texts do. The excess is about the share of novel texts, and we know it
+from the classes a batch lies than the labelled texts do. The excess gauges the share of novel texts, and we know it
 to within two standard errors. If it is surely above 0, nothing is accepted. Otherwise it could still be as large as
 its upper bound, so that share of the oddest texts is left out. Of the others, the surest are accepted.
 """

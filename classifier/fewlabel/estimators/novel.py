@@ -73,9 +73,7 @@ class _NetworkClassifier(FewLabelClassifier):
         for name in ("epochs", "steps_per_epoch"):
             check_number(name, getattr(self, name), 1, whole=True)
         check_number("beta", self.beta, 0)
-        settings = {name: getattr(self, name) for name in ("epochs", "steps_per_epoch", "lr", "a")} | {
-            "progress": False
-        }
+        run = {name: getattr(self, name) for name in ("epochs", "steps_per_epoch", "lr", "a")}
         self.__dict__.pop("model_", None)
         inputs = self._inputs(X, reset=True)
         known, labels = self._read_labels(inputs, y)
@@ -90,7 +88,7 @@ class _NetworkClassifier(FewLabelClassifier):
         with seeded(self._seed()):
             model, labelled = self._new_network().to(pick_device()), (inputs[known], labels)
             self._check_network(model, inputs[:2])
-            model, self.history_ = train(model, self._method(), labelled, pool, weights=weights, **settings)
+            model, self.history_ = train(model, self._method(), labelled, pool, weights=weights, progress=False, **run)
         self.model_ = model.cpu()
         return self
 

@@ -13,7 +13,6 @@ from fewlabel.refine.audit import RISK
 from fewlabel.spelling import plain, tidy
 from fewlabel.userfiles.spreadsheet import MAX_SHEET_ROWS, Cell, write_table
 from fewlabel.userfiles.table import MAX_ROWS, Examples, Table, read_examples
-from fewlabel.userfiles.written import replacing
 
 
 def _audited(sheet: Examples, rows: list[int], table: Table, text: int) -> dict[int, str]:
@@ -55,17 +54,16 @@ def run(options: Namespace) -> None:
     limit = MAX_SHEET_ROWS if options.output.suffix.lower() == ".xlsx" else MAX_ROWS
     model, table, text = model_and_table(options, limit)
     sheet = options.audit and Table(options.audit)
-    examples = sheet and read_examples(sheet, sheet.text_column(), sheet.label_column(sheet.text_column()))
+    examples = sheet and read_examples(sheet, words := sheet.text_column("text"), sheet.label_column(words, "label"))
     found, audit = predictions(model, table, text), None
     if examples:
         audit = _audited(examples, model.audit(found, options.precision, len(examples.texts)), table, text)
     accepted = None if options.precision is None else model.accepted(found, options.precision, audit)
-    with replacing(options.output, options.force) as scratch:
-        write_table(scratch, _rows(table, text, model.classes_, found, accepted))
+    write_table(options.output, _rows(table, text, model.classes_, found, accepted), options.force)
     print(f"Wrote {table.size:,} rows to {options.output}, predicted from the column {table.columns[text]!r}.")
     if accepted is not None:
         print(f"Accepted {accepted.sum():,} of {len(accepted):,} texts ({accepted.mean():.0%}).")
         if accepted.any() and audit:
             print(f"The audit confirms a precision of {options.precision:.1%} for them, at {1 - RISK:.0%} confidence.")
-        elif accepted.any():
-            print("There is no sign of other classes, but a few could go unseen. `fewlabel audit` gives a guarantee.")
+        elif not audit:
+            print("Only an audit guarantees the precision, and it may accept more rows. See `fewlabel audit --help`.")

@@ -25,17 +25,17 @@ from fewlabel.refine.audit import certified, draw, rows_needed
 from fewlabel.refine.held_out import HeldOut, doubt
 from fewlabel.refine.picking import STRATEGIES, pick
 from fewlabel.refine.recipe import FOREIGN, HARMFUL, Fitted, Labels, fit_vectors
-from fewlabel.refine.routing import Reference, Routing, labels_needed
+from fewlabel.refine.routing import Reference, Routing, excess_of, labels_needed, select
 from fewlabel.refine.vector_model import VectorModel
 from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import seeded
 from fewlabel.spelling import plain
 
 UNEQUAL = 10  # a class that is this many times rarer than another is worth a word; among few, twice their number
-FINDINGS = ["first", "second", "confidence", "novelty", "cautious", "distance"]  # all that is kept of a text in a batch
+FINDINGS = ["first", "second", "confidence", "novelty", "cautious", "far", "odd"]  # all that is kept of a batch's texts
 FALLBACKS = {
-    FOREIGN: "The pool looks foreign: few of its texts are like the labelled ones.",
-    HARMFUL: "The pool seems to do harm: held-out labels give no reason to trust what is learnt from it.",
+    FOREIGN: "The pool looks foreign: few of the unlabelled texts resemble the labelled ones.",
+    HARMFUL: "The pool seems to do harm: in cross-validation, the unlabelled texts do not improve the accuracy.",
 }
 
 
@@ -56,13 +56,13 @@ class CESTClassifier(OnTexts):
     prefix
         Put before each text. "auto" takes the encoder's default prompt, or "query: " for e5.
     encoder_steps
-        Also train the encoder itself, on the model's surer guesses; try 60. With 0 it stays frozen.
+        Fine-tune the encoder for so many steps, on confident pseudo-labels; try 60. With 0 it stays frozen.
     iterations
         Rounds of self-training; 0 trains on the labels alone.
     novel_safe
         Weight down the unlabelled texts that look like none of the labelled classes.
     class_weight
-        None expects classes as common as in the pool; "balanced" gives a rare class as much say as any; a dict
+        None expects classes as common as in the pool; "balanced" treats all as equally common; a dict
         multiplies each class's probability.
     tau
         PHCE's clip (eq. 16).
@@ -122,8 +122,8 @@ class CESTClassifier(OnTexts):
     def fit(self, X: Any, y: Any, *, picked: Any = None, descriptions: Mapping[Any, str] | None = None) -> Self:
         """Learn from the labelled and the unlabelled rows. Encoded texts are cached on disk, so a refit is quick.
 
-        `picked` is true for the rows that were labelled because a model suggested them. They teach, but being no random
-        sample they do not test. `descriptions` maps classes to words that describe them; with it, no label is needed.
+        `picked` is true for the rows that were labelled because a model suggested them. They are no random sample, so
+        they do not test. `descriptions` maps classes to words that describe them; with it, no label is needed.
         """
         settings = Settings(iterations=self.iterations, tau=self.tau, lam=self.lam, k=self.k, passes=4)
         check_choice("novel_safe", self.novel_safe, (True, False))
@@ -181,7 +181,7 @@ class CESTClassifier(OnTexts):
     def _warn_of_the_pool(self) -> None:
         shares, names = self.class_shares_, self.classes_.tolist()
         if self.fallback_ in FALLBACKS:
-            warnings.warn(f"{FALLBACKS[self.fallback_]} The model rests on the labels alone.", stacklevel=4)
+            warnings.warn(f"{FALLBACKS[self.fallback_]} The model uses the labelled texts only.", stacklevel=4)
         if self.class_weight is None and shares.max() >= min(UNEQUAL, 2 * len(names)) * shares.min():
             warnings.warn(
                 f"The classes seem very unequal: {shares.max():.0%} are {names[shares.argmax()]!r}, and "
@@ -215,17 +215,17 @@ class CESTClassifier(OnTexts):
         """The probabilities, and a record of FINDINGS for each row. The commands pass the latter on in place of X."""
         check_is_fitted(self, "model_")
         vectors = self._vectors(X)
-        logits = self.model_(vectors)
-        chances, (cautious, distance) = logits.softmax(1).numpy(), self._reference.measure(vectors[:, 0], logits)
-        novelty = self.model_.strangeness(vectors).sigmoid().numpy()
+        logits, strangeness = self.model_(vectors), self.model_.strangeness(vectors)
+        chances, novelty = logits.softmax(1).numpy(), strangeness.sigmoid().numpy()
+        cautious, far, odd = self._reference.measure(vectors, strangeness, logits)
         if not self.knows_novelty_:
             warnings.warn("With so few labels the model cannot tell what is novel.", stacklevel=3)
             novelty[:] = np.nan
         if (texts := as_texts(X)) is not None:
             unreadable = self.unreadable(texts)
-            novelty[unreadable], cautious[unreadable], distance[unreadable] = 1, 0, np.inf
+            novelty[unreadable], cautious[unreadable], odd[unreadable] = 1, 0, np.inf
         first, second = (-chances).argsort(1, kind="stable")[:, :2].T.astype(np.int32)
-        columns = first, second, chances.max(1), novelty, cautious, distance
+        columns = first, second, chances.max(1), novelty, cautious, far, odd
         return chances, np.rec.fromarrays(columns, names=FINDINGS)  # type: ignore[call-overload]
 
     def assessment(self) -> Assessment:
@@ -257,9 +257,11 @@ class CESTClassifier(OnTexts):
             check_consistent_length(texts, known)
             is_new = np.array([not self.was_labelled(texts[row]) for row in rows])
             if not is_new.any():
-                raise FewlabelError("The model was taught every labelled text here. Give labels that you held back.")
+                raise FewlabelError("The model was taught every labelled text here. Give labelled texts that are new.")
             if not is_new.all():
-                warnings.warn(f"Left out, since the fit had their labels: {(~is_new).sum():,}.", stacklevel=2)
+                warnings.warn(
+                    f"Texts left out, since the model was trained on them: {(~is_new).sum():,}.", stacklevel=2
+                )
             rows, labels, texts = rows[is_new], labels[is_new], [texts[row] for row in rows[is_new]]
             chances, found = self._read(texts)
             is_copy = pd.Series(zip(map(plain, texts), labels, strict=True)).duplicated().to_numpy()
@@ -280,15 +282,16 @@ class CESTClassifier(OnTexts):
         return self._reference.routing(precision) if self._may_promise(precision) else Routing()
 
     def accepted(self, X: Any, precision: float = 0.95, audit: Mapping[int, Any] | None = None) -> np.ndarray:
-        """A mask of the rows whose predictions may be used without a look. Together they should reach `precision`.
+        """A mask of the rows whose predictions need no checking. Together they should reach `precision`.
 
-        Pass the whole batch. If it or the pool shows a sign of other classes, nothing is accepted without an `audit`,
-        which maps each row that `audit(X, precision)` gave to its true label. An audit gives a guarantee: the chance of
-        accepting rows that fall short is at most 10%.
+        Pass the whole batch. The fewer the labels, the more of its unusual rows are left out. If it or the pool shows a
+        sign of other classes, nothing is accepted without an `audit`, which maps each row of `audit(X, precision)` to
+        its true label. With an audit, the chance of accepting rows that fall short is at most 10%.
         """
         batch = self._batch(X, precision)
         if audit is None:
-            return self._reference.select(batch, precision) & self._may_promise(precision, batch)
+            left_out = self._reference.novel_share(excess_of(batch))
+            return select(batch, precision, left_out) & self._may_promise(precision, batch)
         labels = dict(audit)
         ranked, sample = draw(self._reference, batch, precision, len(labels))
         if labels.keys() != set(sample.tolist()):
@@ -323,20 +326,20 @@ class CESTClassifier(OnTexts):
         check_number("precision", precision, 0, 1)
         tested = int(self._evidence[1].tested.sum()) if self._evidence else 0
         if self.encoder_steps or self._tuning:
-            why = "No label can test a tuned encoder"
+            why = "No label can test a tuned encoder, since all of them were used to train it"
         elif self._evidence and tested < labels_needed(precision):
             why = f"Only {tested} labels could test this model, too few to promise a precision of {precision:.1%}"
         elif self._reference.excess.isnan():
             why = "This model is from an earlier fewlabel, and cannot look for other classes until it is fitted again"
         elif self._reference.pool_has_sign():
-            why = "The pool shows a sign of classes that have no label"
+            why = "The pool (the unlabelled texts of the fit) shows a sign of classes that have no label"
         elif batch is not None and self._reference.batch_has_sign(batch):
             why = "These texts show a sign of classes that have no label"
         elif not self._reference.routing(precision).share:
             why = f"No confidence is high enough to promise a precision of {precision:.1%}"
         else:
             return True
-        how = f"label up to {rows_needed(precision):,} rows that `fewlabel audit` draws (in Python, `audit`)"
+        how = f"label up to {rows_needed(precision):,} rows that `fewlabel audit` samples (in Python, `audit`)"
         warnings.warn(f"{why}, so nothing is accepted. To accept some, {how}.", stacklevel=3)
         return False
 
@@ -356,8 +359,8 @@ class CESTClassifier(OnTexts):
         """Whether the fit had a label for this text. A model that has travelled without its hashes cannot tell."""
         if self._labelled is None:
             warnings.warn(
-                "This model has come without MODEL.hashes.json, so the texts whose labels it was taught cannot be left "
-                "out. They may be suggested again, and they would flatter an evaluation.",
+                "This model has come without MODEL.hashes.json, so the texts that it was trained on cannot be left "
+                "out. They may be suggested again, and they would make an evaluation look too good.",
                 stacklevel=1,
             )
         return bool(self._labelled and self._labelled & text_marks(text))
@@ -428,5 +431,5 @@ class CESTClassifier(OnTexts):
         if "evidence.rows" in tensors:
             held_out = HeldOut(*(tensors[f"evidence.{name}"] for name in HeldOut._fields))
             self._evidence = tensors["evidence.rows"], held_out
-        if "reference.means" in tensors:
+        if "reference.quantiles" in tensors:
             self._reference = Reference(*(tensors[f"reference.{name}"] for name in Reference._fields))

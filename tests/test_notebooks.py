@@ -19,7 +19,7 @@ from fewlabel.teaching.code_exercises import CODE_EXERCISES
 from fewlabel.teaching.exercises import EXERCISES
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("**/[!.]*.ipynb"))
-NOTEBOOKS = [path for path in NOTEBOOKS if ".ipynb_checkpoints" not in path.parts]
+NOTEBOOKS = [path for path in NOTEBOOKS if path.parent.name not in (".ipynb_checkpoints", "assignment")]
 pytestmark = pytest.mark.xdist_group("smoke")  # one process runs the notebooks, while another takes the other tests
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 

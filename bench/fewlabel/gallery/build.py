@@ -83,6 +83,9 @@ def _needs(parameters: Parameters, failed: dict[str, str]) -> dict[Notebook, lis
             failed[each.name] = repr(error)
             continue
         idle = unread(given["overrides"], needs[each]) if each.has_tag("runs") else []
+        if each.suffix and (swept := [name for name in idle if isinstance(given["overrides"][name], list)]):
+            value = given["overrides"][swept[0]][0]
+            raise FewlabelError(f"No run of {each.path.stem} reads {swept[0]}={value}. Leave that value out.")
         given["overrides"] = {name: value for name, value in given["overrides"].items() if name not in idle}
         unread_by.append(set(idle))
     if not failed and (names := set.intersection(*unread_by)):

@@ -53,6 +53,8 @@ def parser() -> argparse.ArgumentParser:
     predict = commands.add_parser("predict", help="add a predicted label and its confidence to each row of a table")
     audit = commands.add_parser("audit", help="sample rows for you to label, so that --precision is guaranteed")
     commands.add_parser("run", help="regenerate the papers' tables and figures, as ./run_all.sh does")
+    commands.add_parser("notebooks", help="copy the notebooks and the manual to a folder")
+    commands.add_parser("assignment", help="make the students' copy of the assignment, or mark it")
     for command in (predict, suggest, evaluate, audit):
         command.add_argument("model", type=Path, metavar="MODEL", help="the folder that fit wrote")
         command.add_argument("--encoder", help="the name or folder of the model's encoder, if that has moved")

@@ -124,6 +124,11 @@ def test_a_swept_parameter_of_such_a_page_is_drawn_once_for_each_value_too(data,
     assert re.findall(r"teacher_dropout_(\S+) +3 to train", capsys.readouterr().out) == ["0.1", "0.2"]
 
 
+def test_a_swept_value_that_no_run_reads_is_refused(tmp_path, capsys):
+    assert main(["--only", "novel_weights", "-p", "beta", "1,2", "--dry-run", "--results", str(tmp_path)]) == 2
+    assert "No run of novel_weights reads beta=2" in capsys.readouterr().err
+
+
 def test_a_dry_run_counts_what_a_merge_would_bring(image_study, tmp_path, capsys, one_job):
     image_study.collect(image_study.image_runs("pseudo_label", "exclude,include_pure"))
     changes = [

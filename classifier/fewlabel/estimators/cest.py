@@ -120,7 +120,7 @@ class CESTClassifier(OnTexts):
 
     @training()
     def fit(self, X: Any, y: Any, *, picked: Any = None, descriptions: Mapping[Any, str] | None = None) -> Self:
-        """Learn from the labelled and the unlabelled rows. Encoded texts are cached on disk, so a refit is quick.
+        """Learn from the rows X and their labels y. Encoded texts are cached on disk, so a refit is quick.
 
         `picked` is true for the rows that were labelled because a model suggested them. They are no random sample, so
         they do not test. `descriptions` maps classes to words that describe them; with it, no label is needed.
@@ -200,14 +200,14 @@ class CESTClassifier(OnTexts):
         return self.model_.novelty.can_tell
 
     def novelty(self, X: Any) -> np.ndarray:
-        """From 0 to 1: how unlike every labelled class each row is. A new text of a known class has about 0.5.
+        """From 0 to 1: how unlike every labelled class each row of X is. A new text of a known class has about 0.5.
 
         A text that the encoder cannot read has 1. With too few labels to tell, the others have NaN.
         """
         return self.predict_proba_and_novelty(X)[1]
 
     def predict_proba_and_novelty(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """`predict_proba` and `novelty`, from one pass through the encoder."""
+        """`predict_proba` and `novelty` of X, from one pass through the encoder."""
         chances, found = self._read(X)
         return chances, found.novelty.copy()
 
@@ -240,7 +240,7 @@ class CESTClassifier(OnTexts):
         return Assessment(pd.DataFrame(columns, rows.numpy()), self.classes_.tolist())
 
     def evaluate(self, X: Any, y: Any, precision: float | None = None) -> Assessment:
-        """How the labelled rows of X are predicted, and with a `precision`, which of them are accepted.
+        """How the rows of X with a label in y are predicted, and with a `precision`, which of them are accepted.
 
         Texts whose labels the fit had are left out, and copies of a text count once.
         """
@@ -306,8 +306,8 @@ class CESTClassifier(OnTexts):
     def audit(self, X: Any, precision: float = 0.95, count: int | None = None) -> list[int]:
         """The positions of the rows of X to label for `accepted`: a random sample of those that it would accept.
 
-        By default there are 5 / (1 - precision). Label them without a look at the predictions. A text of no known class
-        takes any other label, such as "other".
+        `count` is 5 / (1 - precision) by default. Label them without a look at the predictions. A text of no known
+        class takes any other label, such as "other".
         """
         batch = self._batch(X, precision)
         check_number("count", count := rows_needed(precision) if count is None else count, 1, whole=True)
@@ -344,7 +344,11 @@ class CESTClassifier(OnTexts):
         return False
 
     def suggest(self, X: Any, count: int = 20, strategy: str = STRATEGIES[0]) -> list[int]:
-        """The positions of the rows of X that are most worth labelling next. Tell the next `fit`, with `picked`."""
+        """The positions of the `count` rows of X that are most worth labelling. Tell the next `fit`, with `picked`.
+
+        The `strategy` "margin" takes the rows whose two likeliest classes are closest, and "spread_margin" spreads such
+        rows over clusters. "bald" goes by the disagreement among passes with dropout, and "random" is a control.
+        """
         check_is_fitted(self, "model_")
         check_number("count", count, 1, whole=True)
         check_choice("strategy", strategy, STRATEGIES)

@@ -85,7 +85,10 @@ def warn_of_odd_labels(texts: Iterable[str], labels: Collection[Any], named: Col
 
 
 class LabelledKFold(StratifiedKFold):
-    """`StratifiedKFold` over the labelled rows. The unlabelled ones (-1, None or NaN) are in every training part."""
+    """`StratifiedKFold` over the labelled rows. The unlabelled ones (-1, None or NaN) are in every training part.
+
+    `n_splits`, `shuffle` and `random_state` are as in `StratifiedKFold`.
+    """
 
     def split(self, X: Any, y: Any, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         known, labels = given_labels(y)

@@ -112,7 +112,7 @@ def _their_run(run: Run[ImageSpec]) -> float:
     """USB's data set class, RandAugment and training step, with our split, network, optimiser, batches and steps."""
     usb, problem, settings, data = semilearn(), image_runs.set_up(run, CPU), run.spec.loop, sources.load(run.dataset)
     fixmatch = algorithm("fixmatch", problem.student.train(), data.known, len(problem.pool), settings)
-    side, to_tensor = data.train.shape[-1], transforms.ToTensor()
+    side, to_tensor = problem.scored_images.shape[-1], transforms.ToTensor()
     shift = transforms.RandomCrop(side, int(SHIFT * side), padding_mode="reflect")
     weak, altered = transforms.Compose([shift, to_tensor]), usb.datasets.augmentation.RandAugment(3, 5)
     # RandAugment takes colour images alone.

@@ -20,7 +20,7 @@ from traitlets.config import Config
 
 from fewlabel.errors import FewlabelError, counted
 from fewlabel.runtime.files import atomic, check_writable
-from fewlabel.userfiles.spreadsheet import write_csv
+from fewlabel.userfiles.spreadsheet import Cell, write_table
 
 NAME = "assignment"  # what nbgrader calls both the assignment and its one notebook
 FILE = f"{NAME}/{NAME}.ipynb"
@@ -105,7 +105,7 @@ def mark(solution: Path, submitted: Path, target: Path) -> None:
         code = {cell["grade_id"]: cell["points"] for cell in cells if cell.get("grade") and not cell["solution"]}
         written = {cell["grade_id"]: cell["points"] for cell in cells if cell.get("grade") and cell["solution"]}
         columns = code | {"code_total": sum(code.values())} | written
-        rows = [["student", *(f"{name} (of {most:g})" for name, most in columns.items()), "notes"]]
+        rows: list[list[Cell]] = [["student", *(f"{name} (of {most:g})" for name, most in columns.items()), "notes"]]
         for number, submission in enumerate(submissions):
             marks, notes = _marked(course, str(number), submission)
             if marks:
@@ -114,5 +114,5 @@ def mark(solution: Path, submitted: Path, target: Path) -> None:
             print(f"{submission.stem}: {total}", *notes, sep="\n  ", flush=True)
             shown = ["" if marks.get(name) is None else f"{marks[name]:g}" for name in columns]
             rows.append([submission.stem, *shown, "\n".join(notes)])
-    write_csv(target, rows)
+    write_table(target, rows)
     print(f"Wrote the marks of {counted(len(submissions), 'notebook')} to {target}. A person fills the empty cells.")

@@ -84,7 +84,8 @@ class Attributes:
 
     def load_state_dict(self, states: dict[str, Any]) -> None:
         for name, state in states.items():
-            if hasattr(part := vars(self.owner).get(name), "load_state_dict"):
+            part: Any = vars(self.owner).get(name)
+            if hasattr(part, "load_state_dict"):
                 part.load_state_dict(state)
             else:
                 setattr(self.owner, name, state.to(self.device) if isinstance(state, torch.Tensor) else state)

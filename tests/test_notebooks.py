@@ -120,7 +120,7 @@ def test_smoke_table2_agrees_with_the_records(smoke):
         *(("beyond_names", 3, 67), ("novel_table4_teacher", 10, 84), ("novel_full_length", 5, 60)),
         *(("novel_figure5", 4, 86), ("novel_tuning", 10, 80), ("novel_weights", 2, 66), ("novel_noisy_teacher", 3, 85)),
         *(("cest_ladder", 11, 65), ("cest_pretraining", 2, 70)),
-        *(("since_class_mismatch", 18, 60), ("beyond_worst_draws", 2, 50)),
+        *(("since_class_mismatch", 23, 60), ("beyond_worst_draws", 2, 50)),
         *(("open_capacity", 6, 80), ("open_detectors", 7, 80), ("open_harm_map", 12, -10)),
         *(("beyond_modern_encoder", 34, 66), ("your_own_method_text", 3, 72), ("your_own_method_images", 3, 81)),
     ],

@@ -44,7 +44,15 @@ def test_the_seeds_asked_for_are_mostly_enough_and_not_many_more():
 
 def test_a_copy_of_a_method_ties_with_it_and_a_change_does_not(tmp_path, one_job, capsys):
     table = compare(
-        Scaled, "fixmatch", profile="smoke", results=tmp_path, factor=[1, 50], confidence=0, steps_per_epoch=1
+        Scaled,
+        "fixmatch",
+        profile="smoke",
+        results=tmp_path,
+        factor=[1, 50],
+        confidence=0,
+        steps_per_epoch=4,
+        unlabelled_batch=5,
+        labelled_batch=10,
     )
     assert table[["pool", "method"]].to_numpy().tolist() == [
         [pool, f"Scaled, factor = {factor}"] for pool in ("pure", "dirty") for factor in (1, 50)

@@ -42,7 +42,6 @@ SETTINGS = {
     "default_role": "code",
     "autodoc_typehints": "none",
     "autodoc_member_order": "bysource",
-    "autodoc_preserve_defaults": True,
     "html_theme": "furo",
     "html_title": "fewlabel",
     "html_static_path": ["static"],

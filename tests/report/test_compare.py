@@ -48,18 +48,18 @@ def test_a_copy_of_a_method_ties_with_it_and_a_change_does_not(tmp_path, one_job
         "fixmatch",
         profile="smoke",
         results=tmp_path,
-        factor=[1, 50],
+        factor=[1, 0],
         confidence=0,
         steps_per_epoch=4,
         unlabelled_batch=5,
         labelled_batch=10,
     )
     assert table[["pool", "method"]].to_numpy().tolist() == [
-        [pool, f"Scaled, factor = {factor}"] for pool in ("pure", "dirty") for factor in (1, 50)
+        [pool, f"Scaled, factor = {factor}"] for pool in ("pure", "dirty") for factor in (1, 0)
     ]
     assert (table["difference"][::2] == 0).all() and table["difference"][1::2].any()
     assert table["difference"].tolist() == approx((table["accuracy"] - table["baseline_accuracy"]).tolist())
-    assert "dirty pool, factor = 50" in capsys.readouterr().out
+    assert "dirty pool, factor = 0" in capsys.readouterr().out
     assert (tmp_path / "smoke/figures/compare_scaled_with_fixmatch.png").exists()
 
 

@@ -157,6 +157,7 @@ class Report:
             theirs = tables.quoted(name, list(runs["dataset"].unique())).stack()
             summary["published"] = [theirs.get(key) for key in zip(summary["method"], summary["dataset"], strict=True)]
             summary["published_for"] = summary["dataset"].map(tables.published_key)
+        summary = summary[sorted(summary, key=lambda column: column.endswith("_labels"))]  # those come last
         self.data(name, summary if is_text else summary.rename(columns={"method": "scenario"}))
 
         counts = values(summary["runs"] + summary["diverged"])

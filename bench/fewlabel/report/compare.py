@@ -11,7 +11,7 @@ from fewlabel.errors import FewlabelError, check_number
 from fewlabel.report import tables
 from fewlabel.report.curves import intervals
 from fewlabel.report.output import Report
-from fewlabel.report.stats import Difference, by_seed, interval, seeds_for_power
+from fewlabel.report.stats import by_seed, interval, seeds_for_power
 from fewlabel.report.style import GREEN, RED, in_a_plot, panels
 from fewlabel.report.sweeps import each_value, with_values
 from fewlabel.study.mismatch import DIRTY, PURE, mismatch_runs
@@ -104,27 +104,27 @@ def compare(
     runs = study.collect(compared_runs(study, method, like, name, datasets, tuning, **settings))
     mine = runs["method"].iloc[0]
 
-    rows, differences = [], {}
+    rows, gaps_by_row = [], {}
     for (dataset, share), on_one_pool in runs.groupby(["dataset", "novel_share"], sort=False):
         pool = "pure" if share == PURE else "dirty"
         for values, part in each_value(on_one_pool).items():
             scores = by_seed(part)
-            gaps = scores[mine] - scores[like]
-            found = differences[with_values(f"{title(dataset)}, {pool} pool", values)] = interval(gaps)
+            gaps = gaps_by_row[with_values(f"{title(dataset)}, {pool} pool", values)] = scores[mine] - scores[like]
+            found = interval(gaps)
             row = {"dataset": dataset, "pool": pool, "method": with_values(mine, values), "baseline": like}
             row |= {"accuracy": scores[mine].mean(), "baseline_accuracy": scores[like].mean()}
             row |= {"difference": found.mean, "low": found.low, "high": found.high, "seeds": found.pairs}
             row |= {"diverged": (part["status"] == "diverged").sum(), "seeds_needed": seeds_for_power(gaps, effect)}
             rows.append(row)
     table = pd.DataFrame(rows)
-    _show(Report(study), table, differences, runs, effect, "tuning" if tuning else "compare")
+    _show(Report(study), table, gaps_by_row, runs, effect, "tuning" if tuning else "compare")
     return table
 
 
 def _show(
     report: Report,
     table: pd.DataFrame,
-    differences: dict[str, Difference],
+    gaps_by_row: dict[str, pd.Series],
     runs: pd.DataFrame,
     effect: float,
     stem: str,
@@ -132,11 +132,15 @@ def _show(
     mine, theirs = (title(each) for each in runs["method"].unique())
     name = re.sub(r"\W+", "_", f"{stem}_{mine}_with_{theirs}").lower()
     report.data(name, table)
+    differences = {label: interval(gaps) for label, gaps in gaps_by_row.items()}
     shown = pd.DataFrame(
         {
             mine: table["accuracy"].map("{:.2f}".format).replace("nan", "diverged"),
             theirs: table["baseline_accuracy"].map("{:.2f}".format).replace("nan", "diverged"),
             "Paired difference": [f"{each}, {each.verdict}" for each in differences.values()],
+            "Lowest, median and highest seed": [
+                ", ".join(f"{gap:+.2f}" for gap in gaps.quantile([0, 0.5, 1])) for gaps in gaps_by_row.values()
+            ],
             f"Seeds needed to detect {effect:g}": table["seeds_needed"].map("{:,.0f}".format).replace("nan", "unknown"),
         }
     )
@@ -151,8 +155,10 @@ def _show(
     if diverged := table["diverged"].sum():
         notes.append(f"**Runs that diverged: {diverged}.** Their seeds are left out of the differences.")
     report.table(name, {caption: shown.set_axis(list(differences))}, runs, notes)
-    figure, (axis,) = panels(size=(6, 1.1 + 0.35 * len(table)))
+    figure, (axis,) = panels(size=(6, 1.1 + 0.45 * len(table)))
     shades = [GREEN if pool == "pure" else RED for pool in table["pool"]]
     intervals(axis, {in_a_plot(label): each for label, each in differences.items()}, shades)
-    axis.set_title(in_a_plot(f"{mine} minus {theirs}"))
+    for row, gaps in enumerate(gaps_by_row.values()):
+        axis.plot(gaps, [row + 0.2] * len(gaps), ".", color=shades[row], alpha=0.4)
+    axis.set_title(in_a_plot(f"{mine} minus {theirs} (a small dot is one seed)"))
     report.figure(name, figure, runs, f"The paired differences between {mine} and {theirs}")

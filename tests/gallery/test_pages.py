@@ -28,7 +28,7 @@ def test_on_a_phone_every_link_leads_to_a_page_that_is_whole_and_needs_no_networ
     links, anchors, formulas = {f"{site}index.html"}, {}, 0
     while unseen := {urldefrag(link).url for link in links} - anchors.keys():
         address = unseen.pop()
-        anchors[address] = [""]
+        anchors[address] = ["", "/"] if "/slides/" in address else [""]  # reveal.js calls its first slide #/
         assert Path(url2pathname(urlparse(address).path)).is_file(), address
         if address.endswith(".html"):
             tab.goto(address)

@@ -33,8 +33,8 @@ class Inspection:
     run: Run  #: that was inspected
     accuracy: float  #: of this training of the run
     recorded_accuracy: float | None  #: of its record, if it has one
-    predictions: pd.DataFrame  #: on the scored examples: row, truth, prediction, confidence
-    #: For each iteration or epoch, and each example of the pool that was looked at: row, truth, pseudo_label, weight.
+    predictions: pd.DataFrame  #: each scored example's row, truth, prediction and confidence
+    #: The row, truth, pseudo_label and weight of each example that an iteration or epoch looked at.
     #: Texts also have confidence, bald and kept (whether it was in S), and images have novel.
     pool: pd.DataFrame
     examples: pd.DataFrame  #: a few telling rows of the pool, each with its text or image as `input`

@@ -32,7 +32,7 @@ class Kind(Generic[Spec]):
     version: int  #: raise it when the same settings would give other scores, which outdates the records
     train: Callable[["Run[Spec]", torch.device], Outcome]  #: trains one run on a device
     cost: Callable[["Run[Spec]"], float] | None = None  #: a guess at one core's seconds, until a record has them
-    #: Called before the workers start, with the number of cores: refuse bad settings, and cache what runs share.
+    #: Called before the workers start, with the number of cores, to refuse bad settings and cache what runs share.
     prepare: Callable[["Run[Spec]", int], object] = lambda run, jobs: None
     #: A setting that came after records were stored has a neutral value, at which a run does what it did before.
     #: There it stays out of the key. These values never change, even if the defaults do.

@@ -25,7 +25,7 @@ class Optimiser:
 
     #: Texts in a batch, which is also the number of nodes in a graph.
     batch_size: Annotated[int, Field(ge=2)] = 32
-    #: The optimiser of the head: "sgd" (with momentum) or "adamw".
+    #: The optimiser of the head is "sgd" (with momentum) or "adamw".
     head_optimizer: Literal["sgd", "adamw"] = "sgd"
     #: The weight decay of SGD. It is divided by the number of classes.
     weight_decay: Annotated[Amount | None, When(head_optimizer="sgd")] = 1.5
@@ -81,7 +81,7 @@ class Selecting:
     #: Whether a text of an earlier S may be pseudo-labelled again.
     texts_return: Annotated[bool, Neutral(True)] = True
     draw: Draw | None = Draw()  # None where a reader's own sampler takes its place
-    #: T of eq. 4: the passes with dropout that measure the teacher's certainty.
+    #: T of eq. 4, the number of passes with dropout that measure the teacher's certainty.
     passes: Annotated[
         Annotated[int, Field(ge=2)] | None,
         When(sampling=("bald", "bald_by_class"), graph="reliable", variance_weights=True),
@@ -110,11 +110,11 @@ class Phce:
 class Contrast:
     """The contrastive term R."""
 
-    #: The edges that R uses: the "reliable" ones, the "full" graph of a batch, or "none".
+    #: R uses the "reliable" edges, the "full" graph of a batch, or "none".
     graph: Literal["reliable", "full", "none"] = "reliable"
     #: The edges of each sign that a node keeps.
     k: Annotated[Positive | None, When(graph="reliable")] = 2
-    #: m of eq. 13: the distance to which texts of different classes are pushed apart.
+    #: m of eq. 13, the distance to which texts of different classes are pushed apart.
     margin: Amount = 1.0
     #: lambda, the weight of R.
     lam: Amount = 0.75
@@ -164,7 +164,7 @@ class Contest:
 class Stopping:
     """It acts only where there are validation labels."""
 
-    #: What makes a checkpoint the best: its validation "accuracy" or its "loss".
+    #: The best checkpoint is chosen by its validation "accuracy" or its "loss".
     chosen_by: Annotated[Literal["accuracy", "loss"], Neutral("accuracy")] = "accuracy"
     checks: Checks | None = Checks()
     contest: Annotated[Contest | None, When("iterations")] = Contest()

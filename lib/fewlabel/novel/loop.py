@@ -38,12 +38,12 @@ class Batch:
 
     @cached_property
     def logits(self) -> Tensor:
-        """(n, C), which the unlabelled loss trains: those of the weak view or, in FixMatch, of the strong view."""
+        """(n, C), which the unlabelled loss trains. They are of the weak view or, in FixMatch, of the strong view."""
         return self.model(self.weak(self.unlabelled))
 
     @cached_property
     def target_logits(self) -> Tensor:
-        """(n, C), with no gradient: those of another weak view or, in Mean Teacher, the teacher's."""
+        """(n, C), with no gradient. They are of another weak view or, in Mean Teacher, the teacher's."""
         with torch.no_grad():
             return self.model(self.weak(self.unlabelled))
 

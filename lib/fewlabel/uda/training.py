@@ -38,7 +38,7 @@ class UdaSettings:
     confidence: Share = 0.3
     #: Below 1, it sharpens the prediction that serves as the target.
     temperature: Annotated[float, Field(ge=0.01)] = 0.2
-    #: How quickly well-learnt labelled texts are let back into the loss: "linear", "log", "exp" or "none".
+    #: The schedule ("linear", "log", "exp" or "none") by which well-learnt labelled texts return to the loss.
     annealing: Literal["none", "linear", "log", "exp"] = "none"
 
 

@@ -7,6 +7,7 @@ import re
 import shutil
 import sysconfig
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,7 +51,8 @@ def _course(solution: Path) -> Iterator[CourseDirectory]:
         "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),  # nbgrader calls `alembic`
         "LOKY_MAX_CPU_COUNT": "1",  # marking trains so briefly that starting workers would take longer
     }
-    with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, environment):
+    with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, environment), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="nbgrader")  # about its own use of its database
         _copy(solution, Path(scratch, "source", FILE))
         course = CourseDirectory(root=scratch, assignment_id=NAME)
         try:

@@ -84,6 +84,12 @@ def test_a_methods_state_starts_afresh_in_each_run():
     assert [[entry["count"] for entry in trained(method)[1]] for _ in range(2)] == [[4, 10]] * 2
 
 
+@pytest.mark.parametrize("name", ["a", "confidence"])
+def test_an_attribute_that_passes_for_one_of_our_settings_is_refused(name):
+    with pytest.raises(FewlabelError, match=rf"Set it by Mine\({name}="):
+        trained(type("Mine", (FixMatch,), {name: 0.5, "__module__": __name__}))
+
+
 def test_the_defaults_fit_any_length():
     _, history = trained(PseudoLabel(), epochs=10, steps_per_epoch=0)
     assert [entry["a"] for entry in history] == pytest.approx([0, 0, 0.2, 0.4, 0.6, 0.8, 1, 1, 1, 1])

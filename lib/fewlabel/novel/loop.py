@@ -79,6 +79,11 @@ class Method:
     note: Callable[..., None]  #: `self.note(name=value)` adds the value's mean in each epoch to the history.
 
     def __init__(self, **given: Any) -> None:
+        if taken := self.own_attributes().keys() & Settings.names():  # our code would ignore it
+            name, kind = min(taken), type(self).__name__
+            raise FewlabelError(
+                f"{name} is one of our settings. Set it by {kind}({name}=...), or rename your attribute."
+            )
         own = {name: given.pop(name) for name in self.own_attributes() if name in given}
         Settings.checked(given)
         vars(self).update(own, given=given)

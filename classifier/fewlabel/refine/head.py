@@ -10,10 +10,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from fewlabel.cest.loop import Steps, self_train
-from fewlabel.cest.model import Head, Inputs, TextModel
+from fewlabel.cest.model import Head, Inputs, Labelled, TextModel
 from fewlabel.cest.selection import Selection, annotate
 from fewlabel.cest.settings import Selecting, Settings
-from fewlabel.cest.training import Labelled
 from fewlabel.refine.novelty import novelty_weights
 from fewlabel.refine.problem import Problem, evenly_drawn, usual_count
 from fewlabel.refine.shares import class_means, sharpness, shift_to_shares

@@ -10,7 +10,7 @@ from fewlabel.cest.loop import self_train
 from fewlabel.cest.model import Head, Labelled, TextModel
 from fewlabel.cest.settings import METHODS, Settings
 from fewlabel.errors import FewlabelError, check_choice, first_line
-from fewlabel.runtime.examples import as_inputs, as_labelled, loaded
+from fewlabel.runtime.examples import as_inputs, as_labelled, first_two, loaded
 
 
 def train_cest(
@@ -73,7 +73,7 @@ def train_cest(
         raise FewlabelError(f"labelled has no example of class {min(absent)}. Number the classes from 0, with no gap.")
     if "validation" in labels and labels["validation"].max() >= classes:
         raise FewlabelError("validation has a class that labelled lacks.")
-    widths = {name: _vectors(name, each.split(2)[0], encoder).shape[1] for name, each in inputs.items()}
+    widths = {name: _vectors(name, first_two(each), encoder).shape[1] for name, each in inputs.items()}
     if len(set(widths.values())) > 1:
         raise FewlabelError(f"The vectors must have one width; got {widths}.")
 

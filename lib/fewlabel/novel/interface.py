@@ -17,7 +17,7 @@ from fewlabel.novel.loop import Batch, Method, fit
 from fewlabel.novel.openmatch import OUTPUTS_A_CLASS, OpenMatch
 from fewlabel.novel.settings import Settings
 from fewlabel.novel.training import Data, History, Observer, Trainer
-from fewlabel.runtime.examples import as_inputs, as_labelled, loaded
+from fewlabel.runtime.examples import as_inputs, as_labelled, first_two, loaded
 from fewlabel.runtime.gpu import device_of
 
 PROGRESS_AFTER = 3  # seconds
@@ -204,7 +204,7 @@ def _check_network(network: Logits, data: Data, outputs_a_class: int) -> None:
     """Try two examples of each kind, so that a fault is named before training starts."""
     shapes = {}
     for name, inputs in (("labelled", data.labelled), ("unlabelled", data.unlabelled)):
-        batch = loaded(inputs.split(2)[0])
+        batch = loaded(first_two(inputs))
         if not isinstance(batch, Tensor):
             raise FewlabelError(f"The inputs of {name} must be tensors; got a {type(batch).__name__}.")
         shapes[name] = _kind(batch)

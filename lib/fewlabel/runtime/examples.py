@@ -45,10 +45,15 @@ def loaded(inputs: Any) -> Any:
     return inputs.load() if isinstance(inputs, Examples) else inputs
 
 
+def first_two(inputs: Any) -> Any:
+    """Of a tensor or of `Examples`, to try a network on."""
+    return inputs[torch.arange(min(len(inputs), 2))]
+
+
 def as_inputs(name: str, given: Any, device: torch.device) -> Any:
     """The argument `name` as a tensor or as `Examples`, on the device."""
     if isinstance(given, np.ndarray) and given.dtype.kind in "fiub":
-        given = torch.tensor(given.copy(), dtype=torch.get_default_dtype() if given.dtype.kind == "f" else None)
+        given = torch.as_tensor(given.copy(), dtype=torch.get_default_dtype() if given.dtype.kind == "f" else None)
     if isinstance(given, str | Mapping | IterableDataset) or not hasattr(given, "__getitem__"):
         raise FewlabelError(
             f"{name} must be a tensor, an array, a list, or a Dataset that can be indexed; got {type(given).__name__}."
@@ -61,7 +66,7 @@ def as_inputs(name: str, given: Any, device: torch.device) -> Any:
         return given.detach().to(device)
     examples = Examples(given.tolist() if hasattr(given, "tolist") else given, device)  # a pandas column, by position
     try:
-        examples.split(2)[0].load()
+        first_two(examples).load()
     except (TypeError, RuntimeError) as error:
         raise FewlabelError(
             f"The items of {name} must be texts, or tensors of one shape. For pictures, give the Dataset a transform "

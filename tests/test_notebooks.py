@@ -119,7 +119,7 @@ def test_smoke_table2_agrees_with_the_records(smoke):
         *(("beyond_grid", 10, 60), ("beyond_trust", 2, 72), ("beyond_labelling", 5, 66)),
         *(("beyond_names", 3, 67), ("novel_table4_teacher", 10, 84), ("novel_full_length", 5, 60)),
         *(("novel_figure5", 4, 86), ("novel_tuning", 10, 80), ("novel_weights", 2, 66), ("novel_noisy_teacher", 3, 85)),
-        *(("cest_ladder", 11, 65), ("cest_pretraining", 2, 70)),
+        *(("cest_ladder", 12, 65), ("cest_ladder_teachers", 2, 70), ("cest_pretraining", 2, 70)),
         *(("since_class_mismatch", 23, 60), ("beyond_worst_draws", 2, 50)),
         *(("open_capacity", 6, 80), ("open_detectors", 7, 80), ("open_harm_map", 12, -10)),
         *(("beyond_modern_encoder", 34, 66), ("your_own_method_text", 3, 72), ("your_own_method_images", 3, 81)),
@@ -145,7 +145,7 @@ def test_smoke_the_steps_of_the_gain_add_up_to_table_2s(smoke):
     whole = table(smoke, "cest_table2").query("method == 'cest_by_class'")["difference"].mean()
     assert len(steps) == 5 and [steps["added"].sum(), steps["gain"].iloc[-1]] == pytest.approx([whole] * 2, abs=1e-3)
     assert "figures/cest_gain.png" in (smoke / "index.html").read_text()
-    assert table(smoke, "cest_ladder")["pretraining_tokens"].gt(0).tolist() == [False] * 8 + [True] * 3
+    assert table(smoke, "cest_ladder")["pretraining_tokens"].gt(0).tolist() == [False] * 9 + [True] * 3
 
 
 def test_smoke_a_slide_names_the_runs_of_the_figure_that_it_shows(smoke):

@@ -132,7 +132,7 @@ def test_a_function_that_gives_the_wrong_thing_is_told_so(text_study, image_stud
     for study, runs, message in (
         (text_study, text_study.text_runs(TextMethod("a", sampler=lambda g, size: g.labels == 0)), "as integers"),
         (text_study, text_study.text_runs(TextMethod("b", loss=lambda logits, y: logits[:, :1])), "one value for each"),
-        (image_study, image_study.image_runs("pseudo_label", Weighting("c", lambda pool, known: pool)), "c must give"),
+        (image_study, image_study.image_runs("pseudo_label", Weighting("c", lambda pool, known: pool)), "c must hold"),
         (image_study, image_study.image_runs("pseudo_label", Weighting("d", lambda p, _: [-1] * len(p))), "negative"),
     ):
         with pytest.raises(FewlabelError, match=message):

@@ -12,13 +12,12 @@ from fewlabel.data import sources
 from fewlabel.data.catalogue import SOURCES
 from fewlabel.data.splits import Split
 from fewlabel.encoders.settings import folder_revision
-from fewlabel.errors import FewlabelError
 from fewlabel.methods import IMAGE_METHODS
 from fewlabel.novel.networks import network_a, network_b, perturbed
 from fewlabel.novel.openmatch import OUTPUTS_A_CLASS, OpenSetNetwork, outlier_chance
 from fewlabel.novel.settings import Settings
 from fewlabel.novel.training import Data, predict
-from fewlabel.novel.weights import distance_weights, rank_weights
+from fewlabel.novel.weights import checked_weights, distance_weights, rank_weights
 from fewlabel.runs import image_data
 from fewlabel.runs.image_data import auroc, pixels, split_of
 from fewlabel.runs.image_settings import ImageSpec, Own
@@ -63,12 +62,9 @@ def _weights(run: Run[ImageSpec], split: Split, pool: np.ndarray, device: torch.
     """The weight of each image of the pool, and the strangeness that it comes from, if it does."""
     if weigh := run.functions.get("weighting"):
         images = np.asarray(sources.load(run.dataset).train)
-        weights = torch.as_tensor(weigh(pixels(images[pool], device), pixels(images[split.labelled], device)))
-        if weights.shape != pool.shape:
-            raise FewlabelError(f"{run.method} must give {len(pool):,} weights; got the shape {tuple(weights.shape)}.")
-        if len(odd := weights[~(weights.isfinite() & (weights >= 0))]):
-            raise FewlabelError(f"{run.method} must give finite weights, none negative; got {float(odd[0]):g}.")
-        return weights.detach().float().cpu(), -weights.detach().float().cpu()
+        given = weigh(pixels(images[pool], device), pixels(images[split.labelled], device))
+        weights = checked_weights(f"The weights of {run.method}", given, len(pool)).cpu()
+        return weights, -weights
     if other := run.spec.by_detector:
         strangeness = image_data.strangeness_of(run, split, [other.detector], device)[other.detector]
         return rank_weights(strangeness, other.beta), strangeness

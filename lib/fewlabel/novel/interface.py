@@ -17,6 +17,7 @@ from fewlabel.novel.loop import Batch, Method, fit
 from fewlabel.novel.openmatch import OUTPUTS_A_CLASS, OpenMatch
 from fewlabel.novel.settings import Settings
 from fewlabel.novel.training import Data, History, Observer, Trainer
+from fewlabel.novel.weights import checked_weights
 from fewlabel.runtime.examples import as_inputs, as_labelled, first_two, loaded
 from fewlabel.runtime.gpu import device_of
 
@@ -119,7 +120,8 @@ def train(
     method, device, network = as_method(method), device_of(model), Logits(model)
     inputs, labels = as_labelled("labelled", labelled, device)
     pool = as_inputs("unlabelled", unlabelled, device)
-    data = Data(inputs, labels.to(device), pool, _checked_weights(weights, len(pool)).to(device))
+    weights = torch.ones(len(pool)) if weights is None else checked_weights("weights", weights, len(pool))
+    data = Data(inputs, labels.to(device), pool, weights.to(device))
     if twice := settings.keys() & method.given:
         raise FewlabelError(f"{min(twice)} is given twice: to the method, and to train.")
     settings |= method.given
@@ -165,18 +167,6 @@ def _settings(method: Method, given: dict[str, Any], pool_size: int) -> Settings
     fitted = {"ramp_start": min(epochs // 6, end), "ramp_end": end, "eta": max(1 - 20 / (epochs * steps), 0)}
     fitted |= {"lr": 0.1 if values["optimizer"] == "sgd" else 1e-3, "gamma": 0.3 ** (1 / epochs)}
     return Settings(**fitted | given | {"steps_per_epoch": steps})
-
-
-def _checked_weights(weights: Any, count: int) -> Tensor:
-    try:
-        weights = torch.ones(count) if weights is None else torch.as_tensor(weights).detach().float()
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise FewlabelError(f"weights must be numbers, as a tensor, an array or a list: {first_line(error)}") from error
-    if weights.shape != (count,):
-        raise FewlabelError(f"weights must hold {count:,} values, one for each of unlabelled; got {(*weights.shape,)}.")
-    if not (weights.isfinite() & (weights >= 0)).all():
-        raise FewlabelError("weights must be finite, and none may be negative.")
-    return weights
 
 
 def _checked_optimizer(model: nn.Module, optimizer: Any, scheduler: Any, given: dict[str, Any]) -> Optimizer | None:

@@ -1,8 +1,12 @@
 """An unlabelled example counts for less the further it lies from every labelled one (section 4.1)."""
 
+from typing import Any
+
 import torch
 from scipy.stats import rankdata
 from torch import Tensor
+
+from fewlabel.errors import FewlabelError, first_line
 
 
 def nearest_labelled_distance(unlabelled: Tensor, labelled: Tensor, block: int = 1024) -> Tensor:
@@ -40,3 +44,18 @@ def rank_weights(strangeness: Tensor, beta: float) -> Tensor:
     """
     weights = torch.exp(-beta * torch.tensor(rankdata(strangeness)) / len(strangeness))
     return (weights / weights.mean()).float()
+
+
+def checked_weights(name: str, given: Any, count: int) -> Tensor:
+    """A reader's own weights for a pool of `count` examples, as a tensor. An error calls them by their `name`."""
+    try:
+        weights = torch.as_tensor(given).detach().float()
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise FewlabelError(f"{name} must be numbers, as a tensor, an array or a list: {first_line(error)}") from error
+    if weights.shape != (count,):
+        raise FewlabelError(
+            f"{name} must hold {count:,} values, one for each unlabelled example; got the shape {tuple(weights.shape)}."
+        )
+    if len(odd := weights[~(weights.isfinite() & (weights >= 0))]):
+        raise FewlabelError(f"{name} must be finite, and none may be negative; got {float(odd[0]):g}.")
+    return weights

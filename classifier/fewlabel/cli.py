@@ -5,7 +5,7 @@ import sys
 from importlib import import_module
 
 from fewlabel.commands.options import parser
-from fewlabel.errors import FewlabelError, short_warnings
+from fewlabel.errors import exit_status
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -19,16 +19,7 @@ def main(arguments: list[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a label may hold what the terminal cannot show
-    try:
-        with short_warnings():
-            import_module(f"fewlabel.commands.{options.command}").run(options)
-    except (FewlabelError, FloatingPointError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("\nStopped. Nothing was overwritten.", file=sys.stderr)
-        return 130
-    return 0
+    return exit_status(lambda: import_module(f"fewlabel.commands.{options.command}").run(options))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import difflib
 import math
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
 
@@ -64,3 +64,16 @@ def short_warnings() -> Iterator[list[str]]:
     with warnings.catch_warnings():
         warnings.showwarning = show
         yield shown
+
+
+def exit_status(command: Callable[[], int | None], if_stopped: str = "Nothing was overwritten.") -> int:
+    """Run a command, and report a fault that the user can mend, or Ctrl-C, in one line and not as a traceback."""
+    try:
+        with short_warnings():
+            return command() or 0
+    except (FewlabelError, FloatingPointError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print(f"\nStopped. {if_stopped}", file=sys.stderr)
+        return 130

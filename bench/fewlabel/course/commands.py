@@ -1,11 +1,10 @@
 """The options of `fewlabel notebooks` and `fewlabel assignment`."""
 
 import argparse
-import sys
 from pathlib import Path
 
 from fewlabel.course.notebooks import copy_notebooks
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import FewlabelError, exit_status
 from fewlabel.study.places import SOLUTION
 
 
@@ -40,15 +39,6 @@ def _assignment(options: argparse.Namespace) -> None:
 
 def main(arguments: list[str]) -> int:
     options = parser().parse_args(arguments)
-    try:
-        if options.command == "notebooks":
-            copy_notebooks(options.folder)
-        else:
-            _assignment(options)
-    except (FewlabelError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("\nStopped. Nothing was overwritten.", file=sys.stderr)
-        return 130
-    return 0
+    if options.command == "notebooks":
+        return exit_status(lambda: copy_notebooks(options.folder))
+    return exit_status(lambda: _assignment(options))

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from fewlabel.errors import FewlabelError, short_warnings
+from fewlabel.errors import FewlabelError, exit_status
 from fewlabel.study.places import NOTEBOOKS, PROJECT
 
 
@@ -35,30 +35,23 @@ def parser() -> argparse.ArgumentParser:
     return made
 
 
-def run_all(options: argparse.Namespace, folder: Path) -> dict[str, str]:
-    """Returns why each failed notebook failed. The import is late, so that `--help` need not wait for torch."""
+def run_all(options: argparse.Namespace, folder: Path) -> int:
+    """Returns 1 if a notebook failed, and says why. The import is late, so that `--help` need not wait for torch."""
     try:
         from fewlabel.gallery.build import build
     except ModuleNotFoundError as error:
         raise FewlabelError(f"{error}. Install fewlabel again with its extra, as fewlabel[notebooks].") from error
-    return build(options, folder)
-
-
-def main(arguments: list[str] | None = None, folder: Path = NOTEBOOKS) -> int:
-    options = parser().parse_args(arguments)
-    try:
-        with short_warnings():
-            failed = run_all(options, folder)
-    except (FewlabelError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("\nStopped. The finished runs are stored. To continue, run this again without --fresh.", file=sys.stderr)
-        return 130
+    failed = build(options, folder)
     for cause in dict.fromkeys(failed.values()):
         names = ", ".join(name for name in sorted(failed) if failed[name] == cause)
         print(f"Failed: {names}\n  {cause}", file=sys.stderr)
     return 1 if failed else 0
+
+
+def main(arguments: list[str] | None = None, folder: Path = NOTEBOOKS) -> int:
+    options = parser().parse_args(arguments)
+    if_stopped = "The finished runs are stored. To continue, run this again without --fresh."
+    return exit_status(lambda: run_all(options, folder), if_stopped)
 
 
 if __name__ == "__main__":

@@ -26,8 +26,8 @@ PLAN = {  # a piece of laptop.toml, and what it will be. These numbers of seeds 
     "tables = 5\n": "tables = 15\n",
     "mlm_steps = 0  #": "mlm_steps = 400  #",
     'balanced = "ust"': 'balanced = "self_training_by_class"',
-    # The trials of the ladder's last teacher. The best of them is then named here, with 6 seeds.
-    "seeds = 0, changes": 'seeds = 0, teacher = "Dropout 0.3", changes',
+    # The ladder's last set-up, with the teacher that did best in its trials.
+    "seeds = 0, changes": 'seeds = 6, teacher = "Dropout 0.1, head first", changes',
     # Mean Teacher at the authors' size.
     "seeds = 2  # of the long runs": "seeds = 12  # of the long runs",
     "dirty_seeds = 1 ": "dirty_seeds = 12 ",

@@ -148,6 +148,11 @@ def test_smoke_the_steps_of_the_gain_add_up_to_table_2s(smoke):
     assert table(smoke, "cest_ladder")["pretraining_tokens"].gt(0).tolist() == [False] * 9 + [True] * 3
 
 
+@pytest.mark.parametrize("page", ["00_start_here", "cest_table2", "cest_table4", "cest_table5", "cest_figure5"])
+def test_smoke_a_gain_is_not_credited_to_cest_alone(smoke, page):
+    assert "gain over the baseline includes further pre-training" in (smoke / f"pages/{page}.html").read_text()
+
+
 def test_smoke_a_slide_names_the_runs_of_the_figure_that_it_shows(smoke):
     slides = (smoke / "slides/novel_classes.html").read_text().split("<section")
     (weights,) = (slide for slide in slides if "figures/novel_weights.png" in slide)

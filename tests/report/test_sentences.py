@@ -3,7 +3,7 @@ import math
 import pandas as pd
 import pytest
 
-from fewlabel.report.sentences import compared, effect_of
+from fewlabel.report.sentences import compared, credit_pretraining, effect_of
 
 
 def runs_with(gains, swept="{}"):
@@ -47,3 +47,14 @@ def test_a_method_that_is_missing_or_diverged_gets_no_figure():
     assert compared(runs_with([1, 2]), "cest", "ust") == "These runs do not compare CEST with UST."
     diverged = runs_with([math.nan, math.nan])
     assert effect_of("CEST", diverged, "cest", "supervised") == "These runs do not measure the effect of CEST."
+
+
+def test_further_pretraining_gets_its_share_of_the_credit():
+    runs = runs_with([4.9, 5, 5.1])
+    assert credit_pretraining(runs) == ""
+    teacher = runs_with([2.9, 3.1, 3]).query("method == 'cest'").assign(method="pretrained", pretraining_tokens=9)
+    all_three = pd.concat([runs, teacher])
+    said = credit_pretraining(all_three)
+    assert "alone raises accuracy by 3.0 points" in said and "CEST to it raises accuracy by 2.0 points" in said
+    without_figures = credit_pretraining(all_three.query("method != 'cest'"))
+    assert "includes further pre-training" in without_figures and "points" not in without_figures

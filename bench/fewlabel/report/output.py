@@ -43,7 +43,7 @@ def _show(markdown: str, **metadata: str) -> None:
 
 def say(*paragraphs: str) -> None:
     """Show text that was worked out from the records."""
-    _show(_without_html("\n\n".join(paragraphs)))
+    _show(_without_html("\n\n".join(each for each in paragraphs if each)))
 
 
 def headline(sentence: str) -> None:

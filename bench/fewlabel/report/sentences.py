@@ -70,3 +70,17 @@ def effect_of(
         return _capitalised(f"{change} does not change {on} on average.")
     verb = "lowers" if difference.mean < 0 else "raises"
     return _capitalised(f"{change} {verb} {on} by {_size(difference)}, {_significance(difference)}.")
+
+
+def credit_pretraining(runs: pd.DataFrame) -> str:
+    """What a gain over the baseline owes to further pre-training. It is empty if no run had that step."""
+    if "pretraining_tokens" not in runs:
+        return ""
+    said = (
+        "**The gain over the baseline includes further pre-training.** The methods that use the unlabelled texts "
+        "start from an encoder that has learnt to fill in masked words of those texts, and the baseline does not."
+    )
+    if not {"supervised", "pretrained", "cest"} <= set(runs["method"]):
+        return f"{said} The notebook `cest_gain` shows how much that step gains by itself."
+    alone = effect_of("that step alone", runs, "pretrained", "supervised")
+    return f"{said} {alone} {effect_of('adding CEST to it', runs, 'cest', 'pretrained')}"

@@ -22,10 +22,6 @@ from fewlabel.sweep.run import Run
 from fewlabel.sweep.schedule import sweep
 
 PLAN = {  # a piece of laptop.toml, and what it will be. These numbers of seeds are fixed
-    # CEST's tables, which change together.
-    "tables = 5\n": "tables = 15\n",
-    "mlm_steps = 0  #": "mlm_steps = 400  #",
-    'balanced = "ust"': 'balanced = "self_training_by_class"',
     # The ladder's last set-up, with the teacher that did best in its trials.
     "seeds = 0, changes": 'seeds = 6, teacher = "Dropout 0.1, head first", changes',
     # Mean Teacher at the authors' size.

@@ -131,7 +131,7 @@ def text_study(data, tmp_path, tiny_encoder):
     text_runs._teachers.clear()
     defaults = Settings().values | asdict(EncoderSettings())
     frozen = {name: defaults[name] for name in read_profile("laptop").model if name in defaults}
-    return Study("laptop", tmp_path / "results", 1, "sst2", frozen | small | {"passes": 3})
+    return Study("laptop", tmp_path / "results", 1, "sst2", frozen | small | {"passes": 3, "mlm_steps": 0})
 
 
 @pytest.fixture

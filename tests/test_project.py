@@ -89,8 +89,9 @@ def test_the_readme_follows_the_scorecard(checkout, readme):
 
 
 def test_the_readmes_findings_follow_the_tables(checkout, readme):
-    best_trial = committed(checkout, "cest_pretraining").groupby("method")["difference"].mean().max()
-    assert f"gains {best_trial:.1f} points before any self-training" in readme
+    added = committed(checkout, "cest_gain").query("dataset == 'Average'").set_index("step")["added"]
+    assert f"unlabelled texts gains {added['Pre-training']:.1f} points" in readme
+    assert f"self-training then adds {added['Self-training']:.1f} points" in readme
     means = committed(checkout, "novel_table3_pseudo_label").pivot(index="dataset", columns="scenario", values="mean")
     harm, recovered = means["include_pure"] - means["include_dirty"], means["with_weights_vae"] - means["include_dirty"]
     assert f"loses {harm['mnist']:.1f} points on MNIST and {harm['fashion_mnist']:.1f} on Fashion-MNIST" in readme

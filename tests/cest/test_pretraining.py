@@ -10,6 +10,7 @@ import transformers
 from fewlabel.cest import pretraining
 from fewlabel.cest.pretraining import NOT_MASKED, batches_of, masked, masked_loss
 from fewlabel.encoders.layers import Sequences
+from fewlabel.report.provenance import budget_and_machine
 from fewlabel.runs import pretrained, text_data
 from fewlabel.runtime.gpu import Descent
 
@@ -84,6 +85,20 @@ def test_it_trains_all_layers_once_and_leaves_the_baselines_plain(text_study, mo
     changes = text_data.pretrained_of(last).tuning.changes
     assert all(changes[f"encoder.layer.{layer}.output.dense.weight"].any() for layer in range(3))
     assert not torch.allclose(*(text_data.states_of(run, "test").inputs.items[0] for run in (first, last)), atol=1e-3)
+
+
+def test_a_caption_says_if_runs_of_one_seed_start_from_different_weights(text_study):
+    text_study.seeds = [0, 1]
+    runs = text_study.collect(text_study.text_runs(["supervised", "pretrained", "cest"], **SHORT))
+
+    def is_flagged(rows, **changed):
+        elsewhere = runs.query(rows).assign(pretrained_weights="another machine's", **changed)
+        return "different weights" in budget_and_machine(pd.concat([runs.query(f"not ({rows})"), elsewhere]))
+
+    assert "different weights" not in budget_and_machine(runs)
+    assert is_flagged("method == 'cest'")
+    assert not is_flagged("seed == 1 and method != 'supervised'")
+    assert not is_flagged("method == 'cest'", mlm_share=0.2)
 
 
 @pytest.mark.parametrize("block", [0, 16])

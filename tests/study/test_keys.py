@@ -71,13 +71,13 @@ def test_a_misspelt_setting_is_an_error(ask):
 
 
 def test_a_profile_that_is_older_than_a_notebook_takes_laptops_sizes(tmp_path):
-    (tmp_path / "mine.toml").write_text(re.sub(r"\[notebooks.cest_gain]\n.*\n", "", OURS["laptop"].read_text()))
+    (tmp_path / "mine.toml").write_text(re.sub(r"\[notebooks.cest_figure5]\n.*\n", "", OURS["laptop"].read_text()))
     assert Study(tmp_path / "mine.toml").profile.notebooks == Study().profile.notebooks
 
 
 def test_a_profile_of_ones_own(tmp_path):
     copy = tmp_path / "mine.toml"
-    copy.write_text(OURS["laptop"].read_text().replace("tables = 5", "tables = 2"), encoding="utf-8-sig")
+    copy.write_text(OURS["laptop"].read_text().replace("tables = 15", "tables = 2"), encoding="utf-8-sig")
     mine, ours = (Study(profile, datasets="sst2").text_runs("cest") for profile in (copy, "laptop"))
     assert [run.key for run in mine] == [run.key for run in ours[:2]] and Study(copy).name == "mine"
     for content, message in (("teacher_steps", "Unknown setting 'teacher_step'"), ("text_sets", "lacks 'text_sets'")):

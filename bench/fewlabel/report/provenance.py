@@ -1,11 +1,16 @@
 """The sentence under each table and figure: the budget, seeds and machine of its runs."""
 
+from dataclasses import fields
+
 import pandas as pd
 
+from fewlabel.cest.pretraining import Pretraining
 from fewlabel.data.catalogue import SOURCES
 from fewlabel.errors import counted
 from fewlabel.report.tables import as_text
 from fewlabel.study.titles import title
+
+PRETRAINING = [each.name for each in fields(Pretraining)]
 
 
 def values(column: pd.Series) -> str:
@@ -19,6 +24,18 @@ def values(column: pd.Series) -> str:
     return " or ".join(words)
 
 
+def _mixed_pretrainings(runs: pd.DataFrame) -> str:
+    """Another machine pre-trains to other weights. That matters if two runs of one seed are then compared."""
+    settings = [name for name in ("encoder", "pool_size", "max_tokens", *PRETRAINING) if name in runs]
+    weights = runs.groupby(["dataset", "seed", *settings], dropna=False)["pretrained_weights"].nunique()
+    if weights.max() < 2:
+        return ""
+    return (
+        " **Some of the compared runs were pre-trained separately, with the same settings, and so start from different "
+        "weights.** `--fresh` trains them all from the same weights."
+    )
+
+
 def _text_budget(runs: pd.DataFrame) -> str:
     further = runs.reindex(columns=["validation_per_class"]).fillna(0)["validation_per_class"]
     layers = values(runs["trainable_layers"])
@@ -29,6 +46,7 @@ def _text_budget(runs: pd.DataFrame) -> str:
         tokens = runs["pretraining_tokens"]
         rounded = tokens.where(tokens < 1000, tokens.round(-3))
         model += f" {subject} was first pre-trained further on {values(rounded)} tokens."
+        model += _mixed_pretrainings(runs)
     if "recipe" in runs and (runs["recipe"] == "released").any():
         model += " Training follows the authors' released code."
 

@@ -22,12 +22,13 @@ def first_keys():
         study.pool_runs(["safe"])[0].key,
         study.pool_runs(["label_spreading"])[0].key,
         study.plane_runs()[0].key,
+        study.text_runs("cest", mlm_steps=0)[0].key,
         study.text_runs("cest")[0].key,
     ]
 
 
 def test_pinned_keys():
-    """They are release aa11878's, but for the last and for the two pool runs, whose kind has a new version."""
+    """They are release aa11878's, but for the last two and for the two pool runs, whose kind has a new version."""
     assert first_keys() == [
         "64df79a611f85794",
         "53f9b8ca29d9d68e",
@@ -36,6 +37,7 @@ def test_pinned_keys():
         "dacff3395eb315cd",
         "9a204d097bbac22d",
         "d21878801bc9b2ed",
+        "c4030e19557bf289",
     ]
 
 

@@ -98,7 +98,8 @@ def test_a_caption_says_if_runs_of_one_seed_start_from_different_weights(text_st
     assert "different weights" not in budget_and_machine(runs)
     assert is_flagged("method == 'cest'")
     assert not is_flagged("seed == 1 and method != 'supervised'")
-    assert not is_flagged("method == 'cest'", mlm_share=0.2)
+    for other in ({"mlm_share": 0.2}, {"prefix": "query: "}, {"kept_tokens": "start"}, {"encoder_files": "edited"}):
+        assert not is_flagged("method == 'cest'", **other)
 
 
 @pytest.mark.parametrize("block", [0, 16])

@@ -8,6 +8,7 @@ from fewlabel.cest.pretraining import Pretraining
 from fewlabel.data.catalogue import SOURCES
 from fewlabel.errors import counted
 from fewlabel.report.tables import as_text
+from fewlabel.runs.text_data import PRETRAINED_ON
 from fewlabel.study.titles import title
 
 PRETRAINING = [each.name for each in fields(Pretraining)]
@@ -26,7 +27,7 @@ def values(column: pd.Series) -> str:
 
 def _mixed_pretrainings(runs: pd.DataFrame) -> str:
     """Another machine pre-trains to other weights. That matters if two runs of one seed are then compared."""
-    settings = [name for name in ("encoder", "pool_size", "max_tokens", *PRETRAINING) if name in runs]
+    settings = [name for name in (*PRETRAINED_ON, *PRETRAINING) if name in runs]
     weights = runs.groupby(["dataset", "seed", *settings], dropna=False)["pretrained_weights"].nunique()
     if weights.max() < 2:
         return ""

@@ -26,6 +26,8 @@ from fewlabel.uda import augment
 
 VERSION = 1  # of the text runs, and of what is cached for them
 TRANSLATED_AT_ONCE = 200
+# Beside its own settings, these decide what a further pre-training starts from and reads.
+PRETRAINED_ON = ("encoder", "encoder_files", "prefix", "pool_size", "max_tokens", "kept_tokens")
 
 
 class States(NamedTuple):
@@ -148,7 +150,7 @@ def _plain_encoder(run: Run[TextSpec]) -> Encoder:
 
 def _pretraining_key(run: Run[TextSpec]) -> str:
     """It leaves out which layers are trained afterwards, so all such runs share one pre-training."""
-    pool = run.pick("encoder", "encoder_files", "prefix", "pool_size", "max_tokens", "kept_tokens")
+    pool = run.pick(*PRETRAINED_ON)
     return digest(VERSION, run.dataset, run.fingerprint, pool, asdict(cast(Pretraining, run.spec.pretraining)))
 
 

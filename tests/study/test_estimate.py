@@ -8,6 +8,7 @@ from fewlabel.benchmarks.run import KIND
 from fewlabel.gallery.run_all import main
 from fewlabel.study.study import Study
 from fewlabel.sweep import estimate
+from fewlabel.sweep.records import Store
 from fewlabel.sweep.run import Run
 
 
@@ -18,6 +19,13 @@ def test_a_stored_runs_time_serves_its_other_seeds(tmp_path, monkeypatch):
     assert times(study.text_runs("cest", seeds=[50])[0]) == seconds.median()
     assert times(study.text_runs("cest", tau=3)[0]) is not None
     assert times(study.text_runs("cest", iterations=50, scored=2000)[0]) is None
+
+
+def test_a_gpus_time_is_no_estimate_for_a_cpu(image_study, one_job, monkeypatch):
+    runs = image_study.image_runs("pseudo_label", "include_pure", seeds=2)
+    monkeypatch.setattr("fewlabel.sweep.worker.describe", lambda device: "Card")
+    image_study.collect(runs[:1])
+    assert estimate.Times(Store(image_study.store.folder))(runs[1]) is None
 
 
 def test_texts_are_counted_once_and_not_when_cached(text_study):

@@ -1,4 +1,4 @@
-"""How long runs will take on a CPU, by the times in stored records. No GPU has been timed."""
+"""How long runs will take on a CPU, by the times in stored records."""
 
 import statistics
 import time
@@ -18,7 +18,7 @@ CORE = 55e9  # the operations a second that such a core keeps up over a long tas
 
 
 class Times:
-    """One core's seconds for a run: those of the stored runs that differ from it in one setting at most."""
+    """One core's seconds for a run: those of the stored runs on a CPU that differ from it in one setting at most."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -29,6 +29,7 @@ class Times:
             self._stored[run.dataset, run.kind] = [
                 (replace(run, settings=each["settings"]).keyed, each["seconds" if run.code.timed else "cpu_seconds"])
                 for each in self.store.everything(run.dataset, run.kind)
+                if each["device"].endswith("(CPU)")
             ]
         keyed, by_distance = run.keyed, dict[int, list[float]]()
         for other, seconds in self._stored[run.dataset, run.kind]:

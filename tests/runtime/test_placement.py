@@ -80,7 +80,7 @@ def test_an_image_step_never_waits(method):
 
     def train(steps):
         settings = NovelSettings(epochs=2, steps_per_epoch=steps, ramp_start=0, ramp_end=0, unlabelled_batch=10)
-        METHODS[method](gpu.MixedPrecision(network_a(15, 0.1).to(META)), data, settings)
+        METHODS[method](network_a(15, 0.1).to(META), data, settings)
 
     assert waits(train, 1) == waits(train, 3)
 
@@ -132,13 +132,23 @@ def test_half_precision_takes_nearly_the_same_step(half, monkeypatch):
     def moved():
         model = copy.deepcopy(start)
         descent = gpu.Descent(torch.device("cpu"), torch.optim.SGD(model.parameters(), 1e5))
-        descent.add(1e-6 * gpu.MixedPrecision(model)(inputs).square().mean())  # unscaled, fp16 would round it to 0
+        with gpu.mixed_precision(inputs.device):
+            outputs = model(inputs).float()
+        descent.add(1e-6 * outputs.square().mean())  # unscaled, fp16 would round it to 0
         descent.step()
         return (model.weight - start.weight).detach()
 
     exact = moved()
     monkeypatch.setattr(gpu, "half_type", lambda _: half)
     assert 0 < (moved() - exact).norm() < 0.02 * exact.norm()
+
+
+def test_image_runs_keep_full_precision_where_there_is_half(image_study, one_job, monkeypatch):
+    """Mean Teacher learns from the small difference between two networks, which bfloat16 would blur."""
+    runs = image_study.image_runs("mean_teacher", "include_pure")
+    exact = image_study.collect(runs)["history"][0]
+    monkeypatch.setattr(gpu, "half_type", lambda _: torch.bfloat16)
+    assert image_study.collect(runs, again=True)["history"][0] == exact
 
 
 @pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (9.02 GiB)")])

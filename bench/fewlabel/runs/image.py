@@ -21,7 +21,6 @@ from fewlabel.novel.weights import checked_weights, distance_weights, rank_weigh
 from fewlabel.runs import image_data
 from fewlabel.runs.image_data import auroc, pixels, split_of
 from fewlabel.runs.image_settings import ImageSpec, Own
-from fewlabel.runtime.gpu import MixedPrecision
 from fewlabel.settings import Flat
 from fewlabel.sweep.run import Kind, Outcome, Run
 
@@ -104,7 +103,7 @@ def set_up(run: Run[ImageSpec], device: torch.device) -> Problem:
     seen = Data(standard(train_images[split.labelled]), labels, standard(train_images[pool]), weights.to(device))
     network = network_a if train_images.shape[1] == 1 else network_b
     outputs = data.known * (OUTPUTS_A_CLASS if setup.algorithm == "openmatch" else 1)
-    student = MixedPrecision(perturbed(network(outputs, setup.width), setup.input_noise, setup.dropout))
+    student = perturbed(network(outputs, setup.width), setup.input_noise, setup.dropout)
     student.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if setup.scored_on == "test":
         rows, images, truth = split.test, np.asarray(data.test), data.test_labels

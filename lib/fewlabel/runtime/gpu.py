@@ -30,18 +30,6 @@ def device_of(model: nn.Module) -> torch.device:
     return next(model.parameters()).device
 
 
-class MixedPrecision(nn.Module):
-    """Runs a network in half precision, and hands float32 to the losses."""
-
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        with mixed_precision(inputs.device):
-            return self.network(inputs).float()
-
-
 class Descent:
     """Gradient steps by some optimisers. Under fp16 the loss is scaled up, so that small gradients survive."""
 

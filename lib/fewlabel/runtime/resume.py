@@ -20,7 +20,7 @@ from fewlabel.runtime.gpu import half_type
 
 Step = TypeVar("Step")
 SAVE_EVERY = 60  # seconds, so a short loop never saves
-FORMAT = 2  # raise it when a loop saves other parts, so that older checkpoints are passed over
+FORMAT = 3  # raise it when a loop saves other parts, so that older checkpoints are passed over
 
 
 def checkpoint_of(key: str, device: torch.device) -> Path:

@@ -92,7 +92,7 @@ def test_a_dry_run_trains_nothing(data, tmp_path, capsys):
 def test_fewlabel_run_trains_a_changed_parameter_to_the_end(data, tmp_path, tiny_encoder, capsys):
     changes = f"-p datasets sst2 -p seeds 2 -p labels_per_class 4 -p methods supervised,cest -p encoder {tiny_encoder}"
     arguments = f"run --only cest_table2 --jobs 1 --results {tmp_path} {changes} -p backend torch -p iterations 1"
-    arguments += " -p tau 2,5 -p column_width 3.3"
+    arguments += " -p mlm_steps 2 -p tau 2,5 -p column_width 3.3"
     assert cli.main(arguments.split()) == 0
     assert "Runs: 6 trained, 0 reused" in capsys.readouterr().out
     table = pd.read_csv(tmp_path / "laptop/tables/cest_table2.csv")

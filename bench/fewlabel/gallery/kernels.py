@@ -47,6 +47,7 @@ class Kernel(KernelManager):
         client.start_channels()
         client.wait_for_ready(timeout=300)
         code = f"__import__('os').chdir({str(folder.resolve())!r}); get_ipython().reset()"
+        code += "; __import__('gc').freeze()"  # or each reset would search all of torch's modules for garbage again
         client.execute(code, silent=True, reply=True, timeout=300)
 
     def run(self, notebook: Path, executed: Path, parameters: dict[str, Any]) -> None:

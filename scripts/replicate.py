@@ -1,11 +1,10 @@
 """Trains runs of the replication that no table uses yet, and stores them beside the committed ones.
 
-    .venv/bin/python scripts/replicate.py              # how many runs each data set lacks
-    .venv/bin/python scripts/replicate.py sst2         # train that set's
+    .venv/bin/python scripts/replicate.py                  # how many runs each data set lacks
+    .venv/bin/python scripts/replicate.py fashion_mnist    # train that set's
 
 A fresh clone must redraw with no training. So `laptop.toml` takes over an edit of `PLAN` only once all of its runs are
-stored, and this file goes when the last has been made. Finish one text set on one machine: its further pre-training is
-kept in the cache, and another processor would give other weights.
+stored, and this file goes when the last has been made.
 """
 
 import argparse
@@ -22,8 +21,6 @@ from fewlabel.sweep.run import Run
 from fewlabel.sweep.schedule import sweep
 
 PLAN = {  # a piece of laptop.toml, and what it will be. These numbers of seeds are fixed
-    # The ladder's last set-up, with the teacher that did best in its trials.
-    "seeds = 0, changes": 'seeds = 6, teacher = "Dropout 0.1, head first", changes',
     # Mean Teacher at the authors' size.
     "seeds = 2  # of the long runs": "seeds = 12  # of the long runs",
     "dirty_seeds = 1 ": "dirty_seeds = 12 ",

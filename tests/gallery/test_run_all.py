@@ -58,8 +58,8 @@ def test_an_unreachable_hub_is_named(checkout, data, tmp_path):
 def test_a_failed_notebook_is_named_and_the_others_run(tmp_path, capsys):
     codes = {
         "a_broken": "1 / 0",
-        "b_fine": "left = 1; print('rate is', rate * 2)",
-        "c_clean": "assert 'left' not in dir()",
+        "b_fine": "import pandas; pandas.options.display.max_rows = left = 1; print('rate is', rate * 2)",
+        "c_clean": "import pandas; assert 'left' not in dir() and pandas.options.display.max_rows > 1",
     }
     for name, code in (codes | {"a_killed": "import os; os._exit(1)"}).items():
         parameters = new_code_cell("profile = results = overrides = rate = None", metadata={"tags": ["parameters"]})

@@ -3,6 +3,7 @@ import math
 import pandas as pd
 import pytest
 
+from fewlabel.report.provenance import budget_and_machine
 from fewlabel.report.sentences import compared, credit_pretraining, effect_of
 
 
@@ -58,3 +59,9 @@ def test_further_pretraining_gets_its_share_of_the_credit():
     assert "alone raises accuracy by 3.0 points" in said and "CEST to it raises accuracy by 2.0 points" in said
     without_figures = credit_pretraining(all_three.query("method != 'cest'"))
     assert "includes further pre-training" in without_figures and "points" not in without_figures
+
+
+def test_a_caption_counts_the_seeds_of_each_set_up_of_a_method():
+    short, long = runs_with([1, 2, 3]).assign(settings="short"), runs_with([1]).assign(settings="long")
+    runs = pd.concat([short, long]).assign(status="finished", kind="plane", device="a CPU")
+    assert budget_and_machine(runs) == "Seeds 0 to 2 (each result uses 1 or 3 of them), on a CPU."

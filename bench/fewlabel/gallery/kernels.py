@@ -15,6 +15,14 @@ from jupyter_client.session import Session
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.study.places import REDRAWING
 
+CLEAR = """
+import os, pandas
+os.chdir({folder!r})
+pandas.reset_option("^display")
+get_ipython().reset()
+__import__("gc").freeze()  # or each reset would search all of torch's modules for garbage again
+"""
+
 
 class Kernel(KernelManager):
     """A kernel of this interpreter, even if the user has another that is called python3."""
@@ -40,15 +48,13 @@ class Kernel(KernelManager):
         return self._clients[-1]
 
     def _clear(self, folder: Path) -> None:
-        """Forget every name that the last notebook defined, and move to `folder`."""
+        """Forget the last notebook's names and its options for tables, and move to `folder`."""
         client = BlockingKernelClient(parent=self)  # with no parent, it takes a kernel that starts slowly for dead
         client.load_connection_info(self.get_connection_info())
         self._clients.append(client)
         client.start_channels()
         client.wait_for_ready(timeout=300)
-        code = f"__import__('os').chdir({str(folder.resolve())!r}); get_ipython().reset()"
-        code += "; __import__('gc').freeze()"  # or each reset would search all of torch's modules for garbage again
-        client.execute(code, silent=True, reply=True, timeout=300)
+        client.execute(CLEAR.format(folder=str(folder.resolve())), silent=True, reply=True, timeout=300)
 
     def run(self, notebook: Path, executed: Path, parameters: dict[str, Any]) -> None:
         try:

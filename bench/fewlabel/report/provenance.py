@@ -41,7 +41,8 @@ def _text_budget(runs: pd.DataFrame) -> str:
     further = runs.reindex(columns=["validation_per_class"]).fillna(0)["validation_per_class"]
     layers = values(runs["trainable_layers"])
     trained = "all of its layers frozen" if layers == "0" else f"{layers} of its layers fine-tuned"
-    model = f"The encoder is {as_text(values(runs['encoder']))} (backend {values(runs['backend'])}), with {trained}."
+    backend = "" if layers == "all" else f" (backend {values(runs['backend'])})"  # it runs only the frozen layers
+    model = f"The encoder is {as_text(values(runs['encoder']))}{backend}, with {trained}."
     if "pretraining_tokens" in runs and runs["pretraining_tokens"].notna().any():
         subject = "It" if runs["pretraining_tokens"].notna().all() else "In some runs it"
         tokens = runs["pretraining_tokens"]
@@ -89,7 +90,7 @@ def budget_and_machine(runs: pd.DataFrame) -> str:
     budgets = dict.fromkeys(("text", "pool", "labelling", "names"), _text_budget) | {"image": _image_budget}
     finished = runs[runs["status"] == "finished"]
     parts = [budgets[str(kind)](part) for kind, part in finished.groupby("kind") if kind in budgets]
-    drawn, counts = sorted(runs["seed"].unique()), runs.groupby(["dataset", "method"])["seed"].nunique()
+    drawn, counts = sorted(runs["seed"].unique()), runs.groupby(["dataset", "method", "settings"])["seed"].nunique()
     seeds = f"Seed {drawn[0]}" if len(drawn) == 1 else f"Seeds {drawn[0]} to {drawn[-1]}"
     if counts.min() < drawn[-1] - drawn[0] + 1:
         seeds += f" (each result uses {values(counts)} of them)"

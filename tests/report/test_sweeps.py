@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 from matplotlib.text import Text
 
 from fewlabel import FewlabelError
+from fewlabel.gallery.notebooks import find
 from fewlabel.report import output, scorecard
 from fewlabel.report.output import Report, finding
 from fewlabel.report.ranks import diagrams
@@ -145,11 +146,11 @@ def test_two_sets_with_one_title_both_have_a_column(text_study, reviews):
 
 
 @pytest.mark.parametrize("kind", ["pickle", "parquet", "csv", "json", "excel"])
-def test_the_frame_can_be_saved_as_any_frame_can(tmp_path, monkeypatch, kind):
+def test_the_frame_can_be_saved_as_any_frame_can(checkout, tmp_path, monkeypatch, kind):
     monkeypatch.setenv("FEWLABEL_DATA", str(tmp_path))
     study = Study("laptop", tmp_path, 1)
-    deep = {"pooling": "mean", "validation_per_class": 30, "encoder_lr": 3e-5, "trainable_layers": "all"}
-    asked = study.text_runs("supervised", sets="sst2", tuning=True, scored_on="held_out", **deep)
+    (ladder,) = find(checkout / "notebooks", ["cest_ladder"])  # its trainable_layers are numbers and "all"
+    asked = ladder.needs({"results": str(tmp_path)})
     runs = study.collect(asked + study.text_runs("cest", sets="imdb") + study.image_runs("pseudo_label", on="mnist"))
     path = tmp_path / f"runs.{'xlsx' if kind == 'excel' else kind}"
     getattr(runs, f"to_{kind}")(path)

@@ -134,13 +134,17 @@ def mean_teachers(dirty, dataset="fashion_mnist", **changes):
 
 
 def test_runs_at_the_authors_size_need_no_control_and_replace_the_short_ones():
-    def verdict(*runs):
-        return scorecard.judged("novel_table4_mean_teacher", *runs)["verdict"].item()
+    def verdict(runs, *longer):
+        pages = {f"page {place}": each for place, each in enumerate(longer)}
+        return scorecard.judged("novel_table4_mean_teacher", runs, pages)["verdict"].item()
 
     assert verdict(mean_teachers(82, steps_per_epoch=32)) == HELD  # though a pure pool does not help
     assert verdict(mean_teachers(85, steps_per_epoch=32)) == verdict(mean_teachers(85, lr=0.5)) == OPEN
     assert verdict(mean_teachers(82, steps_per_epoch=32), mean_teachers(85)) == NOT_HELD
     assert verdict(mean_teachers(82, steps_per_epoch=32), mean_teachers(85).query("seed == 0")) == HELD
+    many, few = mean_teachers(85), mean_teachers(70).query("seed < 3")
+    short = mean_teachers(82, steps_per_epoch=32)
+    assert verdict(short, few) == HELD and verdict(short, many, few) == verdict(short, few, many) == NOT_HELD
     assert verdict(mean_teachers(82, "cifar10", steps_per_epoch=32)) == claims.NEEDS_A_GPU
     assert verdict(mean_teachers(82, "cifar10")) == HELD
 

@@ -125,3 +125,11 @@ def test_a_sweep_goes_seed_by_seed(image_study, trains):
     kind = Kind("mine", 1, lambda run, device: order.append(run.seed) or Outcome({}), cost=lambda run: run.seed + 1)
     runs = [Run(kind, "synthetic", "", seed, {"size": size}) for size in (1, 2) for seed in (2, 0, 1)]
     assert trains(image_study, runs) == 6 and order == [0, 0, 1, 1, 2, 2]
+
+
+def test_stored_gives_the_runs_that_have_a_record_with_no_data_and_no_training(image_study, one_job, data):
+    runs = image_study.image_runs("pseudo_label", "include_pure", seeds=3)
+    assert image_study.stored(runs).empty
+    trained = image_study.collect(runs[1:])
+    shutil.rmtree(data / "images")
+    assert image_study.stored(runs).equals(trained)

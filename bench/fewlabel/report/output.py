@@ -134,13 +134,14 @@ class Report:
         runs: pd.DataFrame,
         baseline: str,
         *,
-        paper: bool = False,
+        paper: bool | str = False,
         pairs: dict[str, tuple[str, str]] | None = None,
         only_pairs: bool = False,
     ) -> None:
         """Show the accuracies of the `runs`, beside the `paper`'s table of this `name`, and paired differences.
 
         The differences are each method's from `baseline`, unless `only_pairs`, and then the named `pairs`.
+        `paper` may also be the name of another of the paper's tables.
         """
         named = {baseline, *(each for pair in (pairs or {}).values() for each in pair)}
         runs = picked_out(told_apart(runs), named)
@@ -149,12 +150,13 @@ class Report:
             check_choice("method", each, methods)
         summary = summarise(runs, baseline, further=_label_counts)
         notes = [] if baseline in methods else [f"The baseline, {title(baseline)}, is not among these runs."]
-        if paper and not tables.at_papers_setting(runs, name):
-            paper = False
+        table = name if paper is True else paper or None
+        if table and not tables.at_papers_setting(runs, table):
+            table = None
             notes.append("These are not the paper's settings, so none of its figures stands beside ours.")
             summary["published"] = summary["published_for"] = None
-        if paper:
-            theirs = tables.quoted(name, list(runs["dataset"].unique())).stack()
+        if table:
+            theirs = tables.quoted(table, list(runs["dataset"].unique())).stack()
             summary["published"] = [theirs.get(key) for key in zip(summary["method"], summary["dataset"], strict=True)]
             summary["published_for"] = summary["dataset"].map(tables.published_key)
         summary = summary[sorted(summary, key=lambda column: column.endswith("_labels"))]  # those come last
@@ -162,9 +164,9 @@ class Report:
 
         counts = values(summary["runs"] + summary["diverged"])
         caption = f"Accuracy in percent: mean ± standard deviation. Runs in a cell: {counts}."
-        if paper:
+        if table:
             caption += " The paper's figure is quoted in parentheses."
-        parts = {caption: tables.scores_table(runs, name if paper else None, is_text)}
+        parts = {caption: tables.scores_table(runs, table, is_text)}
         usual = {f"{title(each)} − {title(baseline)}": (each, baseline) for each in methods if each != baseline}
         differences = tables.differences_table(runs, ({} if only_pairs else usual) | (pairs or {}), is_text)
         if len(differences):

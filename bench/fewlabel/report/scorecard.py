@@ -152,10 +152,11 @@ def of_novel_classes(page: str, runs: pd.DataFrame) -> list[Row]:
     return rows
 
 
-def judged(page: str, runs: pd.DataFrame, at_full_size: pd.DataFrame | None = None) -> pd.DataFrame:
+def judged(page: str, runs: pd.DataFrame, at_full_size: dict[str, pd.DataFrame] | None = None) -> pd.DataFrame:
     """The page's claims, from the runs that have the paper's labels and constants.
 
-    Where the runs `at_full_size` give a claim an interval, their verdict replaces that of the short runs.
+    Where other pages' runs `at_full_size` give a claim an interval, the verdict with the most seeds replaces that of
+    the short runs.
     """
     judge, found = of_novel_classes if page in OF_NOVEL_CLASSES else of_cest, {}
     is_ours = [not SOURCES[dataset].own for dataset in runs["dataset"]]
@@ -164,9 +165,16 @@ def judged(page: str, runs: pd.DataFrame, at_full_size: pd.DataFrame | None = No
             found[with_values(row["claim"], values), row["dataset"]] = row | {
                 "claim": with_values(row["claim"], values)
             }
-    for row in [] if at_full_size is None else judged(page, at_full_size).to_dict("records"):
-        if row["runs"] > 1 and not row["scope"] and (row["claim"], row["dataset"]) in found:
-            found[row["claim"], row["dataset"]] = row | {"page": "novel_full_length"}
+    full_size = [
+        row | {"page": other}
+        for other, longer in (at_full_size or {}).items()
+        if len(longer)
+        for row in judged(page, longer).to_dict("records")
+    ]
+    for row in full_size:
+        short = found.get((row["claim"], row["dataset"]))
+        if short and not row["scope"] and row["runs"] > (1 if short["scope"] else short["runs"]):
+            found[row["claim"], row["dataset"]] = row
     return pd.DataFrame(found.values())
 
 
@@ -204,15 +212,16 @@ def controls_in_words(found: pd.DataFrame) -> str:
     for each in found[found["control_counts"]].itertuples():
         where = "10 labels per class" if each.page == "cest_table4" else "30 labels per class"
         if each.paper == "novel":
-            where = f"{OF_NOVEL_CLASSES.get(each.page, 'Mean Teacher')} on {title(each.dataset)}"
+            (method,) = (name for name in OF_NOVEL_CLASSES.values() if name in each.claim)
+            where = f"{method} on {title(each.dataset)}"
         outcome = f"{SIGNS[HELD]} **Passed**" if each.control_passed else f"{SIGNS[NOT_HELD]} **Failed**"
         lines += [f"- {outcome} ({where}). {finding}." for finding in each.control.split(". ")]
     opening = "A *control* checks that our set-up could have found the effect. These controls decide a verdict above:\n"
     return "\n".join([opening, *dict.fromkeys(lines)]) if lines else ""
 
 
-def show_verdicts(page: str, runs: pd.DataFrame, at_full_size: pd.DataFrame | None = None) -> None:
-    found = judged(page, runs, at_full_size)
+def show_verdicts(page: str, runs: pd.DataFrame) -> None:
+    found = judged(page, runs)
     if found.empty:
         say("No claim is judged, because these runs do not use the methods, data or settings of the paper's claims.")
     else:

@@ -16,13 +16,15 @@ from fewlabel.methods import IMAGE_METHODS
 from fewlabel.novel.networks import network_a, network_b, perturbed
 from fewlabel.novel.openmatch import OUTPUTS_A_CLASS, OpenSetNetwork, outlier_chance
 from fewlabel.novel.settings import Settings
-from fewlabel.novel.training import Data, predict
+from fewlabel.novel.stacked_loop import Member, fit_stack
+from fewlabel.novel.training import Data, History, check_finite, predict
 from fewlabel.novel.weights import checked_weights, distance_weights, rank_weights
 from fewlabel.runs import image_data
 from fewlabel.runs.image_data import auroc, pixels, split_of
 from fewlabel.runs.image_settings import ImageSpec, Own
+from fewlabel.runtime.devices import seeded
 from fewlabel.settings import Flat
-from fewlabel.sweep.run import Kind, Outcome, Run
+from fewlabel.sweep.run import Kind, Outcome, Run, Stacking
 
 
 def specify(dataset: str, name: str, changes: Flat) -> Run[ImageSpec]:
@@ -45,16 +47,16 @@ def specify(dataset: str, name: str, changes: Flat) -> Run[ImageSpec]:
     return Run(KIND, dataset, name, 0, settings, asked={"algorithm": asked})
 
 
-def _loop_settings(spec: ImageSpec, labelled: int, pure: int, dirty: int) -> Settings:
+def _loop_settings(spec: ImageSpec, split: Split) -> Settings:
     """The loop's settings, with the length of an epoch worked out from the numbers of images."""
     setup, loop = spec.setup, spec.loop
     if loop.steps_per_epoch:
         return loop
     if setup.scenario == "exclude" and not setup.equal_steps:  # the authors: one pass over the labels
         batch = loop.labelled_batch + loop.unlabelled_batch
-        return loop.changed(labelled_batch=batch, steps_per_epoch=math.ceil(labelled / batch))
-    pool = dirty if spec.images.mixed_pool or (setup.is_dirty and not setup.equal_steps) else pure
-    return loop.changed(steps_per_epoch=math.ceil(pool / loop.unlabelled_batch))
+        return loop.changed(labelled_batch=batch, steps_per_epoch=math.ceil(len(split.labelled) / batch))
+    pool = split.dirty if spec.images.mixed_pool or (setup.is_dirty and not setup.equal_steps) else split.pure
+    return loop.changed(steps_per_epoch=math.ceil(len(pool) / loop.unlabelled_batch))
 
 
 def _weights(run: Run[ImageSpec], split: Split, pool: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor | None]:
@@ -112,43 +114,46 @@ def set_up(run: Run[ImageSpec], device: torch.device) -> Problem:
     return Problem(student, seen, split, pool, strangeness, rows, standard(images[rows]), truth[rows])
 
 
-def fit(
-    run: Run[ImageSpec], problem: Problem, watch: Callable[[nn.Module], None] | None = None
-) -> tuple[Outcome, nn.Module]:
-    """The outcome, and the network that was scored. `watch` sees the one that sets the targets, after each epoch."""
-    setup, (student, data, split, pool, strangeness, *_) = run.spec.setup, problem
-
+def _scores(run: Run[ImageSpec], problem: Problem, labeller: nn.Module) -> dict[str, float]:
     def accuracy(network: nn.Module) -> float:
         logits = predict(network, problem.scored_images)
         if not logits.isfinite().all():
             raise FloatingPointError("The trained network's outputs are not finite: lower lr or a.")
         return 100 * float((logits.argmax(1).cpu().numpy() == problem.scored_labels).mean())
 
-    def scores_of(labeller: nn.Module) -> dict[str, float]:
-        if setup.scored_network is None:
-            return {"accuracy": accuracy(labeller)}
-        both = {"student_accuracy": accuracy(student), "teacher_accuracy": accuracy(labeller)}
-        return both | {"accuracy": both[f"{setup.scored_network}_accuracy"]}
+    if run.spec.setup.scored_network is None:
+        return {"accuracy": accuracy(labeller)}
+    both = {"student_accuracy": accuracy(problem.student), "teacher_accuracy": accuracy(labeller)}
+    return both | {"accuracy": both[f"{run.spec.setup.scored_network}_accuracy"]}
+
+
+def fit(
+    run: Run[ImageSpec], problem: Problem, watch: Callable[[nn.Module], None] | None = None
+) -> tuple[Outcome, nn.Module]:
+    """The outcome, and the network that was scored. `watch` sees the one that sets the targets, after each epoch."""
 
     def observe(labeller: nn.Module) -> dict[str, float]:
         if watch:
             watch(labeller)
-        return scores_of(labeller) if setup.scored_each_epoch else {}
+        return _scores(run, problem, labeller) if run.spec.setup.scored_each_epoch else {}
 
-    loop = _loop_settings(run.spec, len(split.labelled), len(split.pure), len(split.dirty))
+    loop = _loop_settings(run.spec, problem.split)
     if own_method := run.functions.get("method"):
-        trained, history = own_method(student, data, loop)
+        trained, history = own_method(problem.student, problem.data, loop)
         observe(trained)
-        scores = {"accuracy": accuracy(trained)}
     else:
-        method: Any = run.functions.get("algorithm", IMAGE_METHODS[setup.algorithm])
+        method: Any = run.functions.get("algorithm", IMAGE_METHODS[run.spec.setup.algorithm])
         if own_loss := run.functions.get("unlabelled_loss"):
             method = method.changed(unlabelled_loss=own_loss)
-        trained, history = method(student, data, loop, observe)
-        scores = scores_of(trained)
-        if setup.scored_network == "student":
-            trained = student.eval()
+        trained, history = method(problem.student, problem.data, loop, observe)
+    return _outcome(run, problem, trained, history)
 
+
+def _outcome(run: Run[ImageSpec], problem: Problem, trained: nn.Module, history: History) -> tuple[Outcome, nn.Module]:
+    setup, (student, data, split, pool, strangeness, *_) = run.spec.setup, problem
+    scores, loop = _scores(run, problem, trained), _loop_settings(run.spec, split)
+    if setup.scored_network == "student":
+        trained = student.eval()
     if run.spec.images.mixed_pool and strangeness is None:
         strangeness = _own_doubt(trained, data.unlabelled)
     if strangeness is not None and len(split.pure) and len(split.novel):
@@ -178,8 +183,40 @@ def train(run: Run[ImageSpec], device: torch.device) -> Outcome:
     return fit(run, set_up(run, device))[0]
 
 
+def can_stack(run: Run[ImageSpec]) -> bool:
+    """The paper's own methods can, on its own data sets, if their steps draw no random numbers."""
+    setup = run.spec.setup
+    is_the_papers = setup.algorithm in ("pseudo_label", "mean_teacher") and not SOURCES[run.dataset].own
+    return is_the_papers and not (run.functions or setup.input_noise or setup.dropout or setup.scored_each_epoch)
+
+
+def train_stack(runs: list[Run[ImageSpec]], device: torch.device) -> list[Outcome | FloatingPointError]:
+    problems, members = [], []
+    for run in runs:
+        with seeded(run.seed):
+            problems.append(problem := set_up(run, device))
+            method, loop = IMAGE_METHODS[run.spec.setup.algorithm], _loop_settings(run.spec, problem.split)
+            members.append(Member(method, problem.student, problem.data, loop))
+    outcomes: list[Outcome | FloatingPointError] = []
+    for run, problem, (trained, history) in zip(runs, problems, fit_stack(members), strict=True):
+        try:
+            check_finite(history)
+            outcomes.append(_outcome(run, problem, trained, history)[0])
+        except FloatingPointError as error:
+            outcomes.append(error)
+    return outcomes
+
+
 def prepare(run: Run, jobs: int) -> None:
     split_of(run)  # refuses a budget that the data cannot meet
 
 
-KIND = Kind("image", image_data.VERSION, train, prepare=prepare, neutral=ImageSpec.neutral(), spec=ImageSpec)
+KIND = Kind(
+    "image",
+    image_data.VERSION,
+    train,
+    prepare=prepare,
+    neutral=ImageSpec.neutral(),
+    spec=ImageSpec,
+    stacking=Stacking(can_stack, train_stack),
+)

@@ -62,7 +62,7 @@ def inside(run: Run) -> Run:
     if run.kind not in ("text", "image") or run.settings.get("classifier") == "logistic_regression":
         raise FewlabelError(f"Only a network's run from text_runs or image_runs can be inspected, not {run.method}.")
     train = _inside_text if run.kind == "text" else _inside_image
-    return replace(run, code=replace(run.code, name=f"inside_{run.kind}", train=train))
+    return replace(run, code=replace(run.code, name=f"inside_{run.kind}", train=train, stacking=None))
 
 
 def _outcome(run: Run, model: nn.Module, trained: Outcome, scored: tuple[Any, Any, Tensor], arrays: Arrays) -> Outcome:

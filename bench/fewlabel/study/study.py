@@ -22,7 +22,7 @@ from fewlabel.runs.inside import Inspection, frames, inside, latest_model
 from fewlabel.runs.text_settings import TextSpec
 from fewlabel.settings import Flat
 from fewlabel.study.own import ARGUMENTS, ImageMethod, Own, TextMethod, Weighting
-from fewlabel.study.places import COMMITTED, safe_to_write
+from fewlabel.study.places import reused_by, safe_to_write
 from fewlabel.study.profile import read_profile
 from fewlabel.study.recipes import recipe_for
 from fewlabel.study.titles import IMAGE_ROWS
@@ -90,6 +90,21 @@ def suffix_of(overrides: Flat) -> str:
     return re.sub(r"[^\w.-]+", "_", "".join(f"_{name}_{value}" for name, value in _single_values(overrides).items()))
 
 
+def _frame(records: list[tuple[Run, Record]]) -> pd.DataFrame:
+    rows = []
+    for run, record in records:
+        row = {**run.read, **run.asked, **record["facts"], "accuracy": math.nan, **record["scores"]}
+        row |= {name: record[name] for name in ("dataset", "seed", "status", "cpu_seconds", "device", "history")}
+        row |= {"kind": run.kind, "method": run.method, "key": run.key}
+        taken = {*row, *SETTING_NAMES, "settings", "swept"}
+        own = {f"own_{name}" if name in taken else name: each for name, each in run.parameters.items()}
+        row["settings"] = json.dumps(run.read | run.asked | own)
+        rows.append(row | own | {"swept": json.dumps(run.swept, default=repr)})
+    frame = pd.DataFrame(rows)
+    mixed = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "mixed-integer"]  # 1 and "all"
+    return frame.assign(**{name: frame[name].map(str, na_action="ignore") for name in mixed})
+
+
 class Study:
     """A `profile` (a name or a TOML file), with changes laid over it. New records go to `<results>/<profile>`.
 
@@ -117,8 +132,7 @@ class Study:
             check_choice("setting", setting, SETTING_NAMES)
         self.suffix = "" if sweeps else suffix_of(self.overrides)  # of the files that a report writes
         self.overrides |= _single_values(self.overrides)
-        also = [] if self.name == "smoke" else [COMMITTED]
-        self.store = Store(safe_to_write(Path(results), self.name), *also)
+        self.store = Store(safe_to_write(Path(results), self.name), *reused_by(self.name))
         self.is_scratch = self.store.folder != Path(results) / self.name
         self._specified: list[Run] = []
 
@@ -274,18 +288,11 @@ class Study:
         A parameter of a reader's function has a column too, with `own_` before its name if that name is one of ours.
         `settings` and `swept` hold, as JSON, all that the run read and those values that were one of several.
         """
-        rows = []
-        for run, record in self._records(runs, again)[0]:
-            row = {**run.read, **run.asked, **record["facts"], "accuracy": math.nan, **record["scores"]}
-            row |= {name: record[name] for name in ("dataset", "seed", "status", "cpu_seconds", "device", "history")}
-            row |= {"kind": run.kind, "method": run.method, "key": run.key}
-            taken = {*row, *SETTING_NAMES, "settings", "swept"}
-            own = {f"own_{name}" if name in taken else name: each for name, each in run.parameters.items()}
-            row["settings"] = json.dumps(run.read | run.asked | own)
-            rows.append(row | own | {"swept": json.dumps(run.swept, default=repr)})
-        frame = pd.DataFrame(rows)
-        mixed = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "mixed-integer"]  # 1 and "all"
-        return frame.assign(**{name: frame[name].map(str, na_action="ignore") for name in mixed})
+        return _frame(self._records(runs, again)[0])
+
+    def stored(self, runs: list[Run]) -> pd.DataFrame:
+        """As `collect`, but for those of the `runs` alone that have a record. It trains nothing, and needs no data."""
+        return _frame(self.store.stored(runs))
 
     def inspect(self, run: Run) -> Inspection:
         """A text or image run's model, its predictions, and what it made of its pool, as data frames.

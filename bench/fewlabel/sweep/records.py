@@ -88,6 +88,17 @@ class Store:
                 return bound
         return None
 
+    def stored(self, runs: list[Run]) -> list[tuple[Run, Record]]:
+        """Those of the runs that have a record, with it. Each data set's are from the copy of it that has most."""
+        found: list[tuple[Run, Record]] = []
+        for dataset in dict.fromkeys(run.dataset for run in runs):
+            by_copy: list[list[tuple[Run, Record]]] = [[]]
+            for known in dict.fromkeys(self._fingerprints(dataset)):
+                bound = (replace(run, fingerprint=known) for run in runs if run.dataset == dataset)
+                by_copy.append([(run, record) for run in bound if (record := self.read(run))])
+            found.extend(sorted(by_copy, key=len, reverse=True)[0])
+        return found
+
     def bind_to_data(self, runs: list[Run]) -> list[Run]:
         """The runs of one data set under the fingerprint of its data, which is noted in the manifest."""
         fingerprint = sources.fingerprint(runs[0].dataset, runs[0].whole)

@@ -25,6 +25,14 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Stacking(Generic[Spec]):
+    """How a GPU trains runs that differ only in their seeds, all in one step."""
+
+    suits: Callable[["Run[Spec]"], bool]
+    train: Callable[[list["Run[Spec]"], torch.device], list[Outcome | FloatingPointError]]  # it seeds each run itself
+
+
+@dataclass(frozen=True)
 class Kind(Generic[Spec]):
     """The code of one kind of run."""
 
@@ -44,6 +52,7 @@ class Kind(Generic[Spec]):
     spec: type[Spec] | None = None  #: the class of its settings
     #: What runs share and the cache lacks, as floating-point operations under a description and a key.
     shared: Callable[["Run[Spec]"], dict[tuple[str, str], float]] = lambda run: {}
+    stacking: Stacking[Spec] | None = None  #: how a GPU trains several seeds at once, if it can
 
 
 @lru_cache(maxsize=256)

@@ -1,15 +1,17 @@
 """Train every run that has no record, on all cores or GPUs, or on a Dask cluster."""
 
+import math
 import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 import torch
 from tqdm import tqdm
 
@@ -25,7 +27,10 @@ from fewlabel.sweep.worker import Result, attempt, attempt_on_a_cluster, follow_
 # Without these, glibc hands each step's large tensors back to the system, and faults them in again.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
 SHARING = 4  # small runs on one GPU, which none of them could keep busy
+BYTES_A_SEED = 1.5e9  # of a GPU's memory, in a stack: twice the largest pool, and the network's values in one step
 UNKNOWN = 5  # the seconds that the progress bar allows a run of which nothing is known
+
+Task = dict[str, Run]  # what a worker trains at once, by key: one run, or a stack of seeds
 
 
 @dataclass
@@ -87,6 +92,14 @@ def default_jobs(small: bool = False) -> int:
     if not small:
         return gpus
     return gpus * max(min(SHARING, cores() // gpus), 1)
+
+
+def largest_stack() -> int:
+    """The most seeds that are trained in one step. Only CUDA gains from more than one."""
+    device = pick_device()
+    if device.type != "cuda":
+        return 1
+    return int(torch.cuda.get_device_properties(device).total_memory / BYTES_A_SEED)
 
 
 def sweep(
@@ -161,25 +174,40 @@ def _train(queue: dict[str, Run], jobs: int | None, client: Any) -> Iterator[tup
     if client is not None:
         yield from _on_a_cluster(others, client)
     else:
-        groups: dict[int, dict[str, Run]] = defaultdict(dict)
+        stacks = [] if jobs else _stacks(others, largest_stack())
+        yield from _on_this_machine(stacks, default_jobs())
+        stacked = {key for stack in stacks for key in stack}
+        groups: dict[int, list[Task]] = defaultdict(list)
         for key, run in others.items():
-            groups[jobs or default_jobs(small=not run.code.fills_a_gpu(run))][key] = run
+            if key not in stacked:
+                groups[jobs or default_jobs(small=not run.code.fills_a_gpu(run))].append({key: run})
         for processes, group in groups.items():
             yield from _on_this_machine(group, processes)
-    yield from _on_this_machine(timed, 1)
+    yield from _on_this_machine([{key: run} for key, run in timed.items()], 1)
 
 
-def _task(key: str, run: Run, slots: Path) -> tuple[str, Result]:
-    return key, attempt(run, slots)
+def _stacks(queue: dict[str, Run], most: int) -> list[Task]:
+    """Runs that differ only in their seeds, in stacks of about equal size, from two runs to `most`."""
+    cells: dict[str, list[str]] = defaultdict(list)
+    for key, run in queue.items():
+        if most > 1 and run.code.stacking and run.code.stacking.suits(run):
+            cells[replace(run, seed=0).key].append(key)
+    parts = (part for keys in cells.values() for part in np.array_split(keys, math.ceil(len(keys) / most)))
+    return [{key: queue[key] for key in part.tolist()} for part in parts if len(part) > 1]
 
 
-def _on_this_machine(queue: dict[str, Run], jobs: int) -> Iterator[tuple[str, Result]]:
+def _attempted(task: Task, slots: Path) -> list[tuple[str, Result]]:
+    return list(zip(task, attempt(list(task.values()), slots), strict=True))
+
+
+def _on_this_machine(tasks: list[Task], jobs: int) -> Iterator[tuple[str, Result]]:
     with (
         tempfile.TemporaryDirectory() as slots,
         joblib.parallel_config("loky", inner_max_num_threads=1, initializer=follow_parent, initargs=(os.getpid(),)),
     ):
-        parallel = joblib.Parallel(min(jobs, len(queue)) or 1, return_as="generator_unordered", batch_size=1)
-        yield from parallel(joblib.delayed(_task)(key, run, Path(slots)) for key, run in queue.items())
+        parallel = joblib.Parallel(min(jobs, len(tasks)) or 1, return_as="generator_unordered", batch_size=1)
+        for results in parallel(joblib.delayed(_attempted)(task, Path(slots)) for task in tasks):
+            yield from results
 
 
 def _on_a_cluster(queue: dict[str, Run], client: Any) -> Iterator[tuple[str, Result]]:

@@ -1,4 +1,4 @@
-"""What a worker process does with one run: train it, and make its record."""
+"""What a worker process does with one run, or with a stack of seeds: train it, and make the records."""
 
 import os
 import platform
@@ -35,33 +35,53 @@ _one_at_a_time = threading.Lock()  # a process has one random generator, however
 Result = tuple[Record, Arrays] | str  # or what went wrong, so that the other runs can go on
 
 
-def attempt(run: Run, slots: Path) -> Result:
-    """Train one run."""
+def attempt(runs: list[Run], slots: Path) -> list[Result]:
+    """Train one run, or a stack of runs that differ only in their seeds. These share the time equally."""
+    key = runs[0].key if len(runs) == 1 else digest([run.key for run in runs])
     try:
         with (
             _claim_device(slots) as device,
             threads(1),
-            seeded(run.seed),
-            saving_to(checkpoint := checkpoint_of(run.key, device)) as progress,
+            seeded(runs[0].seed),
+            saving_to(checkpoint := checkpoint_of(key, device)) as progress,
         ):
-            try:
-                outcome, status = run.code.train(run, device), "finished"
-            except FloatingPointError as error:
-                outcome, status = Outcome({}, facts={"error": str(error)}), "diverged"
-            times = progress.times()
+            outcomes = _outcomes(runs, device)
+            cost = {name: seconds / len(runs) for name, seconds in progress.times().items()}
         checkpoint.unlink(missing_ok=True)
-    except (FewlabelError, OSError) as error:
-        return str(error)
     except Exception as error:
-        if is_out_of_memory(error):
-            return "The GPU has too little memory for this run. Use fewer --jobs, or lower max_tokens or batch_size."
+        return [_in_words(error, len(runs))] * len(runs)
+    cost |= {"stacked_seeds": len(runs)} if len(runs) > 1 else {}
+    return [_result(run, outcome, cost, device) for run, outcome in zip(runs, outcomes, strict=True)]
+
+
+def _outcomes(runs: list[Run], device: torch.device) -> list[Outcome | FloatingPointError]:
+    code = runs[0].code
+    if code.stacking and len(runs) > 1:
+        return code.stacking.train(runs, device)
+    try:
+        return [code.train(runs[0], device)]
+    except FloatingPointError as error:
+        return [error]
+
+
+def _in_words(error: Exception, seeds: int) -> str:
+    if isinstance(error, FewlabelError | OSError):
+        return str(error)
+    if not is_out_of_memory(error):
         return traceback.format_exc(limit=-3)  # a bug, so its traceback is worth showing
+    if seeds > 1:
+        return f"The GPU has too little memory for {seeds} seeds at once. With --jobs 1 it trains one at a time."
+    return "The GPU has too little memory for this run. Use fewer --jobs, or lower max_tokens or batch_size."
+
+
+def _result(run: Run, ending: Outcome | FloatingPointError, cost: dict[str, float], device: torch.device) -> Result:
+    outcome = ending if isinstance(ending, Outcome) else Outcome({}, facts={"error": str(ending)})
     record = {
         **{name: getattr(run, name) for name in ("kind", "dataset", "method", "seed", "settings", "fingerprint")},
         **({"parameters": run.parameters} if run.parameters else {}),
         "algorithm_version": run.code.version,
-        "status": status,
-        **_rounded({"scores": outcome.scores, "facts": outcome.facts, **times, "history": outcome.history}),
+        "status": "finished" if outcome is ending else "diverged",
+        **_rounded({"scores": outcome.scores, "facts": outcome.facts, **cost, "history": outcome.history}),
         "device": describe(device),
         "packages": _versions(run.code.packages),
     }
@@ -75,7 +95,7 @@ def attempt_on_a_cluster(run: Run, key: str) -> Result:
             return "A Dask worker has another version of fewlabel. Install this one there."
         if sources.fingerprint(run.dataset, run.whole) != run.fingerprint:
             return f"A Dask worker has other data for {run.dataset}. Give every worker the same FEWLABEL_DATA."
-        return attempt(run, Path(tempfile.gettempdir(), f"fewlabel-slots-{digest(str(Path.home()))}"))
+        return attempt([run], Path(tempfile.gettempdir(), f"fewlabel-slots-{digest(str(Path.home()))}"))[0]
 
 
 def follow_parent(parent_id: int) -> None:

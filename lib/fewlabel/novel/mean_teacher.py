@@ -26,7 +26,7 @@ def ema_decay(step: int, eta: float) -> float:
 
 
 @torch.no_grad()
-def update_teacher(teacher: nn.Module, student: nn.Module, decay: float) -> None:
+def update_teacher(teacher: nn.Module, student: nn.Module, decay: float | Tensor) -> None:
     """teacher = decay * teacher + (1 - decay) * student."""
     for average, current in zip(teacher.parameters(), student.parameters(), strict=True):
         average.lerp_(current, 1 - decay)

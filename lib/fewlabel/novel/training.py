@@ -17,6 +17,8 @@ from fewlabel.runtime.batching import batches
 from fewlabel.runtime.examples import loaded
 from fewlabel.runtime.gpu import Descent, device_of, send
 
+OPTIMIZERS: dict[str, Any] = {"sgd": torch.optim.SGD, "rmsprop": torch.optim.RMSprop, "adam": torch.optim.Adam}
+Steps = list[tuple[Tensor, Tensor]]  # each step's labelled rows and unlabelled rows
 History = list[dict[str, float]]
 Observer = Callable[[nn.Module], dict[str, float]]  # sees the network that sets the targets, after each epoch
 
@@ -30,20 +32,32 @@ class Data(NamedTuple):
     weights: Tensor  #: w of eq. 5 and 6, one for each unlabelled example; all 1 gives eq. 2 and 3
 
 
-def epochs(data: Data, settings: Training) -> Iterator[list[tuple[Tensor, Tensor]]]:
-    """Each epoch's steps, as (labelled rows, unlabelled rows).
+def drawn_rows(data: Data, settings: Training, generator: torch.Generator | None = None) -> Iterator[Steps]:
+    """Each epoch's steps, on the CPU.
 
     The labelled rows have a random stream of their own, so they come in the same order whatever the pool.
     """
-    own = torch.Generator().manual_seed(int(torch.randint(2**31, ())))
+    own = torch.Generator().manual_seed(int(torch.randint(2**31, (), generator=generator)))
     steps = zip(
         batches(len(data.labelled), settings.labelled_batch, own),
-        batches(len(data.unlabelled), settings.unlabelled_batch),
+        batches(len(data.unlabelled), settings.unlabelled_batch, generator),
         strict=False,
     )
+    length = settings.steps_per_epoch or math.ceil(len(data.unlabelled) / settings.unlabelled_batch)
     for _ in range(settings.epochs):
-        drawn = islice(steps, settings.steps_per_epoch or math.ceil(len(data.unlabelled) / settings.unlabelled_batch))
-        yield [(send(first, data.labels.device), send(second, data.labels.device)) for first, second in drawn]
+        yield list(islice(steps, length))
+
+
+def epochs(data: Data, settings: Training) -> Iterator[Steps]:
+    """The same, on the data's device."""
+    for steps in drawn_rows(data, settings):
+        yield [(send(first, data.labels.device), send(second, data.labels.device)) for first, second in steps]
+
+
+def check_finite(history: History) -> None:
+    for epoch, means in enumerate(history):
+        if not math.isfinite(means["supervised"] + means["unsupervised"]):
+            raise FloatingPointError(f"The loss stopped being finite in epoch {epoch}: lower lr or a.")
 
 
 class Trainer:
@@ -61,9 +75,8 @@ class Trainer:
     ) -> None:
         """With no `optimizer`, the settings choose one, and its learning rate falls by `gamma` in each epoch."""
         if optimizer is None:
-            kinds = {"sgd": torch.optim.SGD, "rmsprop": torch.optim.RMSprop, "adam": torch.optim.Adam}
             fused = {"fused": True} if device_of(model).type == "cuda" and settings.optimizer != "rmsprop" else {}
-            optimizer = kinds[settings.optimizer](model.parameters(), lr=settings.lr, **fused)
+            optimizer = OPTIMIZERS[settings.optimizer](model.parameters(), lr=settings.lr, **fused)
             schedule, schedule_every = ExponentialLR(optimizer, settings.gamma), "epoch"
         self.descent = Descent(device_of(model), optimizer)
         self.schedule, self.schedule_every = schedule, schedule_every
@@ -90,8 +103,7 @@ class Trainer:
 
     def end_epoch(self, a: float, labeller: nn.Module) -> None:
         means = {name: torch.stack(values).mean().item() for name, values in self._noted.items()}
-        if not math.isfinite(means["supervised"] + means["unsupervised"]):
-            raise FloatingPointError(f"The loss stopped being finite in epoch {len(self.history)}: lower lr or a.")
+        check_finite([*self.history, means])
         self.history.append({"steps": self.steps, "a": a} | means | (self.observe(labeller) if self.observe else {}))
         self._noted.clear()
         self._schedule("epoch")

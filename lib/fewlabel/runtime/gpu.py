@@ -3,7 +3,8 @@
 On a CPU all of it does nothing, so the CPU's results do not depend on this file.
 """
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -19,6 +20,17 @@ def half_type(device: torch.device) -> torch.dtype | None:
 
 def mixed_precision(device: torch.device) -> AbstractContextManager:
     return torch.autocast(device.type, half) if (half := half_type(device)) else nullcontext()
+
+
+@contextmanager
+def tensor_cores() -> Iterator[None]:
+    """Let CUDA multiply float32 matrices in the format TF32, as torch lets it do for convolutions by default."""
+    matmul = torch.backends.cuda.matmul
+    before, matmul.fp32_precision = matmul.fp32_precision, "tf32"
+    try:
+        yield
+    finally:
+        matmul.fp32_precision = before
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -52,6 +64,40 @@ class Descent:
             self.scaler.step(optimizer)
             optimizer.zero_grad()
         self.scaler.update()
+
+
+class Replayed:
+    """A step whose kernels are recorded as a CUDA graph, once for each shape of its inputs, and then replayed.
+
+    Python then launches one graph in place of a hundred kernels. The step must work in place, and return nothing.
+    """
+
+    def __init__(self, step: Callable[..., None]) -> None:
+        self.step = step
+        self._graphs: dict[tuple, tuple[torch.cuda.CUDAGraph, list[Tensor]]] = {}
+
+    def __call__(self, *inputs: Tensor) -> None:
+        shapes = tuple(each.shape for each in inputs)
+        if not inputs[0].is_cuda:
+            self.step(*inputs)
+        elif shapes not in self._graphs:
+            self._graphs[shapes] = self._run_and_record([each.clone() for each in inputs])
+        else:
+            graph, recorded = self._graphs[shapes]
+            for old, new in zip(recorded, inputs, strict=True):
+                old.copy_(new)
+            graph.replay()
+
+    def _run_and_record(self, inputs: list[Tensor]) -> tuple[torch.cuda.CUDAGraph, list[Tensor]]:
+        """Recording computes nothing. It needs a stream of its own, on which the step has run before."""
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            self.step(*inputs)
+        with torch.cuda.graph(graph, stream=stream):
+            self.step(*inputs)
+        torch.cuda.current_stream().wait_stream(stream)
+        return graph, inputs
 
 
 def send(values: Tensor, device: torch.device) -> Tensor:

@@ -5,7 +5,7 @@ import torch
 
 from fewlabel.errors import FewlabelError
 from fewlabel.methods import IMAGE_METHODS
-from fewlabel.novel.networks import network_a, network_b
+from fewlabel.novel.networks import network_a
 from fewlabel.novel.settings import Settings
 from fewlabel.novel.stack import Stack
 from fewlabel.novel.stacked_loop import Member, fit_stack
@@ -37,9 +37,8 @@ def assert_same(first, second):
     assert first[1] == [pytest.approx(epoch, rel=1e-4) for epoch in second[1]]
 
 
-@pytest.mark.parametrize(("network", "shape"), [(network_a, (1, 28, 28)), (network_b, (3, 32, 32))])
-def test_each_network_reads_its_own_images(network, shape):
-    networks, images = [network(5, 0.2) for _ in range(3)], torch.rand(3, 4, *shape)
+def test_each_network_reads_its_own_images():
+    networks, images = [network_a(5, 0.2) for _ in range(3)], torch.rand(3, 4, 1, 28, 28)
     expected = torch.stack([each(own) for each, own in zip(networks, images, strict=True)])
     torch.testing.assert_close(Stack(networks)(images), expected)
 

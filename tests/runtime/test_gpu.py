@@ -6,7 +6,9 @@ import torch
 from fewlabel import CESTClassifier
 from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.settings import EncoderSettings
+from fewlabel.methods import IMAGE_METHODS
 from fewlabel.novel.weights import nearest_labelled_distance
+from fewlabel.runs import pretrained, text_data
 from fewlabel.study.study import Study
 
 GPU = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else None
@@ -42,7 +44,30 @@ def test_a_tuned_encoder(on_both, tiny_encoder, reviews):
     assert gpu == pytest.approx(cpu, abs=0.1)
 
 
-@pytest.mark.parametrize("algorithm", ["pseudo_label", "mean_teacher"])
+def test_a_model_from_the_gpu_opens_on_the_cpu(tiny_encoder, reviews, tmp_path, monkeypatch):
+    rows = reviews(60)
+    monkeypatch.setenv("FEWLABEL_DEVICE", GPU)
+    model = CESTClassifier(tiny_encoder, backend="torch", encoder_steps=5, iterations=1, random_state=0)
+    chances = model.fit(rows["text"], rows["label"].mask(rows.index >= 40)).predict_proba(rows["text"])
+    model.save(tmp_path / "model")
+    monkeypatch.setenv("FEWLABEL_DEVICE", "cpu")
+    assert CESTClassifier.load(tmp_path / "model").predict_proba(rows["text"]) == pytest.approx(chances, abs=0.1)
+
+
+def test_further_pretraining(on_both, text_study, tmp_path, monkeypatch):
+    def losses(device):
+        monkeypatch.setenv("FEWLABEL_CACHE", str(tmp_path / device / "cache"))
+        pretrained._latest.clear()
+        text_data._recent.clear()
+        study = Study("laptop", tmp_path / device, 1, "sst2", text_study.overrides)
+        short = {"mlm_steps": 30, "mlm_batch_tokens": 128, "mlm_lr": 0.01, "trainable_layers": "all"}
+        return study.collect(study.text_runs("pretrained", **short))["mlm_losses"][0]
+
+    cpu, gpu = on_both(losses)
+    assert gpu == pytest.approx(cpu, rel=0.1) and gpu != cpu and gpu[-1] < gpu[0]
+
+
+@pytest.mark.parametrize("algorithm", IMAGE_METHODS)
 def test_image_losses(on_both, image_study, tmp_path, algorithm):
     """Both devices draw the same weights and batches, so only rounding parts them."""
 

@@ -184,9 +184,9 @@ def train(run: Run[ImageSpec], device: torch.device) -> Outcome:
 
 
 def can_stack(run: Run[ImageSpec]) -> bool:
-    """The paper's own methods can, on its own data sets, if their steps draw no random numbers."""
-    setup = run.spec.setup
-    is_the_papers = setup.algorithm in ("pseudo_label", "mean_teacher") and not SOURCES[run.dataset].own
+    """The paper's own methods can, on its own grey images, if their steps draw no random numbers."""
+    setup, source = run.spec.setup, SOURCES[run.dataset]
+    is_the_papers = setup.algorithm in ("pseudo_label", "mean_teacher") and not (source.own or source.colour)
     return is_the_papers and not (run.functions or setup.input_noise or setup.dropout or setup.scored_each_epoch)
 
 

@@ -57,7 +57,7 @@ class StackedSteps:
         self.student = Stack([method.model for method in methods])
         is_mean_teacher = isinstance(methods[0], MeanTeacher)
         self.teacher = Stack([method.teacher for method in methods] if is_mean_teacher else []).requires_grad_(False)
-        self.a, self.lr, self.decay = (self.data.weights.new_zeros(()) for _ in range(3))
+        self.a, self.lr, self.decay = (torch.zeros((), device=self.data.labels.device) for _ in range(3))
         self.sums = self.data.weights.new_zeros(2, len(methods))  # of each seed's two losses in this epoch
         options = {"capturable": self.lr.is_cuda} if training.optimizer != "sgd" else {}
         options |= {"fused": True} if training.optimizer != "rmsprop" else {}

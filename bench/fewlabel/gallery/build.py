@@ -18,7 +18,7 @@ from fewlabel.gallery.pages import write_page
 from fewlabel.gallery.site import write_site
 from fewlabel.runtime.cpu import cores
 from fewlabel.runtime.devices import device_and_why
-from fewlabel.study.places import reused_by
+from fewlabel.study.places import COMMITTED
 from fewlabel.study.profile import OURS, read_profile
 from fewlabel.study.study import SETTING_NAMES, OneAtATime, suffix_of
 from fewlabel.study.variants import unread
@@ -146,7 +146,7 @@ def build(options: Namespace, folder: Path) -> dict[str, str]:
             os.environ[variable] = str(Path(os.environ[variable]).expanduser().resolve())
 
     failed: dict[str, str] = {}
-    store = Store(options.results / profile, *reused_by(profile))
+    store = Store(options.results / profile, *[] if profile == "smoke" else [COMMITTED])
     parameters = _parameters(options, notebooks)
     for other in options.merge:
         if options.dry_run:

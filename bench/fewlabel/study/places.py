@@ -12,13 +12,7 @@ PROJECT = SHIPPED if _IN_A_CHECKOUT else Path.cwd()  # where `fewlabel run` writ
 NOTEBOOKS = (PROJECT if (PROJECT / "notebooks").is_dir() else SHIPPED) / "notebooks"  # a reader's copy comes first
 SOLUTION = SHIPPED / "notebooks/assignment/solution.ipynb"
 COMMITTED = SHIPPED / "results/laptop"
-COMMITTED_PAPER = SHIPPED / "results/paper"  # those runs of the profile `paper` that have been trained
 REDRAWING = "FEWLABEL_REDRAWING"  # set for the kernels of `fewlabel run`, which may replace committed tables
-
-
-def reused_by(profile: str) -> list[Path]:
-    """The committed records that a profile reads beside its own. `smoke` must train everything."""
-    return [] if profile == "smoke" else [COMMITTED, COMMITTED_PAPER]
 
 
 def safe_to_write(results: Path, profile: str) -> Path:

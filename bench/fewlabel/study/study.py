@@ -22,7 +22,7 @@ from fewlabel.runs.inside import Inspection, frames, inside, latest_model
 from fewlabel.runs.text_settings import TextSpec
 from fewlabel.settings import Flat
 from fewlabel.study.own import ARGUMENTS, ImageMethod, Own, TextMethod, Weighting
-from fewlabel.study.places import reused_by, safe_to_write
+from fewlabel.study.places import COMMITTED, safe_to_write
 from fewlabel.study.profile import read_profile
 from fewlabel.study.recipes import recipe_for
 from fewlabel.study.titles import IMAGE_ROWS
@@ -132,7 +132,8 @@ class Study:
             check_choice("setting", setting, SETTING_NAMES)
         self.suffix = "" if sweeps else suffix_of(self.overrides)  # of the files that a report writes
         self.overrides |= _single_values(self.overrides)
-        self.store = Store(safe_to_write(Path(results), self.name), *reused_by(self.name))
+        also = [] if self.name == "smoke" else [COMMITTED]
+        self.store = Store(safe_to_write(Path(results), self.name), *also)
         self.is_scratch = self.store.folder != Path(results) / self.name
         self._specified: list[Run] = []
 

@@ -68,7 +68,8 @@ def test_smoke_page(smoke, checkout, path):
     page = re.search("<article.*</article>", page, re.DOTALL)[0]
     pictures = re.findall('<img class="result" src="(.*?)"', page)
     assert pictures and all((smoke / "pages" / each).exists() for each in pictures)
-    assert "Profile: smoke" in page or path.parent.name == "basics"  # those pages have toys only
+    profile = "paper" if path.stem == "novel_authors_size" else "smoke"  # that page shows stored runs, and trains none
+    assert f"Profile: {profile}" in page or path.parent.name == "basics"  # those pages have toys only
     assert not re.search("<strong>(Right|Nearly|Not quite)", page)  # no exercise is answered in advance
     assert (
         not re.search(r"\bnan\b|\$\$", re.sub("<pre>.*?</pre>", "", page, flags=re.DOTALL))
@@ -192,6 +193,11 @@ def test_smoke_benchmarks_have_their_rows_and_agree_with_the_plain_way(smoke):
     scores = {record["method"]: record["scores"] for record in records}
     assert scores["encode"]["accuracy"] == scores["encode"]["their_accuracy"]  # both are float32 at this profile
     assert scores["cached_layers"]["largest_difference"] < 1e-5 < scores["cached_layers"]["largest_change"] / 100
+
+
+def test_smoke_a_gpu_step_is_timed_for_each_side(smoke):
+    found = table(smoke, "benchmarks_gpu")
+    assert found["work"].tolist() == ["text_step"] * 2 + ["image_step"] * 4 and (found["milliseconds"] > 0).all()
 
 
 def test_smoke_method_notebooks_show_the_librarys_source(smoke):

@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 from fewlabel.gallery.notebooks import find
+from fewlabel.report.scorecard import OF_NOVEL_CLASSES, at_authors_size
 from fewlabel.report.stats import paired, summarise
 from fewlabel.study.study import Study
 from fewlabel.sweep.records import Store
@@ -53,6 +54,7 @@ def test_the_committed_records_cover_every_notebook_without_data(checkout, tmp_p
     planned = runpy.run_path(str(checkout / "scripts/replicate.py"))["planned_runs"]()
     fingerprints = {run.dataset: run.fingerprint for run in found.bound.values() if not run.whole}
     wanted = {replace(run, fingerprint=fingerprints.get(run.dataset, "")).key for run in planned}
+    wanted |= {key for part in at_authors_size(Study("paper", tmp_path)).values() for key in part["key"]}
     assert not [stored[key] for key in stored.keys() - wanted - {run.key for run in found.bound.values()}]
 
 
@@ -79,6 +81,8 @@ def committed(checkout, name):
 def test_the_readme_follows_the_benchmarks(checkout, readme):
     ratios = committed(checkout, "benchmarks").query("work != 'pool_10x'")["ratio"]  # that row is no speed-up
     assert f"{ratios.min():.1f} to {ratios.max():.1f} times as fast" in readme
+    stacked = committed(checkout, "benchmarks_gpu").set_index("side").loc["fewlabel, stacked seeds", "ratio"]
+    assert f"{stacked:.0f} times as fast as in plain PyTorch" in readme
 
 
 def test_the_readme_follows_the_scorecard(checkout, readme):
@@ -94,8 +98,16 @@ def test_the_readmes_findings_follow_the_tables(checkout, readme):
     assert f"self-training then adds {added['Self-training']:.1f} points" in readme
     means = committed(checkout, "novel_table3_pseudo_label").pivot(index="dataset", columns="scenario", values="mean")
     harm, recovered = means["include_pure"] - means["include_dirty"], means["with_weights_vae"] - means["include_dirty"]
-    assert f"loses {harm['mnist']:.1f} points on MNIST and {harm['fashion_mnist']:.1f} on Fashion-MNIST" in readme
     assert f"recovers {recovered['mnist']:.1f} of the {harm['mnist']:.1f} points" in readme
+
+
+@pytest.mark.parametrize("table", OF_NOVEL_CLASSES)
+def test_the_readme_follows_the_runs_at_the_authors_size(checkout, readme, table):
+    means = committed(checkout, table.replace("novel", "novel_authors_size")).set_index("scenario")[
+        ["mean", "published"]
+    ]
+    ours, theirs = means.loc["include_pure"] - means.loc["include_dirty"]
+    assert f"{OF_NOVEL_CLASSES[table]} loses {ours:.1f} points (paper: {theirs:.1f})" in readme
 
 
 def test_the_readme_follows_the_peers(checkout, readme):

@@ -3,7 +3,7 @@ import math
 import pandas as pd
 import pytest
 
-from fewlabel.report.provenance import budget_and_machine
+from fewlabel.report.provenance import budget_and_machine, values
 from fewlabel.report.sentences import compared, credit_pretraining, effect_of
 
 
@@ -65,3 +65,9 @@ def test_a_caption_counts_the_seeds_of_each_set_up_of_a_method():
     short, long = runs_with([1, 2, 3]).assign(settings="short"), runs_with([1]).assign(settings="long")
     runs = pd.concat([short, long]).assign(status="finished", kind="plane", device="a CPU")
     assert budget_and_machine(runs) == "Seeds 0 to 2 (each result uses 1 or 3 of them), on a CPU."
+
+
+def test_a_caption_gives_a_range_of_numbers_but_lists_every_name():
+    assert values(pd.Series([30, 3, 10, 5])) == "3 to 30"
+    assert values(pd.Series(["d", "a", "c", "b"])) == "a, b, c or d"
+    assert values(pd.Series([4, "all", 1, 2])) == "1, 2, 4 or all"

@@ -15,13 +15,13 @@ PRETRAINING = [each.name for each in fields(Pretraining)]
 
 
 def values(column: pd.Series) -> str:
-    """A column's different values in words: "10 or 30", or "3 to 50" if there are many."""
+    """A column's different values in words: "10 or 30", or "3 to 50" if there are many numbers."""
     ordered = sorted(column.dropna().unique(), key=lambda value: (isinstance(value, str), value))
     words = [value if isinstance(value, str) else f"{value:,.10g}" for value in ordered]
-    if len(words) > 3:
+    if len(words) > 3 and not isinstance(ordered[-1], str):
         return f"{words[0]} to {words[-1]}"
-    if len(words) == 3 and not any("," in word for word in words):
-        return f"{words[0]}, {words[1]} or {words[2]}"
+    if len(words) > 2 and not any("," in word for word in words):
+        return f"{', '.join(words[:-1])} or {words[-1]}"
     return " or ".join(words)
 
 

@@ -12,7 +12,9 @@ from fewlabel.report.curves import drops, histories
 from fewlabel.report.output import say
 from fewlabel.report.stats import interval, paired
 from fewlabel.report.sweeps import each_value, told_apart, with_values
+from fewlabel.runs.image_settings import SCENARIOS
 from fewlabel.study.recipes import authors_settings
+from fewlabel.study.study import Study
 from fewlabel.study.titles import title
 
 SIGNS = {HELD: "✔", NOT_HELD: "✘", OPEN: "?", NEEDS_A_GPU: "∅"}
@@ -53,7 +55,7 @@ def _row(claim: str, page: str, runs: pd.DataFrame, pair: tuple[str, str], contr
     control = control if scope else claims.AUTHORS_SIZE
     rule = claims.claimed_tie if tie else claims.claimed_gain
     verdict, reason = rule(effect, published, control)
-    control_counts = rule(effect, published, control._replace(passed=not control.passed))[0] != verdict
+    control_counts = bool(scope) and rule(effect, published, control._replace(passed=not control.passed))[0] != verdict
     if scope and dataset == "cifar10":
         verdict, reason, control_counts = NEEDS_A_GPU, "", False
     return {
@@ -150,6 +152,15 @@ def of_novel_classes(page: str, runs: pd.DataFrame) -> list[Row]:
                 said[claim] = ("with_weights_vae", rival), claims.all_of(helps, hurts, is_on), tie
         rows += [_row(claim, page, part, *how) for claim, how in said.items() if set(how[0]) <= set(part["method"])]
     return rows
+
+
+def at_authors_size(paper: Study) -> dict[str, pd.DataFrame]:
+    """The runs of Tables 3 and 4 that the study has stored, on the data sets that have all the paper's scenarios."""
+    found = {}
+    for page, method in zip(OF_NOVEL_CLASSES, ("pseudo_label", "mean_teacher"), strict=True):
+        runs = paper.stored(paper.image_runs(method, None))
+        found[page] = runs.groupby("dataset").filter(lambda part: set(SCENARIOS) <= set(part["method"]))
+    return found
 
 
 def judged(page: str, runs: pd.DataFrame, at_full_size: dict[str, pd.DataFrame] | None = None) -> pd.DataFrame:

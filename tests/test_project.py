@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tomllib
 from collections import Counter
-from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -51,11 +50,8 @@ def test_the_committed_records_cover_every_notebook_without_data(checkout, tmp_p
     found = plan(runs, Store(checkout / "results/laptop"))
     assert len(found.reused) == len({run.key for run in runs}) > 0
     stored = {path.stem.rpartition("-")[2]: path for path in checkout.glob("results/laptop/runs/*/*.json")}
-    planned = runpy.run_path(str(checkout / "scripts/replicate.py"))["planned_runs"]()
-    fingerprints = {run.dataset: run.fingerprint for run in found.bound.values() if not run.whole}
-    wanted = {replace(run, fingerprint=fingerprints.get(run.dataset, "")).key for run in planned}
-    wanted |= {key for part in at_authors_size(Study("paper", tmp_path)).values() for key in part["key"]}
-    assert not [stored[key] for key in stored.keys() - wanted - {run.key for run in found.bound.values()}]
+    shown = {key for part in at_authors_size(Study("paper", tmp_path)).values() for key in part["key"]}
+    assert not [stored[key] for key in stored.keys() - shown - {run.key for run in found.bound.values()}]
 
 
 @pytest.mark.parametrize(("name", "count"), [("cest_table2", 30), ("cest_table4", 10)])

@@ -11,15 +11,13 @@ from pathlib import Path
 
 import torch
 import transformers
-from torch import Tensor
 from torch.nn.functional import cross_entropy, mse_loss
 
 from fewlabel.benchmarks.measure import Task, Timed, Work, side_by_side
+from fewlabel.benchmarks.whole_bert import text_sample
 from fewlabel.cest.model import Head, Labelled, TextModel
 from fewlabel.cest.settings import Settings
 from fewlabel.cest.training import train_teacher
-from fewlabel.data import sources
-from fewlabel.data.splits import fixed_sample
 from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.runs import image
@@ -35,15 +33,9 @@ from fewlabel.sweep.schedule import sweep
 MAX_TOKENS, BATCH, WARM_UP_STEPS = 128, 32, 10
 
 
-def _texts(task: Task) -> tuple[list[str], Tensor]:
-    data = sources.load(task.dataset)
-    rows = fixed_sample(len(data.train), task.settings["texts"])
-    return [str(data.train[row]) for row in rows], torch.tensor(data.train_labels[rows])
-
-
 def our_text_steps(task: Task) -> Timed:
     encoder = Encoder(EncoderSettings(task.settings["encoder"], "torch", "all", MAX_TOKENS, "cls", prefix=""))
-    (texts, labels), device = _texts(task), pick_device()
+    (texts, labels), device = text_sample(task, 0), pick_device()
     settings = Settings(teacher_steps=task.settings["steps"], teacher_epochs=0, batch_size=BATCH)
     settings = settings.changed(head_optimizer="adamw", teacher_lr=1e-3, encoder_lr=1e-5)
     model = TextModel(Head(encoder.config.hidden_size, 2, settings), encoder.top(), centre=False).to(device)
@@ -55,7 +47,7 @@ def our_text_steps(task: Task) -> Timed:
 def plain_text_steps(task: Task) -> Timed:
     """It has what transformers' own trainer would use: mixed precision, fused AdamW, and texts tokenised once."""
     transformers.logging.set_verbosity_error()  # it would say that the head is new
-    name, (texts, labels), device = task.settings["encoder"], _texts(task), pick_device()
+    name, (texts, labels), device = task.settings["encoder"], text_sample(task, 0), pick_device()
     model = transformers.AutoModelForSequenceClassification.from_pretrained(name, dtype=torch.float32)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     tokens = tokenizer(texts, truncation=True, max_length=MAX_TOKENS)["input_ids"]

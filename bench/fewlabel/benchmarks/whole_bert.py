@@ -22,7 +22,7 @@ from fewlabel.runtime.gpu import Descent
 MAX_TOKENS, BATCH, MLM_STEPS = 128, 32, 2
 
 
-def _sample(task: Task, repeat: int) -> tuple[list[str], torch.Tensor]:
+def text_sample(task: Task, repeat: int) -> tuple[list[str], torch.Tensor]:
     data, size = sources.load(task.dataset), task.settings["texts"]
     rows = fixed_sample(len(data.train), size * (repeat + 1))[-size:]
     return [str(data.train[row]) for row in rows], torch.tensor(data.train_labels[rows])
@@ -52,7 +52,7 @@ def our_step(task: Task) -> Timed:
     descent = Descent(model.device, *optimisers(model, 1e-3, 1e-5, 100, Optimiser(head_optimizer="adamw"))[0])
 
     def step(repeat: int) -> None:
-        texts, labels = _sample(task, repeat)
+        texts, labels = text_sample(task, repeat)
         descent.add(cross_entropy(model.train()(encoder.tokens(texts))[0], labels))
         descent.step()
 
@@ -64,7 +64,7 @@ def their_step(task: Task) -> Timed:
     optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)  # as transformers' own trainer has it
 
     def step(repeat: int) -> None:
-        texts, labels = _sample(task, repeat)
+        texts, labels = text_sample(task, repeat)
         cross_entropy(logits_of(texts), labels).backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -74,7 +74,7 @@ def their_step(task: Task) -> Timed:
 
 def our_pass(task: Task) -> Timed:
     encoder, model = _ours(task)
-    return _warmed_up(lambda repeat: model.read(encoder.tokens(_sample(task, repeat)[0]), True)[0].numpy(), task)
+    return _warmed_up(lambda repeat: model.read(encoder.tokens(text_sample(task, repeat)[0]), True)[0].numpy(), task)
 
 
 def their_pass(task: Task) -> Timed:
@@ -82,7 +82,7 @@ def their_pass(task: Task) -> Timed:
 
     @torch.no_grad()
     def score(repeat: int) -> np.ndarray:
-        texts, _ = _sample(task, repeat)
+        texts, _ = text_sample(task, repeat)
         return torch.cat([logits_of(texts[start : start + BATCH]) for start in range(0, len(texts), BATCH)]).numpy()
 
     return _warmed_up(score, task)
@@ -93,7 +93,7 @@ def our_pretraining(task: Task) -> Timed:
     model = encoder.model(AutoModelForMaskedLM)
 
     def steps(repeat: int) -> None:
-        rows = encoder.tokens(_sample(task, repeat)[0]).items
+        rows = encoder.tokens(text_sample(task, repeat)[0]).items
         pretrain(model, encoder.tokenizer, rows, Pretraining(MLM_STEPS, mlm_batch_tokens=sum(map(len, rows))))
 
     return _warmed_up(steps, task)
@@ -110,7 +110,7 @@ def their_pretraining(task: Task) -> Timed:
     collate = transformers.DataCollatorForLanguageModeling(tokenizer, mlm_probability=recipe.mlm_share)
 
     def steps(repeat: int) -> None:
-        rows = [tokenizer(text, truncation=True, max_length=MAX_TOKENS) for text in _sample(task, repeat)[0]]
+        rows = [tokenizer(text, truncation=True, max_length=MAX_TOKENS) for text in text_sample(task, repeat)[0]]
         optimizer = torch.optim.AdamW(model.parameters(), recipe.mlm_lr, weight_decay=0, fused=True)
         for _ in range(MLM_STEPS):
             model(**collate(rows)).loss.backward()

@@ -223,8 +223,7 @@ def controls_in_words(found: pd.DataFrame) -> str:
     for each in found[found["control_counts"]].itertuples():
         where = "10 labels per class" if each.page == "cest_table4" else "30 labels per class"
         if each.paper == "novel":
-            (method,) = (name for name in OF_NOVEL_CLASSES.values() if name in each.claim)
-            where = f"{method} on {title(each.dataset)}"
+            where = f"{OF_NOVEL_CLASSES[each.page]} on {title(each.dataset)}"
         outcome = f"{SIGNS[HELD]} **Passed**" if each.control_passed else f"{SIGNS[NOT_HELD]} **Failed**"
         lines += [f"- {outcome} ({where}). {finding}." for finding in each.control.split(". ")]
     opening = "A *control* checks that our set-up could have found the effect. These controls decide a verdict above:\n"

@@ -200,7 +200,8 @@ def train_stack(runs: list[Run[ImageSpec]], device: torch.device) -> list[Outcom
     outcomes: list[Outcome | FloatingPointError] = []
     for run, problem, (trained, history) in zip(runs, problems, fit_stack(members), strict=True):
         try:
-            check_finite(history)
+            for epoch, means in enumerate(history):
+                check_finite(epoch, means)
             outcomes.append(_outcome(run, problem, trained, history)[0])
         except FloatingPointError as error:
             outcomes.append(error)

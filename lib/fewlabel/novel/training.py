@@ -54,10 +54,9 @@ def epochs(data: Data, settings: Training) -> Iterator[Steps]:
         yield [(send(first, data.labels.device), send(second, data.labels.device)) for first, second in steps]
 
 
-def check_finite(history: History) -> None:
-    for epoch, means in enumerate(history):
-        if not math.isfinite(means["supervised"] + means["unsupervised"]):
-            raise FloatingPointError(f"The loss stopped being finite in epoch {epoch}: lower lr or a.")
+def check_finite(epoch: int, means: dict[str, float]) -> None:
+    if not math.isfinite(means["supervised"] + means["unsupervised"]):
+        raise FloatingPointError(f"The loss stopped being finite in epoch {epoch}: lower lr or a.")
 
 
 class Trainer:
@@ -103,7 +102,7 @@ class Trainer:
 
     def end_epoch(self, a: float, labeller: nn.Module) -> None:
         means = {name: torch.stack(values).mean().item() for name, values in self._noted.items()}
-        check_finite([*self.history, means])
+        check_finite(len(self.history), means)
         self.history.append({"steps": self.steps, "a": a} | means | (self.observe(labeller) if self.observe else {}))
         self._noted.clear()
         self._schedule("epoch")

@@ -17,7 +17,7 @@ HERE = Path(__file__).parent
 MADE = runpy.run_path(str(HERE / "make.py"))
 
 
-@pytest.mark.parametrize("release", ["aa11878", "ff4e283", "7d351e6"])
+@pytest.mark.parametrize("release", ["aa11878", "ff4e283", "7d351e6", "1357c1f", "e6ecd07"])
 @pytest.mark.parametrize("name", MADE["models"]())
 def test_saved_and_pickled_models_predict_the_same_and_can_be_stored_again(release, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -43,7 +43,19 @@ def own_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def full_precision(monkeypatch):
     """So that comparisons with transformers hold on a CPU with bfloat16 too."""
-    monkeypatch.setattr("fewlabel.encoders.unpadded.has_bfloat16", lambda: False)
+    monkeypatch.setattr("fewlabel.runtime.cpu.has_bfloat16", lambda: False)
+
+
+@pytest.fixture
+def as_a_gpu(monkeypatch):
+    """After a call, texts are computed on the CPU in the way that a GPU with so many bytes of `memory` would."""
+
+    def switch(memory=8e9):
+        for module in ("cest.model", "encoders.unpadded"):
+            monkeypatch.setattr(f"fewlabel.{module}.is_gpu", lambda _: True)
+        monkeypatch.setattr("fewlabel.encoders.layers.memory_of", lambda _: memory)
+
+    return switch
 
 
 @pytest.fixture(autouse=True)

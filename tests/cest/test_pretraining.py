@@ -7,12 +7,11 @@ import pytest
 import torch
 import transformers
 
-from fewlabel.cest import pretraining
 from fewlabel.cest.pretraining import NOT_MASKED, batches_of, masked, masked_loss
-from fewlabel.encoders.layers import Sequences
 from fewlabel.report.provenance import budget_and_machine
 from fewlabel.runs import pretrained, text_data
 from fewlabel.runtime.gpu import Descent
+from fewlabel.runtime.sequences import Sequences
 
 pytestmark = pytest.mark.usefixtures("one_job")
 SHORT = {"mlm_steps": 30, "mlm_batch_tokens": 128, "mlm_lr": 0.01, "trainable_layers": 1, "pooling": "cls"}
@@ -27,21 +26,24 @@ def empty_cache(tmp_path, monkeypatch):
 
 def rows_of(folder, texts):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    return tokenizer, Sequences([torch.tensor(ids) for ids in tokenizer(list(texts))["input_ids"]])
+    return tokenizer, Sequences.of([torch.tensor(ids) for ids in tokenizer(list(texts))["input_ids"]])
 
 
 @pytest.mark.parametrize(
-    ("architecture", "is_cpu"), [("bert", True), ("bert", False), ("roberta", True), ("distilbert", True)]
+    ("architecture", "is_cpu"),
+    [("bert", True), ("bert", False), ("roberta", True), ("roberta", False), ("distilbert", True)],
 )
-def test_the_loss_and_its_gradients_are_those_of_transformers(make_encoder, reviews, monkeypatch, architecture, is_cpu):
+def test_the_loss_and_its_gradients_are_those_of_transformers(make_encoder, reviews, as_a_gpu, architecture, is_cpu):
+    if not is_cpu:
+        as_a_gpu()
     folder = make_encoder(architecture)
     model = transformers.AutoModelForMaskedLM.from_pretrained(folder).eval()
     tokenizer, batch = rows_of(folder, reviews(6)["text"])
     inputs, targets = masked(batch, tokenizer, 0.4)
-    input_ids, mask = inputs.padded(torch.device("cpu"))
+    input_ids, mask = inputs.padded(torch.device("cpu"), 0)
     labels = torch.full_like(input_ids, NOT_MASKED).masked_scatter(mask, targets)
     theirs = model(input_ids=input_ids, attention_mask=mask.long(), labels=labels).loss
-    ours = masked_loss(model, inputs, targets) if is_cpu else pretraining.padded_loss(model, inputs, targets)
+    ours = masked_loss(model, inputs, targets)
     assert ours.item() == pytest.approx(theirs.item(), rel=1e-5)
     for mine, plain in zip(
         *(torch.autograd.grad(loss, list(model.parameters())) for loss in (ours, theirs)), strict=True

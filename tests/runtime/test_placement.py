@@ -2,15 +2,17 @@
 
 import copy
 import sys
+from functools import partial
 
 import pytest
 import torch
+import transformers
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from fewlabel.cest.certainty import mc_dropout
-from fewlabel.cest.loop import self_train
+from fewlabel.cest.loop import self_train, train_teacher
 from fewlabel.cest.model import Head, Labelled, TextModel
+from fewlabel.cest.pretraining import Pretraining, pretrain
 from fewlabel.cest.settings import Settings
 from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.layers import Bottom
@@ -85,34 +87,57 @@ def test_an_image_step_never_waits(method):
     assert waits(train, 1) == waits(train, 3)
 
 
-@pytest.mark.parametrize(("layers", "method"), [(0, "cest"), (1, "cest"), ("all", "cest"), (0, "uda")])
-@pytest.mark.parametrize("pooling", ["mean", "cls"])
-def test_a_text_step_never_waits(tiny_encoder, reviews, monkeypatch, layers, method, pooling):
+@pytest.fixture
+def on_meta(tiny_encoder, reviews, monkeypatch):
+    """Makes a body and eight labelled texts for it."""
     monkeypatch.setattr("transformers.PreTrainedModel.train", torch.nn.Module.train)  # its own refuses this device
-    encoder = Encoder(EncoderSettings(tiny_encoder, "torch", layers, pooling=pooling))
-    inputs = gpu.resident(encoder.states(list(reviews(8)["text"])), META)
-    monkeypatch.setattr("fewlabel.encoders.encoder.pick_device", lambda: META)
-    body = encoder.top()
-    known = Labelled(inputs, torch.arange(8) % 2)
+
+    def make(layers, pooling):
+        encoder = Encoder(EncoderSettings(tiny_encoder, "torch", layers, 32, pooling))
+        inputs = gpu.resident(encoder.states(list(reviews(8)["text"])), META)
+        return encoder.top(), Labelled(inputs, torch.arange(8) % 2)
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("layers", "pooling", "method"),
+    [
+        *((0, "mean", "cest"), (1, "cls", "cest"), (1, "mean", "cest"), ("all", "cls", "cest")),
+        *(("all", "mean", "cest"), ("all", "padded_mean", "cest"), (0, "mean", "uda"), ("all", "mean", "uda")),
+    ],
+)
+def test_a_text_step_never_waits_though_it_is_validated(on_meta, layers, pooling, method):
+    body, known = on_meta(layers, pooling)
 
     def train(steps):
         settings = Settings(iterations=1, teacher_steps=steps, teacher_epochs=0, student_epochs=steps, passes=steps + 1)
+        settings = settings.changed(check_every=1, authors_graph=pooling == "padded_mean")
         model = TextModel(Head(32, 2, settings), copy.deepcopy(body)).to(META)
         if method == "uda":
-            train_uda(model, known, inputs, inputs, settings, UdaSettings(rounds=1, steps_per_round=steps))
+            uda = UdaSettings(rounds=1, steps_per_round=steps)
+            train_uda(model, known, known.inputs, known.inputs, settings, uda, known)
         else:
-            self_train(model, known, inputs, settings)
+            self_train(model, known, known.inputs, settings, known)
 
     assert waits(train, 1) == waits(train, 2)
 
 
-def test_the_batched_dropout_passes_keep_their_order(monkeypatch):
-    model, vectors = TextModel(Head(6, 3, Settings(input_dropout=0, hidden_dropout=0))), torch.randn(5, 6)
-    one_by_one = mc_dropout(model, vectors, 4)
-    monkeypatch.setattr(TextModel, "device", META)
-    for name in ("send", "resident"):
-        monkeypatch.setattr(f"fewlabel.cest.model.{name}", lambda values, _: values)
-    assert torch.allclose(mc_dropout(model, vectors, 4), one_by_one, atol=1e-6)
+def test_early_stopping_asks_the_device_only_when_it_could_stop(on_meta):
+    _, known = on_meta(0, "mean")
+
+    def train(steps):
+        settings = Settings(teacher_steps=steps, teacher_epochs=0, check_every=1, patience=10)
+        train_teacher(TextModel(Head(32, 2, settings)).to(META), known, settings, known)
+
+    assert waits(train, 1) == waits(train, 9) == waits(train, 10) - 1
+
+
+def test_a_step_of_pretraining_never_waits(on_meta, tiny_encoder, reviews):
+    encoder = Encoder(EncoderSettings(tiny_encoder, "torch", "all"))
+    model, rows = encoder.model(transformers.AutoModelForMaskedLM), encoder.tokens(list(reviews(8)["text"])).items
+    train = partial(pretrain, model.to(META), encoder.tokenizer, rows)
+    assert waits(train, Pretraining(1, mlm_batch_tokens=64)) == waits(train, Pretraining(3, mlm_batch_tokens=64))
 
 
 @pytest.mark.parametrize("architecture", ["bert", "distilbert", "roberta"])
@@ -170,9 +195,8 @@ def test_small_runs_share_each_gpu(monkeypatch):
 
 def test_mps_gets_plain_attention(tiny_encoder, monkeypatch):
     encoder = Encoder(EncoderSettings(tiny_encoder, "torch", 2))
-    for device, attention in (("cuda", "sdpa"), ("mps", "eager")):
-        monkeypatch.setattr("fewlabel.encoders.encoder.pick_device", lambda device=device: torch.device(device))
-        assert encoder.top().model.config._attn_implementation == attention
+    monkeypatch.setattr("fewlabel.encoders.encoder.pick_device", lambda: torch.device("mps"))
+    assert encoder.top().model.config._attn_implementation == "eager"
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def test_replacement_keeps_the_lengths_and_repeats(texts, share):
 
 
 def test_back_translation_keeps_each_sentence_with_its_text(monkeypatch):
-    """A stand-in translator marks each way; the real one ran in `results/shrunken`."""
+    """A stand-in translator marks each way."""
 
     class Batch(dict):
         def to(self, _):
@@ -82,6 +82,7 @@ def test_back_translation_keeps_each_sentence_with_its_text(monkeypatch):
         "nglish*(German(A long one.)) nglish*(German(Hi!))",
         "nglish*(German(So))",
     ]
+    assert augment.back_translate(["So"], "any", samples_both=True) == ["nglish*(German*(So))"]
 
 
 def test_a_missing_translator_is_named():
@@ -102,6 +103,15 @@ def test_consistency_improves_on_the_labels_alone():
         return (model.read(test.inputs)[0].argmax(1) == test.labels).float().mean()
 
     assert accuracy(3) > accuracy(0) + 0.05
+
+
+@pytest.mark.parametrize("dropout", [False, True])
+def test_the_target_may_be_predicted_with_dropout(dropout):
+    model, pool, modes = TextModel(Head(4, 2, Settings()), centre=False), torch.randn(8, 4), []
+    model.register_forward_pre_hook(lambda *_: modes.append((torch.is_grad_enabled(), model.training)))
+    uda = UdaSettings(rounds=1, steps_per_round=1, target_dropout=dropout)
+    train_uda(model, Labelled(pool, torch.arange(8) % 2), pool, pool, Settings(), uda)
+    assert modes == [(False, dropout), (True, True), (True, True)]
 
 
 def test_a_run_reads_its_altered_copies(text_study, one_job):

@@ -15,10 +15,11 @@ from fewlabel.cest.settings import Settings
 from fewlabel.data import sources
 from fewlabel.data.splits import fixed_sample
 from fewlabel.encoders.encoder import Encoder
-from fewlabel.encoders.layers import Bottom, Sequences, layer_stack
+from fewlabel.encoders.layers import Bottom, layer_stack
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.runtime.cpu import cores
 from fewlabel.runtime.devices import seeded
+from fewlabel.runtime.sequences import Sequences
 
 LABELLED = 16
 
@@ -33,7 +34,7 @@ class WholePass(nn.Module):
         self.frozen, self.top = Bottom(model, encoder.depth).together, top  # a function, so `train()` passes it by
 
     def forward(self, tokens: Sequences) -> Tensor:
-        return self.top(Sequences(self.frozen(tokens)))
+        return self.top(Sequences.of(self.frozen(tokens)))
 
 
 def _side(task: Task, cache: bool) -> Timed:

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,8 +21,9 @@ from fewlabel.errors import FewlabelError, check_choice, check_number
 from fewlabel.runs import text_data, text_scores
 from fewlabel.runs.text_data import draw, parts_of, states_of
 from fewlabel.runs.text_settings import ALL_METHODS, KEYED_IF_ABSENT, TextSpec
-from fewlabel.runtime.devices import seeded
+from fewlabel.runtime.devices import random_state, seeded, set_random_state
 from fewlabel.runtime.gpu import resident
+from fewlabel.runtime.sequences import Sequences
 from fewlabel.settings import Flat
 from fewlabel.sweep.run import Kind, Outcome, Run
 from fewlabel.uda.training import train_uda
@@ -109,18 +111,23 @@ def set_up(run: Run[TextSpec], device: torch.device) -> Problem:
     labels, labelled, validation, unlabelled = draw(run)
     states = {part: states_of(run, part) for part in parts_of(run)}
     inputs, scored_on = {part: each.inputs for part, each in states.items()}, run.spec.setup.scored_on
+    inputs = {part: each.to(device) if isinstance(each, Sequences) else each for part, each in inputs.items()}
     model, facts = _model(run, inputs, device)
     pool = inputs["pool"]
+
+    def labelled_part(rows: Tensor) -> Labelled:
+        return Labelled(resident(pool[rows], device), labels[rows])
+
     data = TextData(
-        Labelled(resident(pool[labelled], device), labels[labelled]),
-        resident(pool[unlabelled], device),
+        labelled_part(labelled),
+        labelled_part(unlabelled).inputs,
         resident(inputs["altered"][unlabelled], device) if "altered" in inputs else None,
-        Labelled(pool[validation], labels[validation]) if len(validation) else None,
+        labelled_part(validation) if len(validation) else None,
     )
     if scored_on == "pool":
-        scored = Labelled(pool[unlabelled], labels[unlabelled])
+        scored = Labelled(data.unlabelled, labels[unlabelled])
     else:
-        scored = Labelled(inputs[scored_on], torch.tensor(text_data.labels_of(run, scored_on)))
+        scored = Labelled(resident(inputs[scored_on], device), torch.tensor(text_data.labels_of(run, scored_on)))
     facts |= {"encoding_cpu_seconds": sum(each.cpu_seconds for each in states.values())}
     facts |= {"labelled": len(labelled), "validation_labels": len(validation), "unlabelled": len(unlabelled)}
     facts |= {"pool": len(pool), "scored_texts": len(scored.labels)}
@@ -202,18 +209,16 @@ def _shared_teacher(
     run: Run[TextSpec], model: TextModel, labelled: Labelled, settings: Settings, validation: Labelled | None
 ) -> dict[str, float]:
     """All methods of a seed start from one first teacher, so a worker recalls its weights and the random state."""
-    if model.device.type != "cpu":
-        return train_teacher(model, labelled, settings, validation)
-    spec, stopping = run.spec, settings.stopping and (settings.stopping.chosen_by, settings.stopping.checks)
+    spec, stopping = run.spec, settings.stopping and replace(settings.stopping, contest=None)
     key: tuple[Any, ...] = (run.fingerprint, run.seed, run.settings.get("encoder_files"), spec.setup, spec.encoder)
-    key += (spec.pretraining, settings.network, settings.optimiser, settings.teacher, stopping)
+    key += (spec.pretraining, settings.network, settings.optimiser, settings.teacher, stopping, model.device)
     if key not in _teachers:
         _teachers.clear()
         losses = train_teacher(model, labelled, settings, validation)
-        _teachers[key] = copy.deepcopy(model.state_dict()), torch.get_rng_state(), losses
-    weights, random_state, losses = _teachers[key]
+        _teachers[key] = copy.deepcopy(model.state_dict()), random_state(), losses
+    weights, state, losses = _teachers[key]
     model.load_state_dict(weights)
-    torch.set_rng_state(random_state)
+    set_random_state(state)
     return losses
 
 

@@ -79,11 +79,13 @@ def _altered(run: Run[TextSpec], pool: list[str]) -> list[str]:
         return copies
     if "replaced_share" in run.read:
         return augment.replace_dull_words(pool, run.read["replaced_share"])
-    translator = run.read["translator"]
+    translator, both = run.read["translator"], run.read["samples_both"]
 
     def translated(texts: list[str]) -> list[str]:
-        key = digest(VERSION, run.settings.get("translator_files", translator), texts)
-        stored = cached("translated", key, lambda: {"texts": np.array(augment.back_translate(texts, translator))})
+        key = digest(VERSION, run.settings.get("translator_files", translator), texts, both)
+        stored = cached(
+            "translated", key, lambda: {"texts": np.array(augment.back_translate(texts, translator, 0, both))}
+        )
         return stored["texts"].tolist()
 
     starts = range(0, len(pool), TRANSLATED_AT_ONCE)
@@ -124,6 +126,7 @@ def unmixed(run: Run[Any]) -> list[Run[Any]]:
 def _part_key(run: Run[TextSpec], part: str) -> str:
     read = ["encoder_files", "test_size" if part in ("test", "held_out") else "pool_size"]
     read += ["augmentation", "replaced_share", "translator", "translator_files", "own_view"] * (part == "altered")
+    read += ["samples_both"] * (part == "altered")
     weights = [_pretraining_key(run)] if run.spec.pretraining else []
     what = run.dataset, run.fingerprint, part, asdict(run.spec.encoder), run.pick(*read)
     return digest(STATES_VERSION, *what, *weights)

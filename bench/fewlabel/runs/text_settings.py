@@ -58,6 +58,7 @@ class Altering:
     replaced_share: Annotated[Share | None, When(augmentation="tfidf")] = 0.2  # of a text's words
     # An instruction-tuned model that knows English and German.
     translator: Annotated[str | None, When(augmentation="back_translation")] = "google/flan-t5-base"
+    samples_both: Annotated[bool | None, When(augmentation="back_translation"), Neutral(False)] = False  # translations
 
 
 @settings_part
@@ -93,7 +94,7 @@ class TextSpec(Tree):
         if flat["own_train"]:
             found |= {"uda": False}
         elif flat["classifier"] == "uda":
-            found |= {"teacher": False, "checks": False, "step_per_pass": False}
+            found |= {"teacher": False, "checks": False, "step_per_pass": False, "even_batches": False}
         if flat["own_sampler"]:
             found |= {"draw": False, "passes": True}
         if flat["own_loss"]:

@@ -19,15 +19,20 @@ RELEASED: dict[str, Any] = {
     **{"patience": 10, "iteration_patience": 5, "teacher_competes": False},
     **{"by_class": True, "repeats_small_class": False, "replacement": True, "texts_return": False, "shrinks": False},
     **{"phce_trains": False, "equal_reliability": True, "labelled_weight": 0},
+    **{"authors_graph": True, "even_batches": False, "validation_batch": 300, "from_whole_pool": True},
 }
-STANDARD = {"by_class": False, "replacement": False, "texts_return": True}  # their standard self-training's draw
+STANDARD = {"by_class": False, "replacement": False, "texts_return": True}  # their option for a uniform draw
+# The baselines follow their own authors' code (microsoft/UST and google-research/uda) in these points.
+UST = {"replacement": False, "repeats_small_class": True, "texts_return": True}
+UDA = {"target_dropout": True, "confidence": 0, "temperature": 0.85, "rising_steps": 1000, "samples_both": True}
+OWN_POINTS: dict[str, dict[str, Any]] = {"self_training": STANDARD, "no_sampling": STANDARD, "ust": UST, "uda": UDA}
 
 
 def recipe_for(recipe: str, method: str) -> dict[str, Any]:
     """The authors released no code for all labels, on which their rule of one step a pass would hardly train."""
     if recipe != "released" or method == "full":
         return {}
-    return RELEASED | (STANDARD if method in ("self_training", "no_sampling") else {})
+    return RELEASED | OWN_POINTS.get(method, {})
 
 
 @cache

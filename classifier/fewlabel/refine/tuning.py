@@ -8,12 +8,13 @@ from torch.nn.functional import cross_entropy, normalize
 from tqdm import trange
 
 from fewlabel.encoders.encoder import Tuning
-from fewlabel.encoders.layers import Sequences, Top
+from fewlabel.encoders.layers import Top
 from fewlabel.refine.shares import class_means
 from fewlabel.refine.vector_model import VectorModel
 from fewlabel.runtime.batching import in_blocks
 from fewlabel.runtime.devices import pick_device
 from fewlabel.runtime.gpu import Descent, send
+from fewlabel.runtime.sequences import Sequences
 
 TEXTS = 8  # in a batch
 # These were chosen on hidden labels of training texts, with seeds from 100.

@@ -1,7 +1,5 @@
 """The bookkeeping around self-training: which weights are kept, when to stop, and how to resume."""
 
-import copy
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,11 +11,15 @@ from fewlabel.cest.losses import phce
 from fewlabel.cest.model import Labelled, TextModel
 from fewlabel.cest.selection import Selection
 from fewlabel.cest.settings import Contest, Phce, Settings, Stopping
+from fewlabel.runtime.gpu import send
 from fewlabel.runtime.resume import resumable
 
 
 class Checkpoints:
-    """Keeps the weights that do best on validation labels. With none, the last weights stand."""
+    """Keeps the weights that do best on validation labels. With none, the last weights stand.
+
+    The scores are compared on the model's device, so a GPU is not made to wait for the outcome.
+    """
 
     def __init__(
         self,
@@ -30,35 +32,54 @@ class Checkpoints:
         self.validation, self.checks = validation, stopping.checks if stopping else None
         self.by_loss = stopping is not None and stopping.chosen_by == "loss"
         self.robust, self.is_first_teacher = robust if self.by_loss else None, is_first_teacher
-        self.score: tuple[float, ...] = (-math.inf,)
-        self.weights: dict[str, Tensor] | None = None
-        self.misses = 0  # offers since the best one
+        self.batch = stopping.validation_batch if stopping else 0
+        self.best: dict[str, Tensor] = {}  # the best offer's "accuracy" and "loss", and the "misses" since then
+        self.weights: dict[str, Tensor] = {}
+        self.most_misses = 0  # as far as the host knows
 
     def is_due(self, step: int) -> bool:
         if self.checks is None or (self.is_first_teacher and step < self.checks.first_check):
             return False
         return step % self.checks.check_every == 0
 
+    def _score(self, model: TextModel, validation: Labelled) -> tuple[Tensor, Tensor]:
+        """The accuracy, or 0 if it does not count, and the loss."""
+        logits, labels = model.outputs(validation.inputs)[0], send(validation.labels, model.device)
+        losses = [
+            phce(*part, self.robust.tau).mean() if self.robust else cross_entropy(*part)
+            for part in zip(*(each.split(self.batch or len(labels)) for each in (logits, labels)), strict=True)
+        ]
+        return (logits.argmax(1) == labels).float().mean() * (not self.by_loss), torch.stack(losses).mean()
+
     def offer(self, model: TextModel) -> None:
+        """Keep the model's weights if they are more accurate than the best, or as accurate with a lower loss."""
         if self.validation is None:
             return
-        logits, labels = model.read(self.validation.inputs)[0], self.validation.labels
-        loss = phce(logits, labels, self.robust.tau).mean() if self.robust else cross_entropy(logits, labels)
-        accuracy = (logits.argmax(1) == labels).float().mean()
-        score = (-loss.item(),) if self.by_loss else (accuracy.item(), -loss.item())
-        self.misses += 1
-        if score > self.score:
-            self.score, self.weights, self.misses = score, copy.deepcopy(model.state_dict()), 0
+        accuracy, loss = self._score(model, self.validation)
+        self.most_misses += 1
+        if not self.weights:
+            self.best = {"accuracy": accuracy, "loss": loss, "misses": torch.zeros_like(loss)}
+            self.weights = {name: each.clone() for name, each in model.state_dict().items()}
+            return
+        best = {name: send(each, model.device) for name, each in self.best.items()}  # a resumed run's are on the CPU
+        wins = (accuracy > best["accuracy"]) | ((accuracy == best["accuracy"]) & (loss < best["loss"]))
+        self.best = {"accuracy": accuracy.where(wins, best["accuracy"]), "loss": loss.where(wins, best["loss"])}
+        self.best["misses"] = (best["misses"] + 1) * ~wins
+        for name, each in model.state_dict().items():
+            self.weights[name] = each.where(wins, send(self.weights[name], each.device))
 
     def has_stalled(self, patience: int) -> bool:
-        return 0 < patience <= self.misses
+        """The device is asked only when enough offers have been made for the answer to be yes."""
+        if 0 < patience <= self.most_misses:
+            self.most_misses = int(self.best["misses"])
+        return 0 < patience <= self.most_misses
 
     def restore(self, model: TextModel) -> None:
-        if self.weights is not None:
+        if self.weights:
             model.load_state_dict(self.weights)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"score": self.score, "weights": self.weights, "misses": self.misses}
+        return {"best": self.best, "weights": self.weights, "most_misses": self.most_misses}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -38,14 +38,40 @@ def reliable_subgraph(graph: Graph, reliability: Tensor, k: int) -> Graph:
     return Graph(most_reliable(graph.positive), most_reliable(graph.negative))
 
 
-def contrastive(h: Tensor, graph: Graph, margin: float) -> Tensor:
-    """Eq. 10 and 13: R pulls the ends of a positive edge together, and pushes those of a negative one `margin` apart.
+def edge_costs(h: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+    """What each pair of texts would cost as a positive edge, and as a negative one: from (n, width) to (n, n) each.
 
-    `h` is (n, width). The squared distance is averaged over dimensions and R over edges, the scale that the
-    paper's lambda belongs to.
+    The squared distance is averaged over dimensions, which is the scale that the paper's lambda belongs to.
     """
     squared = (h[:, None] - h[None, :]).square().mean(-1)
     distance = squared.clamp(min=1e-12).sqrt()  # the root has no gradient at 0
-    positive, negative = (send(edges, h.device) for edges in graph)
-    total = (squared * positive).sum() + ((margin - distance).relu().square() * negative).sum()
+    return squared, (margin - distance).relu().square()
+
+
+def contrastive(h: Tensor, graph: Graph, margin: float) -> Tensor:
+    """Eq. 10 and 13: R pulls the ends of a positive edge together, and pushes those of a negative one `margin` apart.
+
+    `h` is (n, width). R is averaged over the edges.
+    """
+    (pull, push), (positive, negative) = edge_costs(h, margin), (send(edges, h.device) for edges in graph)
+    total = (pull * positive).sum() + (push * negative).sum()
     return total / (positive.sum() + negative.sum()).clamp(min=1)
+
+
+def authors_contrastive(h: Tensor, labels: Tensor, reliability: Tensor, margin: float, k: int | None) -> Tensor:
+    """R as the authors' code has it, on the reliable sub-graph or, with no `k`, on the full graph.
+
+    On the full graph each pair counts once, and the sum is divided by n². On the sub-graph a text may be its own
+    neighbour, and ties go to the first texts. The mean is over a text's edges of one sign, then over the two signs, and
+    then over the texts.
+    """
+    same = labels[:, None] == labels[None, :]
+    by_sign = zip(edge_costs(h, margin), (same, ~same), strict=True)
+    if k is None:
+        return torch.stack([(costs * send(edges.triu(1), h.device)).mean() for costs, edges in by_sign]).sum()
+    means = []
+    for costs, edges in by_sign:
+        order = edge_reliability(reliability).masked_fill(~edges, -torch.inf).argsort(descending=True, stable=True)
+        kept = send(torch.zeros_like(edges).scatter(1, order[:, :k], True) & edges, h.device)
+        means.append((costs * kept).sum(1) / kept.sum(1).clamp(min=1))
+    return torch.stack(means).mean()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from fewlabel.cest.graph import contrastive, reliable_subgraph, similarity_graph
+from fewlabel.cest.graph import authors_contrastive, contrastive, reliable_subgraph, similarity_graph
 from fewlabel.cest.selection import Selection
 from fewlabel.cest.settings import Student
 from fewlabel.runtime.gpu import send
@@ -46,9 +46,12 @@ def student_losses(
     terms["loss"] = terms["pseudo_label_loss"] = (send(batch.weights, logits.device) * each).mean()
 
     if contrast := student.contrast:
-        graph = similarity_graph(batch.labels)
-        if contrast.graph == "reliable" and contrast.k:
-            graph = reliable_subgraph(graph, batch.reliability, contrast.k)
-        terms["contrastive_loss"] = contrastive(h, graph, contrast.margin)
+        k = contrast.k if contrast.graph == "reliable" else None
+        if contrast.authors_graph:
+            terms["contrastive_loss"] = authors_contrastive(h, batch.labels, batch.reliability, contrast.margin, k)
+        else:
+            graph = similarity_graph(batch.labels)
+            graph = reliable_subgraph(graph, batch.reliability, k) if k else graph
+            terms["contrastive_loss"] = contrastive(h, graph, contrast.margin)
         terms["loss"] = terms["loss"] + contrast.lam * terms["contrastive_loss"]
     return terms

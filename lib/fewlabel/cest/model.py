@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from fewlabel.cest.settings import Settings
 from fewlabel.runtime.batching import in_blocks
 from fewlabel.runtime.cpu import Dropout
-from fewlabel.runtime.examples import loaded
-from fewlabel.runtime.gpu import device_of, resident, send
+from fewlabel.runtime.examples import Examples, loaded
+from fewlabel.runtime.gpu import device_of, is_gpu, send
+from fewlabel.runtime.sequences import Sequences
 
 CENTRED_ON = 500  # texts of the pool
 
@@ -84,39 +85,45 @@ class TextModel(nn.Module):
         if isinstance(self.centre, Centre) and not self.centre.mean.any() and len(pool):
             rows = torch.randperm(len(pool), generator=torch.Generator().manual_seed(0))[:CENTRED_ON].sort().values
             (vectors,) = self.eval()._in_blocks(lambda block: (self._encoded(block),), pool[rows])
-            self.centre.mean = vectors.mean(0).to(self.device)
+            self.centre.mean = vectors.mean(0)
 
     @property
     def device(self) -> torch.device:
         return device_of(self.head)
 
+    def texts_in_a_pass(self, inputs: Inputs) -> int | None:
+        """How many texts fit into a GPU at once, if the body can tell. A CPU takes each batch alone."""
+        at_once = getattr(self.body, "texts_at_once", None)
+        return max(at_once(inputs), 1) if at_once and is_gpu(self.device) else None
+
     def _in_blocks(self, function: Callable[[Any], tuple[Tensor, ...]], inputs: Inputs) -> list[Tensor]:
         """A body that works out the first token alone has little to do for each text, and so takes more at once."""
-        texts = 128 if hasattr(self.body, "passes") else 32
-        return in_blocks(function, inputs, self.device.type != "cpu", texts)
+        on_gpu = is_gpu(self.device)
+        if not isinstance(inputs, Sequences | Examples):
+            return in_blocks(function, inputs, 16_384 if on_gpu else 256)
+        texts = self.texts_in_a_pass(inputs) or (128 if on_gpu or hasattr(self.body, "passes") else 32)
+        return in_blocks(function, inputs, texts, by_length=not (on_gpu and hasattr(self.body, "packs")))
 
     @torch.no_grad()
     def vectors(self, inputs: Inputs) -> Tensor:
-        """What the head reads, with dropout off."""
-        return self.eval()._in_blocks(lambda block: (self.centre(self._encoded(block)),), inputs)[0]
+        """What the head reads, on the CPU, with dropout off."""
+        return self.eval()._in_blocks(lambda block: (self.centre(self._encoded(block)),), inputs)[0].cpu()
 
     @torch.no_grad()
+    def outputs(self, inputs: Inputs, dropout: bool = False) -> list[Tensor]:
+        """Logits (n, C) and h (n, hidden) of any number of inputs, on the model's device. A GPU is not waited for."""
+        return self._in_blocks(self.train(dropout), inputs)
+
     def read(self, inputs: Inputs, dropout: bool = False) -> tuple[Tensor, Tensor]:
-        """Logits (n, C) and h (n, hidden) of any number of inputs, on the CPU."""
-        logits, h = self._in_blocks(self.train(dropout), inputs)
-        return logits, h
+        """The same, on the CPU."""
+        logits, h = self.outputs(inputs, dropout)
+        return logits.cpu(), h.cpu()
 
     @torch.no_grad()
     def read_often(self, inputs: Inputs, passes: int) -> Tensor:
-        """Logits (passes, n, C), each pass with its own dropout.
-
-        A body with a method `passes` shares work between them, and a GPU takes them all at once.
-        """
+        """Logits (passes, n, C) on the CPU, each pass with its own dropout. A body's method `passes` shares work."""
         if shared := getattr(self.body, "passes", None):
             self.train()
             logits, _ = self._in_blocks(lambda block: self.head(self.centre(shared(block, passes))), inputs)
-            return logits.transpose(0, 1)
-        if self.device.type == "cpu":
-            return torch.stack([self.read(inputs, dropout=True)[0] for _ in range(passes)])
-        repeated = resident(inputs, self.device)[torch.arange(len(inputs)).repeat(passes)]
-        return self.read(repeated, dropout=True)[0].unflatten(0, (passes, -1))
+            return logits.transpose(0, 1).cpu()
+        return torch.stack([self.outputs(inputs, dropout=True)[0] for _ in range(passes)]).cpu()

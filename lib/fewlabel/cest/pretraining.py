@@ -12,10 +12,11 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from tqdm import tqdm
 
-from fewlabel.encoders.layers import Sequences, attention_mask, has_berts_layers, layer_stack
-from fewlabel.encoders.unpadded import embedded, through_layers
+from fewlabel.encoders.layers import attention_mask, has_berts_layers
+from fewlabel.encoders.unpadded import states_of_tokens
 from fewlabel.runtime.gpu import Descent, mixed_precision, send
 from fewlabel.runtime.resume import resumable
+from fewlabel.runtime.sequences import Sequences
 from fewlabel.settings import Amount, Count, Dropped, Neutral, Share, settings_part
 
 NOT_MASKED = -100  # the target that transformers gives a token which need not be predicted
@@ -50,7 +51,7 @@ def batches_of(rows: list[Tensor], most_tokens: int) -> Iterator[Sequences]:
     tokens = 0
     for place in chain.from_iterable(torch.randperm(len(rows)).tolist() for _ in count()):
         if batch and tokens + len(rows[place]) > most_tokens:
-            yield Sequences(batch)
+            yield Sequences.of(batch)
             batch, tokens = [], 0
         batch.append(rows[place])
         tokens += len(rows[place])
@@ -62,35 +63,21 @@ def masked(batch: Sequences, tokenizer: Any, share: float) -> tuple[Sequences, T
     is_special = torch.isin(tokens, torch.tensor(tokenizer.all_special_ids))
     collator = transformers.DataCollatorForLanguageModeling(tokenizer, mlm_probability=share)
     inputs, targets = collator.torch_mask_tokens(tokens, special_tokens_mask=is_special)
-    return Sequences(list(inputs[0].split([len(row) for row in batch.items]))), targets[0]
+    return Sequences.joined(inputs[0], batch.lengths), targets[0]
 
 
 def masked_loss(model: Any, inputs: Sequences, targets: Tensor) -> Tensor:
     """The mean cross-entropy of the hidden words. A model like BERT scores the vocabulary at their positions alone."""
-    if model.device.type != "cpu" or not has_berts_layers(model):
-        return padded_loss(model, inputs, targets)
-    places = (targets != NOT_MASKED).nonzero()[:, 0]
-    states = embedded(model.base_model.embeddings, inputs, model.config.pad_token_id or 0)
-    states = through_layers(layer_stack(model), states, [len(row) for row in inputs.items], places)
-    return cross_entropy(_head(model)(states), targets[places])
-
-
-def padded_loss(model: Any, inputs: Sequences, targets: Tensor) -> Tensor:
-    """The same from one padded batch, which is how a GPU likes it, and which any architecture takes."""
-    device, places = model.device, (targets != NOT_MASKED).nonzero()[:, 0]
-    input_ids, mask = inputs.padded(torch.device("cpu"), model.config.pad_token_id or 0)
-    in_padded = send(mask.flatten().nonzero()[places, 0], device)
-    padded = {"input_ids": send(input_ids, device), "attention_mask": attention_mask(model, send(mask, device))}
+    device, hidden = model.device, (targets != NOT_MASKED).nonzero()[:, 0]
     with mixed_precision(device):
-        if has_berts_layers(model):
-            logits = _head(model)(model.base_model(**padded).last_hidden_state.flatten(0, 1)[in_padded])
+        if has_berts_layers(model) and device.type != "mps":  # whose fused attention has no dropout
+            head = model.cls if model.config.model_type == "bert" else model.lm_head
+            logits = head(states_of_tokens(model, inputs, hidden))
         else:
-            logits = model(**padded).logits.flatten(0, 1)[in_padded]
-    return cross_entropy(logits.float(), send(targets[places], device))
-
-
-def _head(model: Any) -> nn.Module:
-    return model.cls if model.config.model_type == "bert" else model.lm_head
+            input_ids, mask = inputs.padded(device, model.config.pad_token_id or 0)
+            logits = model(input_ids=input_ids, attention_mask=attention_mask(model, mask)).logits
+            logits = logits.flatten(0, 1)[send(inputs.in_padded(hidden), device)]
+    return cross_entropy(logits.to(model.dtype), send(targets[hidden], device))
 
 
 def pretrain(
@@ -128,7 +115,7 @@ def pretrain(
                     schedule.step()
                     losses.append(loss.detach())
                 bar.update()
-    values = [loss.item() for loss in losses]
+    values = torch.stack([send(loss, model.device) for loss in losses]).cpu().tolist() if losses else []
     if not math.isfinite(sum(values)):
         raise FloatingPointError("The loss of further pre-training is no longer finite: lower mlm_lr.")
-    return values, sum(len(row) for batch in batches for row in batch.items)
+    return values, sum(len(batch.values) for batch in batches)

@@ -55,6 +55,15 @@ def draw(guesses: Guesses, size: int, settings: Draw) -> Tensor:
     return torch.multinomial(chances, size, settings.replacement)
 
 
+def candidates(pool_size: int, among: Tensor, settings: Selecting) -> Tensor:
+    """The rows that get a pseudo-label. If a draw from the whole pool has none `among` the open ones, those serve."""
+    if settings.from_whole_pool:
+        rows = torch.randperm(pool_size)[: settings.scored]
+        if len(rows := rows[torch.isin(rows, among)]):
+            return rows
+    return among[torch.randperm(len(among))[: settings.scored]]
+
+
 def annotate(
     teacher: TextModel,
     unlabelled: Inputs,
@@ -65,7 +74,7 @@ def annotate(
     """Pseudo-label some of the pool, or of its rows `among`; estimate the certainty of each label; and draw S."""
     # Step 1: pseudo-labels.
     among = torch.arange(len(unlabelled)) if among is None else among
-    rows = among[torch.randperm(len(among))[: settings.scored]]
+    rows = candidates(len(unlabelled), among, settings)
     logits, _ = teacher.read(unlabelled[rows])
     labels, probabilities = logits.argmax(1), logits.softmax(1)
 

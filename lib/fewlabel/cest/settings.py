@@ -37,6 +37,8 @@ class Optimiser:
     falling_rate: Annotated[bool, Neutral(True)] = True
     #: Whether the optimiser takes one step for a whole pass, in place of one for each batch.
     step_per_pass: Annotated[bool | None, Neutral(False)] = False
+    #: Whether a pass is cut into batches of about one size. If not, it has full batches and a remainder.
+    even_batches: Annotated[bool | None, Neutral(True)] = True
 
 
 @settings_part
@@ -80,6 +82,8 @@ class Selecting:
     shrinks: Annotated[bool, Neutral(True)] = True
     #: Whether a text of an earlier S may be pseudo-labelled again.
     texts_return: Annotated[bool, Neutral(True)] = True
+    #: Whether the `scored` texts are drawn from the whole pool. Those that may not return are then dropped.
+    from_whole_pool: Annotated[bool | None, When(texts_return=False), Neutral(False)] = False
     draw: Draw | None = Draw()  # None where a reader's own sampler takes its place
     #: T of eq. 4, the number of passes with dropout that measure the teacher's certainty.
     passes: Annotated[
@@ -118,6 +122,8 @@ class Contrast:
     margin: Amount = 1.0
     #: lambda, the weight of R.
     lam: Amount = 0.75
+    #: Whether the edges are chosen and averaged as in the authors' code, and not as in eq. 13.
+    authors_graph: Annotated[bool, Neutral(False)] = False
 
 
 @settings_part
@@ -166,6 +172,8 @@ class Stopping:
 
     #: The best checkpoint is chosen by its validation "accuracy" or its "loss".
     chosen_by: Annotated[Literal["accuracy", "loss"], Neutral("accuracy")] = "accuracy"
+    #: If above 0, the validation loss is the mean over batches of so many texts, of which the last may be smaller.
+    validation_batch: Annotated[Count, Neutral(0)] = 0
     checks: Checks | None = Checks()
     contest: Annotated[Contest | None, When("iterations")] = Contest()
 

@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import cast
 
 import torch
@@ -17,7 +18,9 @@ from fewlabel.cest.model import Inputs, Labelled, TextModel
 from fewlabel.cest.selection import Selection
 from fewlabel.cest.settings import Optimiser, Settings, Student
 from fewlabel.runtime.batching import batches
-from fewlabel.runtime.gpu import Descent, send
+from fewlabel.runtime.gpu import Descent, resident, send
+
+Terms = dict[str, Tensor]  # of one batch's loss. The term "loss" is descended on
 
 
 def labelled_loss(model: TextModel, labelled: Labelled, rows: Tensor) -> Tensor:
@@ -26,10 +29,17 @@ def labelled_loss(model: TextModel, labelled: Labelled, rows: Tensor) -> Tensor:
     return cross_entropy(logits, send(labelled.labels[rows], logits.device))
 
 
+def in_one_pass(model: TextModel, inputs: Inputs, group: list[Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
+    """The logits and h of each batch of rows in the `group`."""
+    logits, h = model(inputs[torch.cat(group)])
+    sizes = [len(rows) for rows in group]
+    return zip(logits.split(sizes), h.split(sizes), strict=True)
+
+
 def optimisers(
-    model: TextModel, head_lr: float, encoder_lr: float | None, steps: int, settings: Optimiser
+    model: TextModel, head_lr: float, encoder_lr: float | None, steps: int, settings: Optimiser, rising: int = 0
 ) -> tuple[list[Optimizer], list[LambdaLR]]:
-    """The head's and the encoder's, and their schedules.
+    """The head's and the encoder's, and their schedules. The learning rates may first be `rising` for some steps.
 
     The authors use AdamW. On frozen vectors the head does better with SGD and a strong weight decay.
     Each class has a share of 1 / C in a mean loss, so the decay is divided by C to weigh the same on any set.
@@ -42,8 +52,13 @@ def optimisers(
         optimizers = [torch.optim.SGD(model.head.parameters(), head_lr, momentum=0.9, weight_decay=decay, fused=True)]
     if model.body is not None and encoder_lr is not None and list(model.body.parameters()):
         optimizers.append(torch.optim.AdamW(model.body.parameters(), encoder_lr, fused=True))
-    schedules = [LambdaLR(each, lambda step: 1 - step / steps if settings.falling_rate else 1) for each in optimizers]
-    return optimizers, schedules
+
+    def share(step: int) -> float:
+        if step < rising:
+            return step / rising
+        return 1 - step / steps if settings.falling_rate else 1
+
+    return optimizers, [LambdaLR(each, share) for each in optimizers]
 
 
 def steps_in(epochs: int, texts: int, settings: Optimiser) -> int:
@@ -53,28 +68,33 @@ def steps_in(epochs: int, texts: int, settings: Optimiser) -> int:
 
 def train(
     model: TextModel,
-    next_losses: Callable[[], dict[str, Tensor]],
-    texts: int,
+    losses_of: Callable[[list[Tensor]], list[Terms]],
+    inputs: Inputs,
+    stream: Iterator[Tensor],
     steps: int,
     rates: tuple[float, float | None],
     settings: Optimiser,
     checkpoints: Checkpoints,
 ) -> dict[str, float]:
-    """Descend on the term "loss", batch by batch of so many `texts`. Returns each term's mean, and the steps taken.
+    """Descend on the losses of a `stream` of batches of the `inputs`. Returns each term's mean, and the steps taken.
 
-    The learning `rates` are the head's and the encoder's.
+    The learning `rates` are the head's and the encoder's. If a step has several batches, a GPU reads many in one pass.
     """
     optimizers, schedules = optimisers(model, *rates, steps, settings)
     descent = Descent(model.device, *optimizers)
-    batches_a_step = math.ceil(texts / settings.batch_size) if settings.step_per_pass else 1
+    batches_a_step = math.ceil(len(inputs) / settings.batch_size) if settings.step_per_pass else 1
+    # Half of the memory is left for a student's labelled texts.
+    together = max((model.texts_in_a_pass(inputs) or 0) // (2 * settings.batch_size), 1)
     totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
     for step in range(1, steps + 1):
         model.train()
-        for _ in range(batches_a_step):
-            losses = next_losses()
-            descent.add(losses["loss"] / batches_a_step)
-            for name, value in losses.items():
-                totals[name] = totals[name] + value.detach() / batches_a_step
+        for done in range(0, batches_a_step, together):
+            by_batch = losses_of(list(islice(stream, min(together, batches_a_step - done))))
+            for name in by_batch[0]:
+                term = torch.stack([terms[name] for terms in by_batch]).sum() / batches_a_step
+                totals[name] = totals[name] + term.detach()
+                if name == "loss":
+                    descent.add(term)
         descent.step()
         for schedule in schedules:
             schedule.step()
@@ -93,13 +113,15 @@ def train_teacher(
 ) -> dict[str, float]:
     """Fit the first teacher to the labelled texts."""
     count, teacher, optimiser = len(labelled.labels), settings.teacher, settings.optimiser
-    stream, rates = batches(count, optimiser.batch_size), (optimiser.teacher_lr, optimiser.encoder_lr)
+    stream = batches(count, optimiser.batch_size, even=optimiser.even_batches)
+    rates = optimiser.teacher_lr, optimiser.encoder_lr
 
     def fit(part: TextModel, data: Labelled, steps: int, checkpoints: Checkpoints) -> dict[str, float]:
-        def next_losses() -> dict[str, Tensor]:
-            return {"loss": labelled_loss(part, data, next(stream))}
+        def losses_of(group: list[Tensor]) -> list[Terms]:
+            outputs = zip(group, in_one_pass(part, data.inputs, group), strict=True)
+            return [{"loss": cross_entropy(logits, send(data.labels[rows], h.device))} for rows, (logits, h) in outputs]
 
-        return train(part, next_losses, count, steps, rates, optimiser, checkpoints)
+        return train(part, losses_of, data.inputs, stream, steps, rates, optimiser, checkpoints)
 
     if teacher.warmup_steps:
         vectors = Labelled(model.vectors(labelled.inputs), labelled.labels)
@@ -121,19 +143,22 @@ def train_student(
     if not len(chosen.rows):
         return {}
     count, student, optimiser = len(chosen.rows), cast(Student, settings.student), settings.optimiser
-    stream, labelled_stream = batches(count, optimiser.batch_size), batches(len(labelled.labels), optimiser.batch_size)
+    stream, labelled_stream = (
+        batches(size, optimiser.batch_size, even=optimiser.even_batches) for size in (count, len(labelled.labels))
+    )
+    texts = resident(unlabelled[chosen.rows], model.device)
 
-    def next_losses() -> dict[str, Tensor]:
-        batch = chosen.take(next(stream))
-        logits, h = model(unlabelled[batch.rows])
-        losses = student_losses(logits, h, batch, student, loss)
-        if student.labelled_weight:
-            losses["labelled_loss"] = labelled_loss(model, labelled, next(labelled_stream))
-            losses["loss"] = losses["loss"] + student.labelled_weight * losses["labelled_loss"]
-        return losses
+    def losses_of(group: list[Tensor]) -> list[Terms]:
+        by_batch = []
+        for places, (logits, h) in zip(group, in_one_pass(model, texts, group), strict=True):
+            by_batch.append(terms := student_losses(logits, h, chosen.take(places), student, loss))
+            if student.labelled_weight:
+                terms["labelled_loss"] = labelled_loss(model, labelled, next(labelled_stream))
+                terms["loss"] = terms["loss"] + student.labelled_weight * terms["labelled_loss"]
+        return by_batch
 
     steps = steps_in(student.student_epochs, count, optimiser)
     share, teachers_rate = student.student_encoder_share, optimiser.encoder_lr
     rates = student.student_lr, None if share is None or teachers_rate is None else share * teachers_rate
     checkpoints = Checkpoints(validation, settings.stopping, student.phce)
-    return train(model, next_losses, count, steps, rates, optimiser, checkpoints)
+    return train(model, losses_of, texts, stream, steps, rates, optimiser, checkpoints)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from tqdm import tqdm
 
 from fewlabel.encoders import onnx_int8
 from fewlabel.encoders.first_token import FirstTokenTop
-from fewlabel.encoders.layers import Bottom, Sequences, Top, has_berts_layers, pool
+from fewlabel.encoders.layers import Bottom, Top, has_berts_layers, pool
 from fewlabel.encoders.settings import STATES_VERSION, EncoderSettings, folder_revision
 from fewlabel.encoders.stated import Stated, file_of, sentence_transformer, stated
 from fewlabel.encoders.unpadded import UnpaddedTop
@@ -28,8 +29,10 @@ from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import pick_device
 from fewlabel.runtime.files import bytes_digest, digest
 from fewlabel.runtime.gpu import half_type
+from fewlabel.runtime.sequences import Sequences
 
 CHUNK = 100  # texts in a cache file: the most that an interruption loses on each core
+STORED = ("states", "lengths")  # the arrays of such a file
 COUNT_FROM_TWO = ("camembert", "mpnet", "roberta", "xlm-roberta")  # these keep two positions for padding
 MODULE_FILES = "[0-9]_*/*"  # in an encoder's folder, as sentence-transformers saves them
 PROBE = "A short sentence shows whether two ways through the model agree."
@@ -145,7 +148,8 @@ class Encoder:
         limit = min(most or self.most_tokens, self.most_tokens, self.settings.max_tokens)
         start = limit // 3 if self.settings.kept_tokens == "ends" else limit - 1  # the last token closes the text
         rows = self.tokenizer([self.prefix + text for text in texts], verbose=False)["input_ids"]
-        return Sequences([torch.tensor(r if len(r) <= limit else r[:start] + r[start - limit :]) for r in rows])
+        kept = [row if len(row) <= limit else row[:start] + row[start - limit :] for row in rows]
+        return Sequences.joined(torch.tensor(list(chain(*kept))), torch.tensor([len(row) for row in kept]))
 
     def _frozen(self) -> Bottom:
         return Bottom(self.model(), self.cut, inner=self.cut == self.depth)
@@ -198,7 +202,7 @@ class Encoder:
         rows = bottom(tokens)
         if self.cut == self.depth:
             rows = [self._pooled(each) for each in rows]
-        return {"states": torch.cat(rows).numpy(), "lengths": np.array([len(ids) for ids in tokens.items])}
+        return {"states": torch.cat(rows).numpy(), "lengths": tokens.lengths.numpy()}
 
     def states(
         self, texts: Sequence[str], *, inner: bool = False, jobs: int = 1, cache: bool = True, title: str = ""
@@ -231,11 +235,10 @@ class Encoder:
             finally:
                 workers.shutdown(wait=False, cancel_futures=True)
         self.cpu_seconds += sum(float(each.get("cpu_seconds", 0)) for each in chunks)
+        states, lengths = (torch.from_numpy(np.concatenate([each[name] for each in chunks])) for name in STORED)
         if self.cut == self.depth:
-            vectors = torch.from_numpy(np.concatenate([each["states"] for each in chunks]))
-            return vectors if inner else vectors[:, 0].contiguous()
-        by_chunk = (torch.from_numpy(each["states"]).split(each["lengths"].tolist()) for each in chunks)
-        return Sequences([text for texts in by_chunk for text in texts])
+            return states if inner else states[:, 0].contiguous()
+        return Sequences.joined(states, lengths)
 
     def top(self, model: Any = None) -> nn.Module | None:
         """The trainable layers of `model` (default: a fresh copy of this encoder), or None if all are frozen."""
@@ -244,16 +247,16 @@ class Encoder:
         model, device = (self.model() if model is None else model).eval(), pick_device()
         if self.pooling == "cls" and self.cut == self.depth - 1 > 0 and has_berts_layers(model):
             return FirstTokenTop(model)
-        if device.type == "cpu" and self.pooling != "padded_mean" and has_berts_layers(model):
-            return UnpaddedTop(model, self.cut, self.pooling)
         if device.type == "mps":  # its fused attention refuses dropout without gradients, as eq. 4's passes are
             model.set_attn_implementation("eager")
+        elif self.pooling != "padded_mean" and has_berts_layers(model):
+            return UnpaddedTop(model, self.cut, self.pooling)
         if self.cut == 0:
             return Top(model, 0, self.pooling, self.settings.max_tokens if self.pooling == "padded_mean" else 0)
         with torch.no_grad():  # some architectures pass more than the states from layer to layer
             ids = self.tokens([PROBE]).items[0][None]
             expected = pool(model(input_ids=ids).last_hidden_state, torch.ones(ids.shape), self.pooling)
-            below = Sequences(list(Bottom(model, self.cut)(ids)))
+            below = Sequences.of(list(Bottom(model, self.cut)(ids)))
             top = Top(model, self.cut, self.pooling)
             if not torch.allclose(top(below), expected, atol=1e-3):
                 raise FewlabelError(

@@ -10,8 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fewlabel.encoders.layers import Sequences, layer_stack
+from fewlabel.encoders.layers import layer_stack
 from fewlabel.runtime.gpu import device_of, mixed_precision
+from fewlabel.runtime.sequences import Sequences
 
 
 def first_token_state(layer: Any, states: Tensor, mask: Tensor, passes: int = 1) -> Tensor:
@@ -54,4 +55,4 @@ class FirstTokenTop(nn.Module):
         """(n, count, width): each text's vector under `count` draws of the dropout."""
         states, mask = texts.padded(device_of(self))
         with mixed_precision(states.device):
-            return first_token_state(self.layer, states, mask, count).float()
+            return first_token_state(self.layer, states, mask, count).to(states.dtype)

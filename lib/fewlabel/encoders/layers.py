@@ -1,39 +1,25 @@
 """Cutting a transformer between two of its layers, whatever its architecture."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
 from fewlabel.errors import FewlabelError
-from fewlabel.runtime.gpu import mixed_precision, send
+from fewlabel.runtime.gpu import memory_of, mixed_precision
+from fewlabel.runtime.sequences import Sequences
 
 TAKE_A_READY_MASK = ("bert", "roberta", "xlm-roberta", "distilbert")
 LAYERS_LIKE_BERTS = ("bert", "roberta", "xlm-roberta")
 
 
-@dataclass
-class Sequences:
-    """Texts of uneven length, indexed like a tensor: token ids (length,) or states (length, width) of each."""
+def tokens_at_once(config: Any, device: torch.device) -> float:
+    """How many tokens one pass may hold on a GPU. For BERT-base that is 17,000 on a card of 16 GB.
 
-    items: list[Tensor]
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-    def __getitem__(self, rows: Tensor) -> "Sequences":
-        return Sequences([self.items[row] for row in rows.tolist()])
-
-    def padded(self, device: torch.device, fill: float = 0, length: int = 0) -> tuple[Tensor, Tensor]:
-        """The items as one tensor, as long as the longest or as `length`, and the mask of real tokens."""
-        lengths = torch.tensor([len(item) for item in self.items])
-        mask = torch.arange(max(int(lengths.max()), length)) < lengths[:, None]
-        values = pad_sequence(self.items, batch_first=True, padding_value=fill)
-        if length:  # only token ids are asked for at a set length
-            values = nn.functional.pad(values, (0, mask.shape[1] - values.shape[1]), value=fill)
-        return send(values, device), send(mask, device)
+    In mixed precision, training keeps about 40 bytes for each token, layer and dimension. That may fill two fifths of
+    the memory, which leaves room for the weights, their optimiser and their best checkpoints.
+    """
+    return memory_of(device) / (100 * config.hidden_size * config.num_hidden_layers)
 
 
 def pool(states: Tensor, mask: Tensor, pooling: str) -> Tensor:
@@ -115,6 +101,10 @@ class Top(nn.Module):
             return (self.states, *args[1:]), kwargs
         return args, {**kwargs, "hidden_states" if "hidden_states" in kwargs else "x": self.states}
 
+    def texts_at_once(self, texts: Sequences) -> int:
+        longest = max(int(texts.lengths.max()), self.length)
+        return int(tokens_at_once(self.model.config, self.model.device) / longest)
+
     def forward(self, texts: Sequences) -> Tensor:
         if self.cut:
             self.states, mask = texts.padded(self.model.device)
@@ -124,4 +114,4 @@ class Top(nn.Module):
         with mixed_precision(mask.device):
             states = self.model(input_ids=input_ids, attention_mask=attention_mask(self.model, mask)).last_hidden_state
         self.states = None
-        return pool(states.float(), mask, self.pooling)
+        return pool(states.to(self.model.dtype), mask, self.pooling)

@@ -6,32 +6,29 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fewlabel.runtime.examples import Examples
-from fewlabel.runtime.gpu import Resident
+from fewlabel.runtime.gpu import Resident, send
+from fewlabel.runtime.sequences import Sequences
 
 
-def batches(count: int, size: int, generator: torch.Generator | None = None) -> Iterator[Tensor]:
-    """Batches without end, shuffled anew for each pass. A pass is cut evenly, so no batch is a small remainder."""
+def batches(
+    count: int, size: int, generator: torch.Generator | None = None, even: bool | None = True
+) -> Iterator[Tensor]:
+    """Batches without end, shuffled anew for each pass. If a pass is cut `even`, no batch is a small remainder."""
     while True:
-        yield from torch.randperm(count, generator=generator).tensor_split(-(-count // size))
+        order = torch.randperm(count, generator=generator)
+        yield from order.tensor_split(-(-count // size)) if even else order.split(size)
 
 
 def in_blocks(
-    function: Callable[[Any], tuple[Tensor, ...]], inputs: Any, large: bool = False, texts: int = 32
+    function: Callable[[Any], tuple[Tensor, ...]], inputs: Any, size: int = 256, by_length: bool = True
 ) -> list[Tensor]:
-    """Apply `function` to vectors, `Examples` or `Sequences`, a block at a time, and join its outputs on the CPU.
+    """Apply `function` to vectors, `Examples` or `Sequences`, `size` at a time, and join its outputs on their device.
 
-    Sequences of like length go together, `texts` at a time, which saves most of the padding. A GPU wants `large`
-    blocks.
+    If sequences go together `by_length`, they need little padding.
     """
-    blocks: list[Any]
     inputs = inputs.vectors if isinstance(inputs, Resident) else inputs
-    if isinstance(inputs, Tensor):
-        order, blocks = None, list(inputs.split(16_384 if large else 256))
-    elif isinstance(inputs, Examples):
-        order, blocks = None, inputs.split(128 if large else texts)
-    else:
-        order = torch.tensor([len(item) for item in inputs.items]).argsort(stable=True)
-        blocks = [inputs[rows] for rows in order.split(128 if large else texts)]
-    outputs = [torch.cat(parts).cpu() for parts in zip(*map(function, blocks), strict=True)]
-    return outputs if order is None else [each[order.argsort()] for each in outputs]
+    if not isinstance(inputs, Sequences):
+        return [torch.cat(parts) for parts in zip(*map(function, inputs.split(size)), strict=True)]
+    order = inputs.lengths.argsort(stable=True) if by_length else torch.arange(len(inputs))
+    outputs = zip(*(function(inputs[rows]) for rows in order.split(size)), strict=True)
+    return [torch.cat(parts)[send(order.argsort(), parts[0].device)] for parts in outputs]

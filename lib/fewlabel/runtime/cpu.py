@@ -1,7 +1,7 @@
 """What keeps a CPU quick, and its results the same whatever its number of cores."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import joblib
 import torch
@@ -26,6 +26,10 @@ def threads(count: int) -> Iterator[None]:
 def has_bfloat16() -> bool:
     """Whether this CPU multiplies in bfloat16. One that does not would imitate it, slowly."""
     return torch.cpu._is_avx512_bf16_supported()
+
+
+def cpu_precision() -> AbstractContextManager:
+    return torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16())
 
 
 class Dropout(nn.Dropout):

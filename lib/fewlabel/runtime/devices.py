@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -72,3 +73,24 @@ def seeded(seed: int) -> Iterator[None]:
     with ONE_GENERATOR, torch.random.fork_rng(devices=gpus):
         torch.manual_seed(seed)
         yield
+
+
+def _generators() -> dict[str, Any]:
+    """The modules that hold this machine's random generators."""
+    generators: dict[str, Any] = {"cpu": torch}
+    if torch.cuda.is_initialized():
+        generators["cuda"] = torch.cuda
+    if torch.backends.mps.is_available():
+        generators["mps"] = torch.mps
+    return generators
+
+
+def random_state() -> dict[str, torch.Tensor]:
+    """Of the CPU, and of any GPU that is in use."""
+    return {name: module.get_rng_state() for name, module in _generators().items()}
+
+
+def set_random_state(state: dict[str, torch.Tensor]) -> None:
+    for name, module in _generators().items():
+        if name in state:
+            module.set_rng_state(state[name])

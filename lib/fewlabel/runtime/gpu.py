@@ -11,6 +11,16 @@ import torch
 from torch import Tensor, nn
 
 
+def is_gpu(device: torch.device) -> bool:
+    """Whether the device wants a few large steps. Tests answer yes for a CPU, to check that way of computing."""
+    return device.type != "cpu"
+
+
+def memory_of(device: torch.device) -> float:
+    """A GPU's memory in bytes. One that does not say is taken for a small one."""
+    return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 8e9
+
+
 def half_type(device: torch.device) -> torch.dtype | None:
     """bf16 where the GPU has it, fp16 on an older one, and None for float32."""
     if device.type != "cuda":
@@ -124,7 +134,4 @@ def resident(inputs: Any, device: torch.device) -> Any:
         return inputs
     if isinstance(inputs, Tensor):
         return Resident(inputs, device)
-    if not hasattr(inputs, "items"):  # it is on the device already, or is loaded batch by batch
-        return inputs
-    moved = torch.cat(inputs.items).to(device)
-    return type(inputs)(list(moved.split([len(item) for item in inputs.items])))
+    return inputs.to(device) if hasattr(inputs, "to") else inputs  # or it is there already, or is loaded batch by batch

@@ -15,12 +15,13 @@ from typing import Any, TypeVar
 import torch
 
 from fewlabel.runtime.cache import cache_folder
+from fewlabel.runtime.devices import random_state, set_random_state
 from fewlabel.runtime.files import atomic, bytes_digest, digest
 from fewlabel.runtime.gpu import half_type
 
 Step = TypeVar("Step")
 SAVE_EVERY = 60  # seconds, so a short loop never saves
-FORMAT = 3  # raise it when a loop saves other parts, so that older checkpoints are passed over
+FORMAT = 4  # raise it when a loop saves other parts, so that older checkpoints are passed over
 
 
 def checkpoint_of(key: str, device: torch.device) -> Path:
@@ -44,10 +45,9 @@ class Progress:
         if self.path is None:
             return
         states = [part if isinstance(part, list | torch.Tensor) else part.state_dict() for part in parts]
-        random = {name: module.get_rng_state() for name, module in _generators().items()}
         buffer = io.BytesIO()
         place = {"loop": self.loops, "done": done, "drawn_from": drawn_from}
-        torch.save(place | {"states": states, "random": random, **self.times()}, buffer)
+        torch.save(place | {"states": states, "random": random_state(), **self.times()}, buffer)
         with atomic(self.path) as scratch:
             scratch.write_bytes(bytes_digest(buffer.getvalue()).encode() + buffer.getvalue())
 
@@ -140,22 +140,10 @@ def _redrawn(steps: Iterable[Step], drawn_from: list[torch.Tensor]) -> Iterator[
             return
 
 
-def _generators() -> dict[str, Any]:
-    """The modules that hold this machine's random generators."""
-    generators: dict[str, Any] = {"cpu": torch}
-    if torch.cuda.is_initialized():
-        generators["cuda"] = torch.cuda
-    if torch.backends.mps.is_available():
-        generators["mps"] = torch.mps
-    return generators
-
-
 def _restore(saved: dict[str, Any], parts: tuple[Any, ...]) -> None:
     for part, state in zip(parts, saved["states"], strict=True):
         if isinstance(part, list | torch.Tensor):
             part[:] = state
         else:
             part.load_state_dict(state)
-    for name, module in _generators().items():
-        if name in saved["random"]:
-            module.set_rng_state(saved["random"][name])
+    set_random_state(saved["random"])

@@ -53,8 +53,11 @@ def load_translator(name: str) -> tuple[Any, Any]:
         ) from error
 
 
-def back_translate(texts: Sequence[str], translator: str, seed: int = 0) -> list[str]:
-    """Each sentence into German and back. Sampling at a temperature of 0.9, as UDA does, varies the wording."""
+def back_translate(texts: Sequence[str], translator: str, seed: int = 0, samples_both: bool = False) -> list[str]:
+    """Each sentence into German and back. Sampling the way back at a temperature of 0.9 varies the wording.
+
+    UDA's authors sample both ways.
+    """
     tokenizer, model = load_translator(translator)
     split = [re.split(r"(?<=[.!?])\s+", text.strip()) for text in texts]
     split = [each if len(each) <= SENTENCES else each[: SENTENCES // 2] + each[-SENTENCES // 2 :] for each in split]
@@ -63,7 +66,7 @@ def back_translate(texts: Sequence[str], translator: str, seed: int = 0) -> list
     with seeded(seed):
         for rows in np.array_split(order, len(order) // 64 + 1):
             batch = [sentences[row] for row in rows]
-            for task, sample in (("English to German", False), ("German to English", True)):
+            for task, sample in (("English to German", samples_both), ("German to English", True)):
                 prompts = [f"Translate {task}: {sentence}" for sentence in batch]
                 inputs = tokenizer(prompts, padding=True, truncation=True, max_length=128, return_tensors="pt")
                 options = {"do_sample": True, "temperature": 0.9} if sample else {}

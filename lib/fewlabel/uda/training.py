@@ -16,7 +16,7 @@ from fewlabel.cest.training import optimisers
 from fewlabel.runtime.batching import batches
 from fewlabel.runtime.gpu import Descent, send
 from fewlabel.runtime.resume import resumable
-from fewlabel.settings import Amount, Positive, Share, settings_part
+from fewlabel.settings import Amount, Count, Neutral, Positive, Share, settings_part
 
 
 @settings_part
@@ -40,6 +40,10 @@ class UdaSettings:
     temperature: Annotated[float, Field(ge=0.01)] = 0.2
     #: The schedule ("linear", "log", "exp" or "none") by which well-learnt labelled texts return to the loss.
     annealing: Literal["none", "linear", "log", "exp"] = "none"
+    #: Whether dropout is on while the target is predicted.
+    target_dropout: Annotated[bool, Neutral(False)] = False
+    #: The first steps, over which the learning rates rise from 0.
+    rising_steps: Annotated[Count, Neutral(0)] = 0
 
 
 def from_chance(share: float, classes: int) -> float:
@@ -90,8 +94,11 @@ def train_uda(
     """
     model.centre_on(unlabelled)
     classes, steps, optimiser = model.head.classes, uda.rounds * uda.steps_per_round, settings.optimiser
-    optimizers, schedules = optimisers(model, optimiser.teacher_lr, optimiser.encoder_lr, steps, optimiser)
+    optimizers, schedules = optimisers(
+        model, optimiser.teacher_lr, optimiser.encoder_lr, steps, optimiser, uda.rising_steps
+    )
     descent, best = Descent(model.device, *optimizers), Checkpoints(validation, settings.stopping)
+    at_once = model.texts_in_a_pass(altered)  # a GPU with little memory takes a batch in parts
     history: list[dict[str, Any]] = []
     for turn in resumable(range(uda.rounds), model, best, history, descent.scaler, *optimizers, *schedules):
         labelled_stream = batches(len(labelled.labels), optimiser.batch_size)
@@ -99,17 +106,22 @@ def train_uda(
         losses = []
         for step in range(turn * uda.steps_per_round, (turn + 1) * uda.steps_per_round):
             known, rows = next(labelled_stream), next(unlabelled_stream)
-            with torch.no_grad():
-                guesses, _ = model.eval()(unlabelled[rows])
-            model.train()
-            supervised = annealed_loss(
-                model(labelled.inputs[known])[0],
-                send(labelled.labels[known], model.device),
+            limit, threshold = (
                 annealing_threshold(step / steps, classes, uda.annealing),
+                from_chance(uda.confidence, classes),
             )
-            threshold = from_chance(uda.confidence, classes)
-            consistency = consistency_loss(guesses, model(altered[rows])[0], threshold, uda.temperature)
-            descent.add(supervised + uda.consistency_weight * consistency)
+            parts = rows.split(at_once or len(rows))
+            with torch.no_grad():
+                guesses = [model.train(uda.target_dropout)(unlabelled[part])[0] for part in parts]
+            logits, _ = model.train()(labelled.inputs[known])
+            supervised = annealed_loss(logits, send(labelled.labels[known], model.device), limit)
+            descent.add(supervised)
+            consistency = torch.zeros_like(supervised)
+            for part, targets in zip(parts, guesses, strict=True):
+                term = consistency_loss(targets, model(altered[part])[0], threshold, uda.temperature)
+                term = term * (len(part) / len(rows))
+                descent.add(uda.consistency_weight * term)
+                consistency = consistency + term.detach()
             descent.step()
             for schedule in schedules:
                 schedule.step()

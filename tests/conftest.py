@@ -3,6 +3,7 @@
 import gzip
 import os
 import shutil
+import time
 from dataclasses import asdict
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.runs import text as text_runs
 from fewlabel.study.profile import read_profile
 from fewlabel.study.study import Study
+from fewlabel.sweep import estimate
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -179,10 +181,30 @@ def trains():
     return count
 
 
+@pytest.fixture(autouse=True)
+def untimed(monkeypatch):
+    """A sweep times no steps beforehand, so a test that counts steps sees only those of its runs."""
+    real = estimate.measure
+    monkeypatch.setattr(estimate, "measure", lambda *_: {1: 0.001})
+    return real
+
+
+@pytest.fixture(scope="session")
+def wait_for():
+    def wait(condition):
+        for _ in range(15_000):
+            if condition():
+                return
+            time.sleep(0.02)
+        pytest.fail("It never happened.")
+
+    return wait
+
+
 @pytest.fixture
 def two_jobs(monkeypatch):
     """Sweeps run in two workers, whatever the machine."""
-    monkeypatch.setattr("fewlabel.sweep.schedule.default_jobs", lambda small=False: 2)
+    monkeypatch.setattr("fewlabel.sweep.tasks.default_jobs", lambda small=False: 2)
 
 
 @pytest.fixture(scope="module")
@@ -201,4 +223,4 @@ def browser():
 @pytest.fixture
 def one_job(monkeypatch):
     """Sweeps run in this process: no worker has to start, and a test can watch or break them."""
-    monkeypatch.setattr("fewlabel.sweep.schedule.default_jobs", lambda small=False: 1)
+    monkeypatch.setattr("fewlabel.sweep.tasks.default_jobs", lambda small=False: 1)

@@ -197,7 +197,8 @@ def test_smoke_benchmarks_have_their_rows_and_agree_with_the_plain_way(smoke):
 
 def test_smoke_a_gpu_step_is_timed_for_each_side(smoke):
     found = table(smoke, "benchmarks_gpu")
-    assert found["work"].tolist() == ["text_step"] * 2 + ["image_step"] * 4 and (found["milliseconds"] > 0).all()
+    assert found["work"].tolist() == ["text_step"] * 2 + ["scoring"] * 2 + ["image_step"] * 4
+    assert (found["milliseconds"].fillna(found["teraflops"]) > 0).all() and found["teraflops"].count() == 2
 
 
 def test_smoke_method_notebooks_show_the_librarys_source(smoke):

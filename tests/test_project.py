@@ -11,9 +11,11 @@ import pandas as pd
 import pytest
 import yaml
 
+from fewlabel.benchmarks.on_gpu import benchmark_runs
 from fewlabel.gallery.notebooks import find
-from fewlabel.report.scorecard import OF_NOVEL_CLASSES, at_authors_size
+from fewlabel.report.scorecard import OF_NOVEL_CLASSES
 from fewlabel.report.stats import paired, summarise
+from fewlabel.study.planned import PLAN
 from fewlabel.study.study import Study
 from fewlabel.sweep.records import Store
 from fewlabel.sweep.schedule import plan
@@ -31,11 +33,12 @@ def test_conda_and_pip_ask_for_the_same_packages(checkout):
 
 
 def test_training_imports_no_notebook_tools():
-    script = "import sys, fewlabel.study.study, fewlabel.encoders.encoder; print(*sys.modules)"
+    script = "import sys, fewlabel.study.study, fewlabel.job.work; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True, timeout=900
     ).stdout.split()
     assert not {"papermill", "IPython", "nbconvert", "autorank", "onnxruntime", "matplotlib", "openpyxl"} & set(loaded)
+    assert not {"pooch", "chardet"} & set(loaded)
 
 
 def test_links_in_the_docs(checkout):
@@ -50,7 +53,9 @@ def test_the_committed_records_cover_every_notebook_without_data(checkout, tmp_p
     found = plan(runs, Store(checkout / "results/laptop"))
     assert len(found.reused) == len({run.key for run in runs}) > 0
     stored = {path.stem.rpartition("-")[2]: path for path in checkout.glob("results/laptop/runs/*/*.json")}
-    shown = {key for part in at_authors_size(Study("paper", tmp_path)).values() for key in part["key"]}
+    night, paper = (Study(profile, tmp_path) for profile in ("night", "paper"))
+    planned = [run for part in PLAN for run in part.runs(night if part.profile == "night" else paper)]
+    shown = {run.key for run, _ in night.store.stored([*planned, *night.trials, *benchmark_runs(night)])}
     assert not [stored[key] for key in stored.keys() - shown - {run.key for run in found.bound.values()}]
 
 

@@ -11,9 +11,11 @@ from fewlabel.errors import exit_status
 def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     if arguments[:1] == ["run"]:
-        from fewlabel.gallery import run_all  # noqa: TID251  (this command and the next two are the bench's)
+        from fewlabel.gallery import run_all  # noqa: TID251  (this command and the next four are the bench's)
 
         return run_all.main(arguments[1:])
+    if arguments[:1] in (["pack"], ["work"]):
+        return import_module("fewlabel.job.commands").main(arguments)
     if arguments[:1] in (["notebooks"], ["assignment"]):
         return import_module("fewlabel.course.commands").main(arguments)
     options = parser().parse_args(arguments)

@@ -114,11 +114,25 @@ def test_it_reads_the_pool_alone_and_in_blocks_its_whole_texts(text_study, data,
     assert [len(row) for row in seen] == ([16] * (whole // 16) if block else [8] * len(pool))
 
 
+@pytest.mark.parametrize(("scored_on", "texts"), [("test", 120), ("held_out", 100)])
+def test_it_may_read_all_training_texts_but_none_that_is_scored(text_study, monkeypatch, scored_on, texts):
+    seen, real = [], pretrained.pretrain
+    monkeypatch.setattr(pretrained, "pretrain", lambda *arguments: seen.append(len(arguments[2])) or real(*arguments))
+    sizes = {"mlm_steps": 1, "pool_size": 40, "test_size": 20, "scored_on": scored_on}
+    runs = text_study.text_runs("pretrained", mlm_texts=["pool", "all"], **sizes)
+    text_study.collect(runs)
+    assert sorted(seen) == [40, texts]
+    assert bool({*text_data.rows_of(runs[1], "pretraining")} & {*text_data.rows_of(runs[1], "held_out")}) == (
+        texts == 120
+    )
+
+
 def test_it_says_its_cost_and_goes_on_after_an_interruption_to_the_same_weights(
     text_study, tmp_path, monkeypatch, capsys
 ):
     runs = text_study.text_runs("pretrained", **SHORT)
     monkeypatch.setattr("fewlabel.runtime.resume.SAVE_EVERY", 0)
+    monkeypatch.setattr("fewlabel.sweep.estimate.measure", lambda *_: {1: 10})
     whole = text_study.collect(runs)["pretrained_weights"][0]
     assert "further pre-training" in capsys.readouterr().out
 

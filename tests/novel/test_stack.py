@@ -83,7 +83,7 @@ def test_a_seed_that_diverges_leaves_the_others_alone():
 
 @pytest.fixture
 def stacks_of_three(one_job, monkeypatch):
-    monkeypatch.setattr("fewlabel.sweep.schedule.largest_stack", lambda: 3)
+    monkeypatch.setattr("fewlabel.sweep.tasks.largest_stack", lambda: 3)
 
 
 def stack_sizes(study, runs):
@@ -95,7 +95,7 @@ def test_the_sweep_stores_the_same_runs_from_stacks(image_study, stacks_of_three
     runs = image_study.image_runs(method, "exclude,with_weights_raw", seeds=4, optimizer="sgd")
     together = image_study.collect(runs)
     assert stack_sizes(image_study, runs) == [2] * 8
-    monkeypatch.setattr("fewlabel.sweep.schedule.largest_stack", lambda: 1)
+    monkeypatch.setattr("fewlabel.sweep.tasks.largest_stack", lambda: 1)
     alone = image_study.collect(runs, again=True)
     assert stack_sizes(image_study, runs) == [1] * 8
     assert together.drop(columns=["cpu_seconds", "history"]).equals(alone.drop(columns=["cpu_seconds", "history"]))

@@ -135,8 +135,7 @@ def mean_teachers(dirty, dataset="fashion_mnist", **changes):
 
 def test_runs_at_the_authors_size_need_no_control_and_replace_the_short_ones():
     def verdict(runs, *longer):
-        pages = {f"page {place}": each for place, each in enumerate(longer)}
-        return scorecard.judged("novel_table4_mean_teacher", runs, pages)["verdict"].item()
+        return scorecard.judged("novel_table4_mean_teacher", runs, longer)["verdict"].item()
 
     assert verdict(mean_teachers(82, steps_per_epoch=32)) == HELD  # though a pure pool does not help
     assert verdict(mean_teachers(85, steps_per_epoch=32)) == verdict(mean_teachers(85, lr=0.5)) == OPEN

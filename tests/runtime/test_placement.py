@@ -24,7 +24,7 @@ from fewlabel.novel.settings import Settings as NovelSettings
 from fewlabel.novel.training import Data
 from fewlabel.runs import text as text_runs
 from fewlabel.runtime import devices, gpu
-from fewlabel.sweep import schedule as sweep
+from fewlabel.sweep import tasks as sweep
 from fewlabel.uda.training import UdaSettings, train_uda
 
 META, aten = torch.device("meta"), torch.ops.aten

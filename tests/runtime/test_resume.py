@@ -1,11 +1,13 @@
 """A long run that is stopped goes on from its checkpoint, to the same record."""
 
+import time
+
 import pytest
 import torch
 
 from fewlabel.runs import text as text_runs
 from fewlabel.runtime.gpu import Descent
-from fewlabel.runtime.resume import checkpoint_of
+from fewlabel.runtime.resume import DEADLINE, checkpoint_of, resumable, saving_to
 
 pytestmark = pytest.mark.usefixtures("one_job")
 
@@ -83,3 +85,11 @@ def test_a_checkpoint_from_another_kind_of_device_is_not_loaded(image_study, ste
     for module in ("gpu", "resume"):  # as on an older GPU, whose loss scale a CPU's checkpoint lacks
         monkeypatch.setattr(f"fewlabel.runtime.{module}.half_type", lambda _: torch.float16)
     assert study.collect(runs)["status"][0] == "finished" and steps["taken"] == total
+
+
+@pytest.mark.parametrize(("seconds_left", "saves"), [(5, True), (50, False)])
+def test_a_loop_saves_itself_just_before_a_deadline(tmp_path, monkeypatch, seconds_left, saves):
+    monkeypatch.setenv(DEADLINE, str(time.time() + seconds_left))
+    with saving_to(tmp_path / "checkpoint"):
+        list(resumable(range(2), []))
+    assert (tmp_path / "checkpoint").exists() == saves

@@ -4,7 +4,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from dataclasses import replace
 
 import psutil
@@ -89,15 +88,7 @@ def start_sweep(study, jobs):
     return subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL)
 
 
-def wait_for(condition):
-    for _ in range(6000):
-        if condition():
-            return
-        time.sleep(0.02)
-    pytest.fail("It never happened.")
-
-
-def test_kill_9_then_two_sweeps_at_once(image_study, tmp_path, trains):
+def test_kill_9_then_two_sweeps_at_once(image_study, tmp_path, trains, wait_for):
     image_study.seeds, image_study.overrides["steps_per_epoch"] = list(range(12)), 10
     runs = image_study.image_runs("pseudo_label", "include_pure")
 

@@ -1,16 +1,20 @@
-"""The time of a training step on a GPU, beside plain PyTorch. A machine with no GPU times its CPU instead.
+"""The time of training and of scoring on a GPU, beside plain PyTorch. A machine with no GPU times its CPU instead.
 
-Each side returns the number of steps that it took, over all of its seeds.
+Each side returns the number of steps that it took, over all of its seeds. For scoring it returns the operations
+that the real tokens need.
 """
 
 import copy
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
+from torch import Tensor
 from torch.nn.functional import cross_entropy, mse_loss
 
 from fewlabel.benchmarks.measure import Task, Timed, Work, side_by_side
@@ -23,41 +27,60 @@ from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.runs import image
 from fewlabel.runs.image_settings import ImageSpec
 from fewlabel.runtime.batching import batches
+from fewlabel.runtime.cpu import cpu_precision
 from fewlabel.runtime.devices import pick_device
-from fewlabel.runtime.gpu import mixed_precision, resident
+from fewlabel.runtime.gpu import is_gpu, mixed_precision, resident
 from fewlabel.study.study import Study
 from fewlabel.sweep.records import Store
 from fewlabel.sweep.run import Kind, Outcome, Run
 from fewlabel.sweep.schedule import sweep
 
-MAX_TOKENS, BATCH, WARM_UP_STEPS = 128, 32, 10
+BATCH, WARM_UP_STEPS = 32, 10
+
+
+def _encoder(task: Task) -> Encoder:
+    return Encoder(EncoderSettings(task.settings["encoder"], "torch", "all", task.settings["max_tokens"], "mean", ""))
+
+
+def _our_model(task: Task) -> tuple[TextModel, Labelled]:
+    encoder, (texts, labels), device = _encoder(task), text_sample(task, 0), pick_device()
+    model = TextModel(Head(encoder.config.hidden_size, 2, Settings()), encoder.top(), centre=False).to(device)
+    return model, Labelled(resident(encoder.tokens(texts), device), labels)
 
 
 def our_text_steps(task: Task) -> Timed:
-    encoder = Encoder(EncoderSettings(task.settings["encoder"], "torch", "all", MAX_TOKENS, "cls", prefix=""))
-    (texts, labels), device = text_sample(task, 0), pick_device()
-    settings = Settings(teacher_steps=task.settings["steps"], teacher_epochs=0, batch_size=BATCH)
-    settings = settings.changed(head_optimizer="adamw", teacher_lr=1e-3, encoder_lr=1e-5)
-    model = TextModel(Head(encoder.config.hidden_size, 2, settings), encoder.top(), centre=False).to(device)
-    labelled = Labelled(resident(encoder.tokens(texts), device), labels)
+    (model, labelled), adamw = _our_model(task), {"head_optimizer": "adamw", "teacher_lr": 1e-3}
+    settings = Settings(teacher_steps=task.settings["steps"], teacher_epochs=0, batch_size=BATCH, **adamw)
     train_teacher(model, labelled, settings)
     return lambda repeat: train_teacher(model, labelled, settings)["steps"]
 
 
-def plain_text_steps(task: Task) -> Timed:
-    """It has what transformers' own trainer would use: mixed precision, fused AdamW, and texts tokenised once."""
+def _plain_model(task: Task) -> tuple[Any, Callable[[Tensor], Tensor], Tensor]:
+    """The model, a function from rows to logits, and the labels.
+
+    It has what transformers' own trainer would use: the same mixed precision as ours, and texts tokenised once.
+    """
     transformers.logging.set_verbosity_error()  # it would say that the head is new
     name, (texts, labels), device = task.settings["encoder"], text_sample(task, 0), pick_device()
     model = transformers.AutoModelForSequenceClassification.from_pretrained(name, dtype=torch.float32)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    tokens = tokenizer(texts, truncation=True, max_length=MAX_TOKENS)["input_ids"]
-    optimizer = torch.optim.AdamW(model.to(device).train().parameters(), 1e-5, fused=True)
+    tokens = tokenizer(texts, truncation=True, max_length=task.settings["max_tokens"])["input_ids"]
+
+    def logits_of(rows: Tensor) -> Tensor:
+        batch = tokenizer.pad({"input_ids": [tokens[row] for row in rows.tolist()]}, return_tensors="pt")
+        with mixed_precision(device) if is_gpu(device) else cpu_precision():
+            return model(**batch.to(device)).logits.float()
+
+    return model.to(device).train(), logits_of, labels
+
+
+def plain_text_steps(task: Task) -> Timed:
+    model, logits_of, labels = _plain_model(task)
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
 
     def steps(repeat: int) -> int:
-        for rows in islice(batches(len(texts), BATCH), task.settings["steps"]):
-            batch = tokenizer.pad({"input_ids": [tokens[row] for row in rows.tolist()]}, return_tensors="pt")
-            with mixed_precision(device):
-                loss = model(**batch.to(device), labels=labels[rows].to(device)).loss
+        for rows in islice(batches(len(labels), BATCH), task.settings["steps"]):
+            loss = cross_entropy(logits_of(rows), labels[rows].to(model.device))
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()
@@ -66,6 +89,39 @@ def plain_text_steps(task: Task) -> Timed:
 
     steps(0)
     return steps
+
+
+def _operations(task: Task) -> float:
+    """Of the dense layers, in all passes. A token takes a multiplication and an addition for each of their weights."""
+    encoder = _encoder(task)
+    config, tokens = encoder.config, int(encoder.tokens(text_sample(task, 0)[0]).lengths.sum())
+    weights = config.num_hidden_layers * config.hidden_size * (4 * config.hidden_size + 2 * config.intermediate_size)
+    return 2.0 * weights * tokens * task.settings["passes"]
+
+
+def our_scoring(task: Task) -> Timed:
+    (model, labelled), operations = _our_model(task), _operations(task)
+
+    def score(repeat: int) -> float:
+        model.read_often(labelled.inputs, task.settings["passes"])
+        return operations
+
+    score(0)
+    return score
+
+
+def plain_scoring(task: Task) -> Timed:
+    """In batches of 128 texts."""
+    (_, logits_of, labels), operations = _plain_model(task), _operations(task)
+
+    @torch.no_grad()
+    def score(repeat: int) -> float:
+        blocks = torch.arange(len(labels)).split(128) * task.settings["passes"]
+        torch.cat([logits_of(rows) for rows in blocks]).cpu()
+        return operations
+
+    score(0)
+    return score
 
 
 def _image_run(task: Task, steps: int) -> Run[ImageSpec]:
@@ -116,8 +172,13 @@ def plain_image_steps(task: Task) -> Timed:
     return lambda repeat: train(task.settings["steps"])
 
 
+TEXT_STEP = Work({"plain PyTorch": plain_text_steps, "fewlabel": our_text_steps})
+SCORING = Work({"plain PyTorch": plain_scoring, "fewlabel": our_scoring})
 WORKS = {
-    "text_step": Work({"plain PyTorch": plain_text_steps, "fewlabel": our_text_steps}),
+    "text_step": TEXT_STEP,
+    "long_text_step": TEXT_STEP,
+    "scoring": SCORING,
+    "long_scoring": SCORING,
     "image_step": Work(
         {
             "plain PyTorch": plain_image_steps,
@@ -136,13 +197,14 @@ def train(run: Run, device: torch.device) -> Outcome:
     return Outcome({}, [row | {"steps": steps[row["side"]][row["repeat"]]} for row in rows])
 
 
-KIND: Kind = Kind("gpu_benchmark", 1, train, timed=True)
+KIND: Kind = Kind("gpu_benchmark", 1, train, timed=True, models=("encoder",))
 
 
 def benchmark_runs(study: Study) -> list[Run]:
     """One run for each piece of work. The study's overrides reach the settings that it has, such as its encoder."""
     runs = []
     for work, sizes in study.profile.notebooks["benchmarks_gpu"].items():
-        settings = {name: study.overrides.get(name, value) for name, value in (sizes | {"work": work}).items()}
+        sizes = ({"max_tokens": 256} if "encoder" in sizes else {}) | sizes | {"work": work}
+        settings = {name: study.overrides.get(name, value) for name, value in sizes.items()}
         runs.append(Run(KIND, settings.pop("dataset"), work, 0, settings))
     return runs

@@ -8,7 +8,7 @@ import torch
 
 from fewlabel.benchmarks import cached_layers, encode, image_sweep, nearest_labelled, ten_times, usb, whole_bert
 from fewlabel.benchmarks.measure import Task, side_by_side, torch_profile
-from fewlabel.runtime.cpu import cores
+from fewlabel.runtime.cpu import cores, has_bfloat16
 from fewlabel.runtime.devices import describe
 from fewlabel.study.study import Study
 from fewlabel.sweep.run import Kind, Outcome, Run
@@ -44,10 +44,13 @@ def train(run: Run, device: torch.device) -> Outcome:
             profile = torch_profile(lambda: first(0))
     ratios = [second["seconds"] / first["seconds"] for first, second in zip(rows[::2], rows[1::2], strict=True)]
     scores |= {"ratio": statistics.median(ratios), "lowest_ratio": min(ratios), "highest_ratio": max(ratios)}
-    return Outcome(scores, rows, {"machine": f"{cores()} cores of {describe(torch.device('cpu'))}", "profile": profile})
+    facts = {"machine": f"{cores()} cores of {describe(torch.device('cpu'))}", "has_bfloat16": has_bfloat16()}
+    return Outcome(scores, rows, facts | {"profile": profile})
 
 
-KIND: Kind = Kind("benchmark", 1, train, timed=True, packages=("sentence-transformers", "semilearn"))
+KIND: Kind = Kind(
+    "benchmark", 2, train, timed=True, packages=("sentence-transformers", "semilearn"), models=("encoder",)
+)
 
 
 def benchmark_runs(study: Study) -> list[Run]:

@@ -1,4 +1,7 @@
-"""Training, scoring and further pre-training of a whole encoder, beside plain transformers with padded batches."""
+"""Training, scoring and further pre-training of a whole encoder, beside plain transformers with padded batches.
+
+Both sides multiply in bfloat16 where the CPU has it, and otherwise in float32.
+"""
 
 from collections.abc import Callable
 
@@ -17,6 +20,7 @@ from fewlabel.data import sources
 from fewlabel.data.splits import fixed_sample
 from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.settings import EncoderSettings
+from fewlabel.runtime.cpu import cpu_precision
 from fewlabel.runtime.gpu import Descent
 
 MAX_TOKENS, BATCH, MLM_STEPS = 128, 32, 2
@@ -39,7 +43,12 @@ def _theirs(task: Task) -> tuple[torch.nn.Module, Callable[[list[str]], torch.Te
     model = AutoModelForSequenceClassification.from_pretrained(task.settings["encoder"], dtype=torch.float32).train()
     tokenizer = AutoTokenizer.from_pretrained(task.settings["encoder"])
     options = {"padding": True, "truncation": True, "max_length": MAX_TOKENS, "return_tensors": "pt"}
-    return model, lambda texts: model(**tokenizer(texts, **options)).logits
+
+    def logits_of(texts: list[str]) -> torch.Tensor:
+        with cpu_precision():
+            return model(**tokenizer(texts, **options)).logits.float()
+
+    return model, logits_of
 
 
 def _warmed_up(call: Timed, task: Task) -> Timed:
@@ -113,7 +122,9 @@ def their_pretraining(task: Task) -> Timed:
         rows = [tokenizer(text, truncation=True, max_length=MAX_TOKENS) for text in text_sample(task, repeat)[0]]
         optimizer = torch.optim.AdamW(model.parameters(), recipe.mlm_lr, weight_decay=0, fused=True)
         for _ in range(MLM_STEPS):
-            model(**collate(rows)).loss.backward()
+            with cpu_precision():
+                loss = model(**collate(rows)).loss
+            loss.backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
             optimizer.zero_grad()

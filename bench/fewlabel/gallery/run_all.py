@@ -22,7 +22,9 @@ def parser() -> argparse.ArgumentParser:
     add("--only", action="append", default=[], metavar="NAME", help=only)
     add("--fresh", action="store_true", help="train every run again, even if its result is stored")
     add("--results", type=Path, default=PROJECT / "results", metavar="DIR", help="write to DIR/P instead of results/P")
-    merge = "first copy the stored runs from another results folder; may be given more than once"
+    merge = (
+        "first copy the stored runs from a job, its results.zip or another results folder; may be given more than once"
+    )
     add("--merge", action="append", default=[], type=Path, metavar="DIR", help=merge)
     add("--jobs", type=int, metavar="N", help="how many processes to use (default: one for each core or GPU)")
     add("--scheduler", metavar="ADDRESS", help="train on the Dask cluster at this address, such as tcp://node1:8786")

@@ -49,6 +49,8 @@ def _text_budget(runs: pd.DataFrame) -> str:
         rounded = tokens.where(tokens < 1000, tokens.round(-3))
         model += f" {subject} was first pre-trained further on {values(rounded)} tokens."
         model += _mixed_pretrainings(runs)
+    if "model_carried_in" in runs and runs["model_carried_in"].notna().any():
+        model += " Its published weights were rounded to half precision, to be carried in a job."
     if "recipe" in runs and (runs["recipe"] == "released").any():
         model += " Training follows the authors' released code."
 

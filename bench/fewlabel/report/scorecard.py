@@ -1,20 +1,20 @@
 """The papers' claims, each judged on the runs of its own page."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fewlabel.data.catalogue import SOURCES
+from fewlabel.errors import counted
 from fewlabel.report import claims, tables
 from fewlabel.report.claims import HELD, NEEDS_A_GPU, NOT_HELD, OPEN, Control
 from fewlabel.report.curves import drops, histories
 from fewlabel.report.output import say
 from fewlabel.report.stats import interval, paired
 from fewlabel.report.sweeps import each_value, told_apart, with_values
-from fewlabel.runs.image_settings import SCENARIOS
 from fewlabel.study.recipes import authors_settings
-from fewlabel.study.study import Study
 from fewlabel.study.titles import title
 
 SIGNS = {HELD: "✔", NOT_HELD: "✘", OPEN: "?", NEEDS_A_GPU: "∅"}
@@ -41,6 +41,8 @@ PLAIN_WORDS = {  # a claim's name identifies its row in `claims.csv`, and a read
     "steadies the iterations": "makes accuracy steadier over the iterations",
     "equals a pure pool": "does as well as on a pure pool",
 }
+WHOLE_MODEL = "all of BERT, shorter training"
+SIZES = {"": 2, WHOLE_MODEL: 1}  # by the scope of a verdict, which is empty at the authors' size. Any other is 0
 Row = dict[str, Any]
 
 
@@ -78,9 +80,8 @@ def _scope(runs: pd.DataFrame) -> str:
         return ""
     layers, pretrains = str(runs["trainable_layers"].iloc[0]), "pretraining_tokens" in runs
     if layers == "all":
-        return (
-            "" if pretrains and (runs["recipe"] == "released").all() and not runs["pool_size"].any() else "short runs"
-        )
+        is_released = (runs["recipe"] == "released").all() and not runs["pool_size"].any()
+        return ("" if is_released else WHOLE_MODEL) if pretrains else "short runs"
     trained = {"0": "frozen encoder", "1": "last layer trained"}.get(layers, "top layers trained")
     return trained if pretrains else f"{trained}, no further pre-training"
 
@@ -154,20 +155,11 @@ def of_novel_classes(page: str, runs: pd.DataFrame) -> list[Row]:
     return rows
 
 
-def at_authors_size(paper: Study) -> dict[str, pd.DataFrame]:
-    """The runs of Tables 3 and 4 that the study has stored, on the data sets that have all the paper's scenarios."""
-    found = {}
-    for page, method in zip(OF_NOVEL_CLASSES, ("pseudo_label", "mean_teacher"), strict=True):
-        runs = paper.stored(paper.image_runs(method, None))
-        found[page] = runs.groupby("dataset").filter(lambda part: set(SCENARIOS) <= set(part["method"]))
-    return found
-
-
-def judged(page: str, runs: pd.DataFrame, at_full_size: dict[str, pd.DataFrame] | None = None) -> pd.DataFrame:
+def judged(page: str, runs: pd.DataFrame, larger: Sequence[pd.DataFrame] = ()) -> pd.DataFrame:
     """The page's claims, from the runs that have the paper's labels and constants.
 
-    Where other pages' runs `at_full_size` give a claim an interval, the verdict with the most seeds replaces that of
-    the short runs.
+    A verdict comes from the largest size that can give it, among the `runs` and those of `planned.larger_sizes`. At one
+    size, the most seeds count. A verdict on an average takes one size for all of its data sets.
     """
     judge, found = of_novel_classes if page in OF_NOVEL_CLASSES else of_cest, {}
     is_ours = [not SOURCES[dataset].own for dataset in runs["dataset"]]
@@ -176,16 +168,14 @@ def judged(page: str, runs: pd.DataFrame, at_full_size: dict[str, pd.DataFrame] 
             found[with_values(row["claim"], values), row["dataset"]] = row | {
                 "claim": with_values(row["claim"], values)
             }
-    full_size = [
-        row | {"page": other}
-        for other, longer in (at_full_size or {}).items()
-        if len(longer)
-        for row in judged(page, longer).to_dict("records")
-    ]
-    for row in full_size:
-        short = found.get((row["claim"], row["dataset"]))
-        if short and not row["scope"] and row["runs"] > (1 if short["scope"] else short["runs"]):
-            found[row["claim"], row["dataset"]] = row
+    sets = set(runs["dataset"])
+    for other in larger:
+        other = other[other["dataset"].isin(sets)]
+        if len(other) and (page in OF_NOVEL_CLASSES or set(other["dataset"]) == sets):
+            for row in judged(page, other).to_dict("records"):
+                own = found.get(claim := (row["claim"], row["dataset"]))
+                if own and (SIZES.get(row["scope"], 0), row["runs"]) > (SIZES.get(own["scope"], 0), own["runs"]):
+                    found[claim] = row | {"page": "novel_authors_size" if page in OF_NOVEL_CLASSES else page}
     return pd.DataFrame(found.values())
 
 
@@ -230,9 +220,11 @@ def controls_in_words(found: pd.DataFrame) -> str:
     return "\n".join([opening, *dict.fromkeys(lines)]) if lines else ""
 
 
-def show_verdicts(page: str, runs: pd.DataFrame) -> None:
-    found = judged(page, runs)
+def show_verdicts(page: str, runs: pd.DataFrame, larger: Sequence[pd.DataFrame] = ()) -> None:
+    found = judged(page, runs, larger)
     if found.empty:
         say("No claim is judged, because these runs do not use the methods, data or settings of the paper's claims.")
     else:
-        say(tables.markdown(in_words(found), is_markdown=True), controls_in_words(found))
+        sizes = found["scope"].replace("", "the authors' own") + ", " + found["runs"].map(lambda n: counted(n, "seed"))
+        shown = in_words(found).assign(**{"Set-up": sizes.tolist()})
+        say(tables.markdown(shown, is_markdown=True), controls_in_words(found))

@@ -22,9 +22,10 @@ from fewlabel.errors import check_choice, check_number
 from fewlabel.estimators.cest import CESTClassifier
 from fewlabel.estimators.inputs import Encoded
 from fewlabel.refine.harm import FEW_LABELS
-from fewlabel.runs import classifier_trust, peers, text_data
+from fewlabel.runs import classifier_trust, peers, text_data, text_work
 from fewlabel.runs.classifier_data import Case, Cell, ClassifierSpec, Part, Problem, problem, reads_texts
-from fewlabel.sweep.run import Kind, Outcome, Run
+from fewlabel.sweep.run import Kind, Outcome, Run, always, nothing
+from fewlabel.sweep.timing import Work
 
 OURS: dict[str, dict[str, Any]] = {"safe": {}, "plain": {"novel_safe": False}, "alone": {"iterations": 0}}
 LOOP = ("iterations", "tau", "lam", "k")
@@ -166,20 +167,22 @@ def train(run: Run[ClassifierSpec], device: torch.device) -> Outcome:
         return _fit_and_score(run, found)
 
 
-def shared_work(run: Run) -> dict[tuple[str, str], float]:
-    return {} if run.dataset == GENERATED or reads_texts(run) else text_data.shared_work(run)
+def shared_work(run: Run, seeds: int) -> list[Work]:
+    return [] if run.dataset == GENERATED or reads_texts(run) else text_work.shared_work(run)
 
 
 NEUTRAL: dict[str, Any] = {"iterations": 10, "tau": 10.0, "lam": 0.75, "k": 2}
 NEUTRAL |= {"regression_c": 10.0, "self_training_c": 100.0}
 NEUTRAL |= {"least_confidence": 0.75, "neighbours": 40, "clamping": 0.5, "kept_classes": 0, "wrong_labels": 0.0}
 NEUTRAL |= {"kept_tokens": "ends", "precision": 0.0, "novel_set": ""}
-KIND = Kind("pool", 3, train, prepare=problem, neutral=NEUTRAL, spec=ClassifierSpec, shared=shared_work)
+KIND = Kind(
+    "pool", 3, train, prepare=problem, neutral=NEUTRAL, spec=ClassifierSpec, work=shared_work, models=("encoder",)
+)
 KINDS = {
     "pool": KIND,
     "labelling": replace(KIND, name="labelling"),
     "names": replace(KIND, name="names"),
-    "grid": replace(KIND, name="grid", neutral={}, prepare=lambda run, jobs: None),
-    "tuned": replace(KIND, name="tuned", fills_a_gpu=lambda run: True),
-    "setfit": replace(KIND, name="setfit", version=1, fills_a_gpu=lambda run: True, packages=("setfit",)),
+    "grid": replace(KIND, name="grid", neutral={}, prepare=nothing),
+    "tuned": replace(KIND, name="tuned", fills_a_gpu=always),
+    "setfit": replace(KIND, name="setfit", version=1, fills_a_gpu=always, packages=("setfit",)),
 }

@@ -11,6 +11,7 @@ from fewlabel.runs import image_data
 from fewlabel.runs.image import prepare
 from fewlabel.runs.image_data import auroc
 from fewlabel.runs.image_settings import SplitSpec
+from fewlabel.runs.image_work import shared_work
 from fewlabel.sweep.run import Kind, Outcome, Run
 
 SPLIT_AND_VAE = ("labels", "pool_images", "validation_images", "vae_steps", "vae_version")
@@ -56,5 +57,13 @@ def _measure_distances(run: Run, device: torch.device) -> Outcome:
     return Outcome(scores, facts=facts, arrays=arrays if run.seed == 0 else {})
 
 
-KIND = Kind("detector", image_data.DETECTOR_VERSION, _try_detectors, prepare=prepare, spec=SplitSpec)
-WEIGHTS_KIND = Kind("weights", 1, _measure_distances, prepare=prepare, spec=SplitSpec)
+KIND = Kind(
+    "detector",
+    image_data.DETECTOR_VERSION,
+    _try_detectors,
+    prepare=prepare,
+    spec=SplitSpec,
+    work=shared_work,
+    models=("pretrained",),
+)
+WEIGHTS_KIND = Kind("weights", 1, _measure_distances, prepare=prepare, spec=SplitSpec, work=shared_work)

@@ -1,6 +1,5 @@
 """One run of paper 2: a method, a scenario and a seed on an image set."""
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,13 +12,13 @@ from fewlabel.data.catalogue import SOURCES
 from fewlabel.data.splits import Split
 from fewlabel.encoders.settings import folder_revision
 from fewlabel.methods import IMAGE_METHODS
-from fewlabel.novel.networks import network_a, network_b, perturbed
-from fewlabel.novel.openmatch import OUTPUTS_A_CLASS, OpenSetNetwork, outlier_chance
+from fewlabel.novel.networks import perturbed
+from fewlabel.novel.openmatch import OpenSetNetwork, outlier_chance
 from fewlabel.novel.settings import Settings
 from fewlabel.novel.stacked_loop import Member, fit_stack
 from fewlabel.novel.training import Data, History, check_finite, predict
 from fewlabel.novel.weights import checked_weights, distance_weights, rank_weights
-from fewlabel.runs import image_data
+from fewlabel.runs import image_data, image_work
 from fewlabel.runs.image_data import auroc, pixels, split_of
 from fewlabel.runs.image_settings import ImageSpec, Own
 from fewlabel.runtime.devices import seeded
@@ -48,15 +47,7 @@ def specify(dataset: str, name: str, changes: Flat) -> Run[ImageSpec]:
 
 
 def _loop_settings(spec: ImageSpec, split: Split) -> Settings:
-    """The loop's settings, with the length of an epoch worked out from the numbers of images."""
-    setup, loop = spec.setup, spec.loop
-    if loop.steps_per_epoch:
-        return loop
-    if setup.scenario == "exclude" and not setup.equal_steps:  # the authors: one pass over the labels
-        batch = loop.labelled_batch + loop.unlabelled_batch
-        return loop.changed(labelled_batch=batch, steps_per_epoch=math.ceil(len(split.labelled) / batch))
-    pool = split.dirty if spec.images.mixed_pool or (setup.is_dirty and not setup.equal_steps) else split.pure
-    return loop.changed(steps_per_epoch=math.ceil(len(pool) / loop.unlabelled_batch))
+    return image_data.loop_settings(spec, len(split.labelled), len(split.pure), len(split.dirty))
 
 
 def _weights(run: Run[ImageSpec], split: Split, pool: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor | None]:
@@ -103,9 +94,8 @@ def set_up(run: Run[ImageSpec], device: torch.device) -> Problem:
 
     labels = torch.from_numpy(data.train_labels[split.labelled]).to(device)
     seen = Data(standard(train_images[split.labelled]), labels, standard(train_images[pool]), weights.to(device))
-    network = network_a if train_images.shape[1] == 1 else network_b
-    outputs = data.known * (OUTPUTS_A_CLASS if setup.algorithm == "openmatch" else 1)
-    student = perturbed(network(outputs, setup.width), setup.input_noise, setup.dropout)
+    network = image_data.network_for(setup.algorithm, train_images.shape[1] > 1, data.known, setup.width)
+    student = perturbed(network, setup.input_noise, setup.dropout)
     student.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if setup.scored_on == "test":
         rows, images, truth = split.test, np.asarray(data.test), data.test_labels
@@ -219,5 +209,7 @@ KIND = Kind(
     prepare=prepare,
     neutral=ImageSpec.neutral(),
     spec=ImageSpec,
+    work=image_work.work,
+    models=("pretrained",),
     stacking=Stacking(can_stack, train_stack),
 )

@@ -1,5 +1,6 @@
 """What the image runs of a set share: a seed's split, the VAE, and how strange each image of the pool is."""
 
+import math
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
@@ -8,15 +9,18 @@ import numpy as np
 import torch
 from scipy.stats import rankdata
 from sklearn.metrics import roc_auc_score
-from torch import Tensor
+from torch import Tensor, nn
 
 from fewlabel.data import sources
 from fewlabel.data.splits import Split, hold_out, split_images
 from fewlabel.novel import features
 from fewlabel.novel.detectors import DETECTORS
-from fewlabel.novel.vae import convolutional_vae, dense_vae, train_vae
+from fewlabel.novel.networks import network_a, network_b
+from fewlabel.novel.openmatch import OUTPUTS_A_CLASS
+from fewlabel.novel.settings import Settings
+from fewlabel.novel.vae import VAE, convolutional_vae, dense_vae, train_vae
 from fewlabel.novel.weights import nearest_labelled_distance
-from fewlabel.runs.image_settings import Images
+from fewlabel.runs.image_settings import Images, ImageSpec
 from fewlabel.runtime.cache import Arrays, cached
 from fewlabel.runtime.devices import seeded
 from fewlabel.runtime.files import digest
@@ -35,6 +39,31 @@ def split_of(run: Run) -> Split:
     return split if images.novel_share is None else split.mixed(images.novel_share)
 
 
+def loop_settings(spec: ImageSpec, labelled: int, pure: int, dirty: int) -> Settings:
+    """The loop's settings, with the length of an epoch worked out from these numbers of images."""
+    setup, loop = spec.setup, spec.loop
+    if loop.steps_per_epoch:
+        return loop
+    if setup.scenario == "exclude" and not setup.equal_steps:  # the authors: one pass over the labels
+        batch = loop.labelled_batch + loop.unlabelled_batch
+        return loop.changed(labelled_batch=batch, steps_per_epoch=math.ceil(labelled / batch))
+    pool = dirty if spec.images.mixed_pool or (setup.is_dirty and not setup.equal_steps) else pure
+    return loop.changed(steps_per_epoch=math.ceil(pool / loop.unlabelled_batch))
+
+
+def network_for(algorithm: str, colour: bool, classes: int, width: float) -> nn.Module:
+    outputs = classes * (OUTPUTS_A_CLASS if algorithm == "openmatch" else 1)
+    return (network_b if colour else network_a)(outputs, width)
+
+
+def vae_for(colour: bool) -> VAE:
+    return convolutional_vae() if colour else dense_vae()
+
+
+def vae_key(run: Run) -> str:
+    return digest(VERSION, run.fingerprint, run.pick("validation_images", "vae_steps", "vae_version"))
+
+
 def pixels(images: Any, device: torch.device) -> Tensor:
     """uint8 images as values from 0 to 1, channels last, on the device."""
     return torch.from_numpy(images).to(device).float().div_(255).contiguous(memory_format=torch.channels_last)
@@ -47,14 +76,13 @@ def vae_of(run: Run, device: torch.device) -> Arrays:
     def fit() -> Arrays:
         images, (_, rows) = pixels(data.train, device), hold_out(data, run.settings["validation_images"])
         with seeded(0):
-            vae = (dense_vae() if images.shape[1] == 1 else convolutional_vae()).to(device)
+            vae = vae_for(images.shape[1] > 1).to(device)
             codes = train_vae(vae, images[rows], run.settings["vae_steps"]).codes(images)
         shown = [rows[data.train_labels[rows] == label][0] for label in range(len(data.classes))]
         rebuilt = vae.decoder(codes[shown]).detach().sigmoid().mul(255).byte()
         return {"codes": codes.cpu().numpy(), "shown": np.array(shown), "reconstructions": rebuilt.cpu().numpy()}
 
-    key = digest(VERSION, run.fingerprint, run.pick("validation_images", "vae_steps", "vae_version"))
-    return cached("vae", key, fit)
+    return cached("vae", vae_key(run), fit)
 
 
 def distances_of(run: Run, split: Split, space: str, device: torch.device) -> Tensor:

@@ -18,7 +18,7 @@ from fewlabel.cest.selection import Selection, annotate
 from fewlabel.cest.settings import Settings
 from fewlabel.encoders.settings import folder_revision
 from fewlabel.errors import FewlabelError, check_choice, check_number
-from fewlabel.runs import text_data, text_scores
+from fewlabel.runs import text_data, text_scores, text_work
 from fewlabel.runs.text_data import draw, parts_of, states_of
 from fewlabel.runs.text_settings import ALL_METHODS, KEYED_IF_ABSENT, TextSpec
 from fewlabel.runtime.devices import random_state, seeded, set_random_state
@@ -239,6 +239,10 @@ def prepare(run: Run[TextSpec], jobs: int) -> None:
     text_data.encode(run, jobs)
 
 
+def trains_encoder(run: Run[TextSpec]) -> bool:
+    return run.spec.encoder.trainable_layers != 0
+
+
 KIND = Kind(
     "text",
     text_data.VERSION,
@@ -246,7 +250,8 @@ KIND = Kind(
     prepare=prepare,
     neutral=TextSpec.neutral(),
     grouped_by="labels_per_class",
-    fills_a_gpu=lambda run: run.spec.encoder.trainable_layers != 0,
+    fills_a_gpu=trains_encoder,
     spec=TextSpec,
-    shared=text_data.shared_work,
+    work=text_work.work,
+    models=("encoder", "translator"),
 )

@@ -51,6 +51,9 @@ def rows_of(run: Run[TextSpec], part: str) -> np.ndarray:
     data, setup = data_of(run), run.spec.setup
     if part == "test":
         return fixed_sample(len(data.test), setup.test_size)
+    if part == "pretraining" and run.spec.mlm_texts == "all":
+        rows = fixed_sample(len(data.train), 0)
+        return rows[: -len(rows_of(run, "held_out"))] if setup.scored_on == "held_out" else rows
     if part != "held_out":
         return fixed_sample(len(data.train), setup.pool_size)
     rest = fixed_sample(len(data.train), 0)[setup.pool_size :]
@@ -123,11 +126,11 @@ def unmixed(run: Run[Any]) -> list[Run[Any]]:
     ] or [run]
 
 
-def _part_key(run: Run[TextSpec], part: str) -> str:
+def part_key(run: Run[TextSpec], part: str) -> str:
     read = ["encoder_files", "test_size" if part in ("test", "held_out") else "pool_size"]
     read += ["augmentation", "replaced_share", "translator", "translator_files", "own_view"] * (part == "altered")
     read += ["samples_both"] * (part == "altered")
-    weights = [_pretraining_key(run)] if run.spec.pretraining else []
+    weights = [pretraining_key(run)] if run.spec.pretraining else []
     what = run.dataset, run.fingerprint, part, asdict(run.spec.encoder), run.pick(*read)
     return digest(STATES_VERSION, *what, *weights)
 
@@ -135,6 +138,10 @@ def _part_key(run: Run[TextSpec], part: str) -> str:
 def _mark(key: str) -> Path:
     """A file that says that something is in the cache. If it is wrong, a worker makes that again."""
     return cache_folder("states") / f"{key}.done"
+
+
+def is_cached(key: str) -> bool:
+    return _mark(key).exists()
 
 
 _unreachable: dict[str, FewlabelError] = {}
@@ -151,15 +158,17 @@ def _plain_encoder(run: Run[TextSpec]) -> Encoder:
     raise _unreachable[key]
 
 
-def _pretraining_key(run: Run[TextSpec]) -> str:
+def pretraining_key(run: Run[TextSpec]) -> str:
     """It leaves out which layers are trained afterwards, so all such runs share one pre-training."""
-    pool = run.pick(*PRETRAINED_ON)
-    return digest(VERSION, run.dataset, run.fingerprint, pool, asdict(cast(Pretraining, run.spec.pretraining)))
+    pool, settings = run.pick(*PRETRAINED_ON), asdict(cast(Pretraining, run.spec.pretraining))
+    if settings.pop("mlm_texts") == "all":
+        pool["all_but"] = run.spec.test_size if run.spec.scored_on == "held_out" else 0
+    return digest(VERSION, run.dataset, run.fingerprint, pool, settings)
 
 
 def pretrained_of(run: Run[TextSpec], jobs: int = 1) -> pretrained.Pretrained:
-    """Further pre-training on the run's pool. No other text is read."""
-    plain, pool, key = _plain_encoder(run), texts_of(run, "pool"), _pretraining_key(run)
+    """Further pre-training on the run's pool, or on all training texts. No text that the run is tested on is read."""
+    plain, pool, key = _plain_encoder(run), texts_of(run, "pretraining"), pretraining_key(run)
     found = pretrained.once(key, plain, pool, cast(Pretraining, run.spec.pretraining), run.dataset, jobs)
     write_text(_mark(key), "")
     return found
@@ -175,9 +184,9 @@ _recent: dict[tuple[str, bool], tuple[str, States]] = {}
 
 def states_of(run: Run[TextSpec], part: str, jobs: int = 0, inner: bool = False) -> States:
     """Encode one of `parts_of(run)`, or read it from the cache. `jobs` also shows progress."""
-    key = _part_key(run, part), inner
+    key = part_key(run, part), inner
     if key not in _recent:
-        pool = _part_key(run, "pool")
+        pool = part_key(run, "pool")
         for other, (its_pool, states) in list(_recent.items()):  # token states are large: keep one pool's at a time
             if len(_recent) > 40 or (its_pool != pool and not isinstance(states.inputs, Tensor)):
                 del _recent[other]
@@ -202,27 +211,9 @@ def encode(run: Run[TextSpec], jobs: int) -> None:
         return
     for part in parts_of(run):
         is_translated = part == "altered" and "translator" in run.read
-        if not is_translated and not _mark(_part_key(run, part)).exists():
+        if not is_translated and not is_cached(part_key(run, part)):
             if run.spec.pretraining:
                 pretrained_of(run, jobs)
             states_of(run, part, jobs)
             if layers:
                 _recent.clear()
-
-
-def shared_work(run: Run[TextSpec]) -> dict[tuple[str, str], float]:
-    """Roughly, the operations of the encoding and the further pre-training that the cache lacks."""
-    setup, encoder, found = run.spec.setup, run.spec.encoder, {}
-    is_small = any(word in encoder.encoder.lower() for word in ("small", "mini", "tiny"))
-    a_token = 12 * 24 * (384 if is_small else 768) ** 2  # forward through twelve layers of that width
-    for own in unmixed(run) if encoder.trainable_layers != "all" else []:
-        for part in parts_of(own):
-            source = SOURCES[own.dataset]
-            texts = (setup.test_size if part in ("test", "held_out") else setup.pool_size) or source.size
-            tokens = texts * min(source.tokens, encoder.max_tokens)
-            found["encoding", _part_key(own, part)] = tokens * a_token / (3 if encoder.backend == "onnx-int8" else 1)
-    if length := run.spec.pretraining:
-        in_pool = (setup.pool_size or SOURCES[run.dataset].size) * SOURCES[run.dataset].tokens
-        tokens = max(length.mlm_steps * length.mlm_batch_tokens, length.mlm_epochs * in_pool)
-        found["further pre-training", _pretraining_key(run)] = 3 * tokens * a_token  # the way back costs twice as much
-    return {(work, key): operations for (work, key), operations in found.items() if not _mark(key).exists()}

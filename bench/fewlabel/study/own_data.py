@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
 
+from fewlabel.data import images as image_files
 from fewlabel.data import text as text_files
 from fewlabel.data.catalogue import SOURCES, Dataset, Source, own_folder
 from fewlabel.data.splits import fixed_sample
 from fewlabel.errors import FewlabelError, first_line
-from fewlabel.runtime.cache import cache_folder, write_arrays
+from fewlabel.runtime.cache import cache_folder
 from fewlabel.runtime.files import digest, write_text
 from fewlabel.spelling import is_blank, plain, tidy, usual_spellings
 
@@ -140,15 +141,9 @@ def image_set(title: str, images: Any, labels: Any = None, *, known: Sequence[An
     if lost := set(range(len(classes + novel))) - set(numbers):
         raise FewlabelError(f"Every image of the class {(classes + novel)[min(lost)]!r} is in another class too.")
     train, test = _train_and_test(len(pixels))
-    arrays = {
-        "train": pixels[train],
-        "train_labels": numbers[train],
-        "test": pixels[test],
-        "test_labels": numbers[test],
-    }
-    arrays["classes"] = np.array(classes + novel)
+    data = Dataset(classes + novel, pixels[train], numbers[train], pixels[test], numbers[test])
     source = Source(
         title, own="images", colour=colour, known=len(classes), classes=len(classes + novel), size=len(train)
     )
     content = digest(pixels, numbers, classes, novel)
-    return _keep(source, content, lambda folder: write_arrays(folder / "images.npz", arrays))
+    return _keep(source, content, lambda folder: image_files.write(data, folder))

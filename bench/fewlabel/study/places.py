@@ -19,3 +19,8 @@ def safe_to_write(results: Path, profile: str) -> Path:
     """The profile's folder under `results`, unless that would change committed files: then one that git ignores."""
     is_committed = results.resolve() / profile == COMMITTED.resolve()
     return results / "scratch" / profile if is_committed and not os.environ.get(REDRAWING) else results / profile
+
+
+def reused_folders(results: Path, profile: str) -> list[Path]:
+    """Where a profile looks for the records that its own folder lacks. A run has the same key in every profile."""
+    return [] if profile == "smoke" else [*(results / name for name in ("laptop", "night", "paper")), COMMITTED]

@@ -1,7 +1,7 @@
 """A profile gives every experiment its size. Ours are the files in `profiles/`, which a reader can copy."""
 
 import tomllib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -67,6 +67,7 @@ class Profile:
     frozen: Flat  # of the runs on a frozen sentence encoder
     images: dict[str, ImagePlan]
     notebooks: dict[str, dict[str, Any]]  # the sizes that single notebooks read; a table that is left out is laptop's
+    trials: Flat = field(default_factory=dict)  # the sets, the seeds and the lists of values; see `trials.py`
 
     def image_plan(self, dataset: str) -> ImagePlan:
         """A reader's own set borrows the plan of a set like it, with 10 labels a class and a tenth for validation."""

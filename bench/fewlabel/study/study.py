@@ -22,10 +22,11 @@ from fewlabel.runs.inside import Inspection, frames, inside, latest_model
 from fewlabel.runs.text_settings import TextSpec
 from fewlabel.settings import Flat
 from fewlabel.study.own import ARGUMENTS, ImageMethod, Own, TextMethod, Weighting
-from fewlabel.study.places import COMMITTED, safe_to_write
+from fewlabel.study.places import reused_folders, safe_to_write
 from fewlabel.study.profile import read_profile
 from fewlabel.study.recipes import recipe_for
 from fewlabel.study.titles import IMAGE_ROWS
+from fewlabel.study.trials import best_values
 from fewlabel.study.variants import check_names, check_read, unread, values_of, variants
 from fewlabel.sweep.records import Record, Store
 from fewlabel.sweep.run import Run, with_todays_code
@@ -94,7 +95,8 @@ def _frame(records: list[tuple[Run, Record]]) -> pd.DataFrame:
     rows = []
     for run, record in records:
         row = {**run.read, **run.asked, **record["facts"], "accuracy": math.nan, **record["scores"]}
-        row |= {name: record[name] for name in ("dataset", "seed", "status", "cpu_seconds", "device", "history")}
+        row |= {name: record[name] for name in ("dataset", "seed", "status", "device", "history")}
+        row |= {name: record[name] for name in ("seconds", "cpu_seconds")}
         row |= {"kind": run.kind, "method": run.method, "key": run.key}
         taken = {*row, *SETTING_NAMES, "settings", "swept"}
         own = {f"own_{name}" if name in taken else name: each for name, each in run.parameters.items()}
@@ -127,15 +129,29 @@ class Study:
         self.datasets = None if datasets is None else as_list("datasets", datasets)
         if not isinstance(overrides, Mapping | None):
             raise FewlabelError(f"overrides must be a dict such as {{'tau': 5}}; got {overrides!r}.")
+        self.store = Store(safe_to_write(Path(results), self.name), *reused_folders(Path(results), self.name))
+        self.is_scratch, self._results = self.store.folder != Path(results) / self.name, results
+        self.overrides, self._specified = Flat(), list[Run]()
+        # The profile's trials come first, since no override applies to them.
+        self.trials = self.text_runs("self_training", tuning=True, **self.profile.trials) if self.profile.trials else []
+        self._use_best_trial()
+        self._specified.clear()
         self.overrides = {name: value for name, value in (overrides or {}).items() if value is not None}
         for setting in self.overrides:
             check_choice("setting", setting, SETTING_NAMES)
         self.suffix = "" if sweeps else suffix_of(self.overrides)  # of the files that a report writes
         self.overrides |= _single_values(self.overrides)
-        also = [] if self.name == "smoke" else [COMMITTED]
-        self.store = Store(safe_to_write(Path(results), self.name), *also)
-        self.is_scratch = self.store.folder != Path(results) / self.name
-        self._specified: list[Run] = []
+
+    def _use_best_trial(self) -> None:
+        self.chosen = best_values(self.trials, self.store.stored(self.trials))
+        self.profile = replace(self.profile, model=self.profile.model | self.chosen)
+
+    def at(self, profile: str | Path) -> "Study":
+        """A study of another `profile`, with no overrides, which finds the records of this one too."""
+        other = Study(profile, self._results)
+        other.store.also += (self.store.folder, *self.store.also)
+        other._use_best_trial()
+        return other
 
     def check_overrides(self) -> None:
         """Refuse an override that none of the runs so far reads: it would be shown as a change, and change nothing."""
@@ -324,5 +340,5 @@ class Study:
         return Inspection(looked, accuracy, recorded, *frames(looked, arrays), train_again)
 
     def merge(self, *folders: str | Path) -> int:
-        """Add the records in other machines' results folders to this study's. Returns how many were new."""
+        """Add the records in jobs, or in other machines' results folders, to this study's. Returns how many are new."""
         return sum(self.store.merge(Path(folder)) for folder in folders)

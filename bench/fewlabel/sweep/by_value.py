@@ -49,9 +49,14 @@ class OwnFunction:
         return self.function(*values)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        with _own_modules_by_value(), io.BytesIO() as file:
-            _Pickler(file).dump(self.function)
-            return cloudpickle.loads, (file.getvalue(),)
+        return cloudpickle.loads, (pickled(self.function),)
+
+
+def pickled(value: Any) -> bytes:
+    """With any code of a reader's own, which only the same version of Python can load."""
+    with _own_modules_by_value(), io.BytesIO() as file:
+        _Pickler(file).dump(value)
+        return file.getvalue()
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -70,6 +75,7 @@ def _is_own(file: object) -> bool:
 def _own_modules_by_value() -> Iterator[None]:
     found = (getattr(module, "__dict__", {}) for module in list(sys.modules.values()))
     own = {each["__name__"] for each in found if _is_own(each.get("__file__"))} & sys.modules.keys()
+    own -= cloudpickle.list_registry_pickle_by_value()  # by a call further up
     for name in own:
         cloudpickle.register_pickle_by_value(sys.modules[name])
     try:

@@ -1,8 +1,14 @@
 """Run records on disk: one JSON file a run, its arrays beside it, and a manifest of the data's fingerprints."""
 
 import json
+import os
 import shutil
+import tempfile
 import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +20,8 @@ from fewlabel.runtime.files import atomic, digest, write_text
 from fewlabel.sweep.run import Run
 
 FORMAT = 1
+RECORDS = "runs/*/[!.]*.json"  # in a profile's folder
+AGAIN = "trained-again.txt"  # there too: the keys whose records replace older ones in a merge
 Record = dict[str, Any]
 
 
@@ -33,11 +41,40 @@ def _read(path: Path, quietly: bool = False) -> Record | None:
     return record
 
 
+@contextmanager
+def records_in(results: Path, profile: str) -> Iterator[list[Path]]:
+    """The folders of records in a profile's folder, in the one above it, in a job, or in a job's ZIP file.
+
+    Those of `smoke` serve that profile alone, and all others serve every other profile.
+    """
+    with tempfile.TemporaryDirectory() as unpacked:
+        if (archive := results / "results.zip" if results.is_dir() else results).is_file():
+            try:
+                with zipfile.ZipFile(archive) as packed:
+                    packed.extractall(unpacked)
+            except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+                raise FewlabelError(f"{archive} is damaged, or is no ZIP file. Copy it from the job again.") from error
+        below = [*Path(unpacked).glob("*"), *results.glob("results/*"), *results.glob("*")]
+        found = [folder for folder in (results, *sorted(below)) if any(folder.glob(RECORDS))]
+        if not found:
+            raise FewlabelError(f"There are no run records in {results}. Give a results folder, or a job.")
+        is_unnamed = {results} if results.name != "smoke" else set()  # a copy may have any name
+        if not (
+            usable := [each for each in found if each in is_unnamed or (each.name == "smoke") == (profile == "smoke")]
+        ):
+            raise FewlabelError(f"The records in {results} are those of --profile {found[0].name}. Pass that too.")
+        yield usable
+
+
 class Store:
     """The records of one profile. They are written under `folder`, and those that it lacks are read from `also`."""
 
     def __init__(self, folder: Path, *also: Path) -> None:
         self.folder, self.also = folder, also
+
+    def _stores(self) -> list["Store"]:
+        folders = {os.path.abspath(each): each for each in (self.folder, *self.also) if each.is_dir()}
+        return [Store(each) for each in folders.values()]
 
     def path(self, run: Run) -> Path:
         return self.folder / "runs" / run.dataset / f"{run.kind}-seed{run.seed}-{run.key}.json"
@@ -63,9 +100,6 @@ class Store:
         return read_arrays(
             next(path for each in self._stores() for path in each.folder.glob(f"runs/{dataset}/*-{key}.npz"))
         )
-
-    def _stores(self) -> list["Store"]:
-        return [self, *map(Store, self.also)]
 
     def everything(self, dataset: str, kind: str) -> list[Record]:
         """All good records of a kind on a data set."""
@@ -105,26 +139,25 @@ class Store:
         self._note(runs[0].dataset, fingerprint)
         return [replace(run, fingerprint=fingerprint) for run in runs]
 
-    def folder_in(self, results: Path) -> Path:
-        """Where the records are, in another machine's folder for this profile or in the one above that."""
-        folder = results / self.folder.name if (results / self.folder.name).is_dir() else results
-        if not any(folder.glob("runs/*/[!.]*.json")):
-            raise FewlabelError(f"There are no run records in {folder / 'runs'}. Give a results folder.")
-        return folder
-
     def merge(self, results: Path) -> int:
-        """Copy the good records that this store lacks. Returns how many."""
-        folder = self.folder_in(results)
+        """Copy the good records that this store lacks, from all that `records_in` finds. Returns how many."""
         copied = 0
-        for path in sorted(folder.glob("runs/*/[!.]*.json")):
-            target = self.folder / path.relative_to(folder)
-            if not (target.exists() and _read(target, quietly=True)) and (record := _read(path)):
-                self._note(record["dataset"], record["fingerprint"], newest=False)
-                for suffix in (".npz", ".json") if record["arrays"] else (".json",):
-                    with atomic(target.with_suffix(suffix)) as scratch:
-                        shutil.copyfile(path.with_suffix(suffix), scratch)
-                copied += 1
+        with records_in(results, self.folder.name) as folders:
+            for folder in folders:
+                again = (folder / AGAIN).read_text(encoding="utf-8").split() if (folder / AGAIN).exists() else []
+                for path in sorted(folder.glob(RECORDS)):
+                    target = self.folder / path.relative_to(folder)
+                    own = _read(target, quietly=True) if target.exists() else None
+                    if (not own or own["key"] in again) and (record := _read(path)) and record != own:
+                        self._copy(record, path, target)
+                        copied += 1
         return copied
+
+    def _copy(self, record: Record, path: Path, target: Path) -> None:
+        self._note(record["dataset"], record["fingerprint"], newest=False)
+        for suffix in (".npz", ".json") if record["arrays"] else (".json",):
+            with atomic(target.with_suffix(suffix)) as scratch:
+                shutil.copyfile(path.with_suffix(suffix), scratch)
 
     def _note(self, dataset: str, fingerprint: str, newest: bool = True) -> None:
         with lock(digest(str(self.folder.resolve()))):
@@ -143,7 +176,7 @@ class Store:
         except (ValueError, AttributeError, TypeError):
             warnings.warn(f"{path} is damaged; making it again from the records.", stacklevel=2)
         found: dict[str, list[str]] = {}
-        for file in sorted(self.folder.glob("runs/*/[!.]*.json")):
+        for file in sorted(self.folder.glob(RECORDS)):
             record = _read(file, quietly=True)
             if record and record["fingerprint"] not in found.setdefault(record["dataset"], []):
                 found[record["dataset"]].append(record["fingerprint"])

@@ -1,7 +1,7 @@
 """A run's specification, and what the sweep needs to know about its kind."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, Generic, TypeVar
@@ -12,6 +12,7 @@ import torch
 from fewlabel.runtime.files import digest
 from fewlabel.settings import Tree
 from fewlabel.sweep.by_value import OwnFunction
+from fewlabel.sweep.timing import Work
 
 Spec = TypeVar("Spec", bound=Tree)
 
@@ -32,6 +33,15 @@ class Stacking(Generic[Spec]):
     train: Callable[[list["Run[Spec]"], torch.device], list[Outcome | FloatingPointError]]  # it seeds each run itself
 
 
+# A kind's functions have names, since a lambda would be pickled as bytecode, which another Python cannot read.
+def nothing(*_: Any) -> Any:
+    return ()
+
+
+def always(*_: Any) -> bool:
+    return True
+
+
 @dataclass(frozen=True)
 class Kind(Generic[Spec]):
     """The code of one kind of run."""
@@ -39,19 +49,20 @@ class Kind(Generic[Spec]):
     name: str  #: which starts the file name of its records
     version: int  #: raise it when the same settings would give other scores, which outdates the records
     train: Callable[["Run[Spec]", torch.device], Outcome]  #: trains one run on a device
-    cost: Callable[["Run[Spec]"], float] | None = None  #: a guess at one core's seconds, until a record has them
+    cost: Callable[["Run[Spec]"], float] | None = None  #: a guess at one core's seconds, if its steps cannot be timed
     #: Called before the workers start, with the number of cores, to refuse bad settings and cache what runs share.
-    prepare: Callable[["Run[Spec]", int], object] = lambda run, jobs: None
+    prepare: Callable[["Run[Spec]", int], object] = nothing
     #: A setting that came after records were stored has a neutral value, at which a run does what it did before.
     #: There it stays out of the key. These values never change, even if the defaults do.
     neutral: Mapping[str, Any] = field(default_factory=dict)
     grouped_by: str = ""  #: runs that agree on this number share work, and so are queued together
-    fills_a_gpu: Callable[["Run[Spec]"], bool] = lambda run: False  #: or else several runs share one
+    fills_a_gpu: Callable[["Run[Spec]"], bool] = nothing  #: or else several runs share one
     timed: bool = False  #: it needs the machine to itself
     packages: tuple[str, ...] = ()  #: further ones whose versions its records note
     spec: type[Spec] | None = None  #: the class of its settings
-    #: What runs share and the cache lacks, as floating-point operations under a description and a key.
-    shared: Callable[["Run[Spec]"], dict[tuple[str, str], float]] = lambda run: {}
+    #: The steps of a run, or of a stack of so many seeds, as a list of `Work`. Timing a few of them gives an estimate.
+    work: Callable[["Run[Spec]", int], Sequence[Work]] = nothing
+    models: tuple[str, ...] = ()  #: the settings that name a model, which a job must carry
     stacking: Stacking[Spec] | None = None  #: how a GPU trains several seeds at once, if it can
 
 
@@ -100,6 +111,11 @@ class Run(Generic[Spec]):
     def key(self) -> str:
         """A hash of all that can change the score."""
         return digest(self.kind, self.code.version, self.dataset, self.seed, self.keyed, self.fingerprint)
+
+    @property
+    def models(self) -> dict[str, str]:
+        """The name or the folder of each model that it loads, by the setting that says so."""
+        return self.pick(*self.code.models)
 
     def pick(self, *names: str) -> dict[str, Any]:
         """Those of these settings that the run has."""

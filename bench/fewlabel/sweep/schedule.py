@@ -1,36 +1,29 @@
 """Train every run that has no record, on all cores or GPUs, or on a Dask cluster."""
 
-import math
 import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import joblib
-import numpy as np
-import torch
 from tqdm import tqdm
 
 from fewlabel.data.catalogue import is_here
 from fewlabel.errors import FewlabelError, counted, first_line
 from fewlabel.runtime.cpu import cores
-from fewlabel.runtime.devices import pick_device
 from fewlabel.sweep import estimate
 from fewlabel.sweep.records import Store
 from fewlabel.sweep.run import Run
+from fewlabel.sweep.tasks import Task, tasks_of
 from fewlabel.sweep.worker import Result, attempt, attempt_on_a_cluster, follow_parent
 
 # Without these, glibc hands each step's large tensors back to the system, and faults them in again.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
-SHARING = 4  # small runs on one GPU, which none of them could keep busy
-BYTES_A_SEED = 1.5e9  # of a GPU's memory, in a stack: twice the largest pool, and the network's values in one step
 UNKNOWN = 5  # the seconds that the progress bar allows a run of which nothing is known
-
-Task = dict[str, Run]  # what a worker trains at once, by key: one run, or a stack of seeds
 
 
 @dataclass
@@ -83,58 +76,47 @@ def plan(runs: list[Run], store: Store, fresh: Container[str] = (), download: bo
     return result
 
 
-def default_jobs(small: bool = False) -> int:
-    """One process for each core. On GPUs, one for each, or a group of them if the runs are `small`."""
-    device = pick_device()
-    if device.type != "cuda":
-        return cores() if device.type == "cpu" else 1
-    gpus = torch.cuda.device_count() if device.index is None else 1
-    if not small:
-        return gpus
-    return gpus * max(min(SHARING, cores() // gpus), 1)
-
-
-def largest_stack() -> int:
-    """The most seeds that are trained in one step. Only CUDA gains from more than one."""
-    device = pick_device()
-    if device.type != "cuda":
-        return 1
-    return int(torch.cuda.get_device_properties(device).total_memory / BYTES_A_SEED)
-
-
 def sweep(
-    runs: list[Run], store: Store, jobs: int | None = None, fresh: Container[str] = (), client: Any = None
+    runs: list[Run],
+    store: Store,
+    jobs: int | None = None,
+    fresh: Container[str] = (),
+    client: Any = None,
+    announce: bool = True,
 ) -> Plan:
     """Train what `plan` finds missing. Each record is written as its run ends, so a rerun goes on from there.
 
     The runs whose keys are in `fresh` are trained even if they have a record. `client` is a Dask client.
+    Unless the caller has done so, it will `announce` a long training.
     """
     result = plan(runs, store, fresh)
     if not result.to_train:
         return result
-    times, missing = estimate.Times(store), [result.bound[key] for key in result.to_train]
-    for notice in [*result.notices, *_wait(missing, times, jobs or cores())]:
+    missing = [result.bound[key] for key in result.to_train]
+    expected = estimate.Estimate(unknown=len(missing))
+    if announce and client is None:
+        expected = estimate.Estimator(store, jobs)(missing)
+    for notice in [*result.notices, *(_wait(missing, expected) if announce else [])]:
         print(notice, flush=True)
     for key, run in zip(result.to_train, missing, strict=True):
         try:
             run.code.prepare(run, jobs or cores())
         except FewlabelError as error:
             result.failures[key] = str(error)
-    if costs := {key: times(result.bound[key]) or UNKNOWN for key in result.trained}:
+    if costs := {key: expected.by_run.get(result.bound[key].key, UNKNOWN) for key in result.trained}:
         _carry_out(result, costs, store, jobs, client)
     return result
 
 
-def _wait(missing: list[Run], times: estimate.Times, jobs: int) -> list[str]:
+def _wait(missing: list[Run], expected: estimate.Estimate) -> list[str]:
     """What is said before training, unless that is known to take under a minute: what, why and how long."""
-    seconds, unknown = estimate.costs(missing, times, jobs)
-    if not unknown and sum(seconds.values()) < 60:
+    if not expected.unknown and expected.total < 60:
         return []
     methods, sets = (list(dict.fromkeys(getattr(run, name) for run in missing)) for name in ("method", "dataset"))
     what = ", ".join(methods) if len(methods) <= 10 else counted(len(methods), "method")
     return [
         f"Training {counted(len(missing), 'run')} ({what}; on {', '.join(sets)}), since no record has their settings, "
-        f"seeds and data. {estimate.in_words(seconds, unknown)} If you interrupt it, the finished runs are kept."
+        f"seeds and data. {estimate.in_words(expected)} If you interrupt it, the finished runs are kept."
     ]
 
 
@@ -166,34 +148,14 @@ def _carry_out(result: Plan, costs: dict[str, float], store: Store, jobs: int | 
 
 
 def _train(queue: dict[str, Run], jobs: int | None, client: Any) -> Iterator[tuple[str, Result]]:
-    """Timed runs come last and one at a time, so that they have this machine to themselves."""
+    """A cluster gets all but the timed runs, which need this machine."""
     for name, value in KEEP_FREED_MEMORY.items():
         os.environ.setdefault(name, value)
-    timed = {key: run for key, run in queue.items() if run.code.timed}
-    others = {key: run for key, run in queue.items() if key not in timed}
     if client is not None:
-        yield from _on_a_cluster(others, client)
-    else:
-        stacks = [] if jobs else _stacks(others, largest_stack())
-        yield from _on_this_machine(stacks, default_jobs())
-        stacked = {key for stack in stacks for key in stack}
-        groups: dict[int, list[Task]] = defaultdict(list)
-        for key, run in others.items():
-            if key not in stacked:
-                groups[jobs or default_jobs(small=not run.code.fills_a_gpu(run))].append({key: run})
-        for processes, group in groups.items():
-            yield from _on_this_machine(group, processes)
-    yield from _on_this_machine([{key: run} for key, run in timed.items()], 1)
-
-
-def _stacks(queue: dict[str, Run], most: int) -> list[Task]:
-    """Runs that differ only in their seeds, in stacks of about equal size, from two runs to `most`."""
-    cells: dict[str, list[str]] = defaultdict(list)
-    for key, run in queue.items():
-        if most > 1 and run.code.stacking and run.code.stacking.suits(run):
-            cells[replace(run, seed=0).key].append(key)
-    parts = (part for keys in cells.values() for part in np.array_split(keys, math.ceil(len(keys) / most)))
-    return [{key: queue[key] for key in part.tolist()} for part in parts if len(part) > 1]
+        yield from _on_a_cluster({key: run for key, run in queue.items() if not run.code.timed}, client)
+        queue = {key: run for key, run in queue.items() if run.code.timed}
+    for processes, tasks in tasks_of(queue, jobs):
+        yield from _on_this_machine(tasks, processes)
 
 
 def _attempted(task: Task, slots: Path) -> list[tuple[str, Result]]:

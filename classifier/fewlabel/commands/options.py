@@ -53,6 +53,8 @@ def parser() -> argparse.ArgumentParser:
     predict = commands.add_parser("predict", help="add a predicted label and its confidence to each row of a table")
     audit = commands.add_parser("audit", help="sample rows for you to label, so that --precision is guaranteed")
     commands.add_parser("run", help="regenerate the papers' tables and figures, as ./run_all.sh does")
+    commands.add_parser("pack", help="write the missing runs into a folder, for a machine with a GPU and no network")
+    commands.add_parser("work", help="train the runs of such a folder for some minutes")
     commands.add_parser("notebooks", help="copy the notebooks and the manual to a folder")
     commands.add_parser("assignment", help="make the students' copy of the assignment, or mark it")
     for command in (predict, suggest, evaluate, audit):

@@ -45,9 +45,10 @@ class Checkpoints:
     def _score(self, model: TextModel, validation: Labelled) -> tuple[Tensor, Tensor]:
         """The accuracy, or 0 if it does not count, and the loss."""
         logits, labels = model.outputs(validation.inputs)[0], send(validation.labels, model.device)
+        size = self.batch or len(labels)
         losses = [
-            phce(*part, self.robust.tau).mean() if self.robust else cross_entropy(*part)
-            for part in zip(*(each.split(self.batch or len(labels)) for each in (logits, labels)), strict=True)
+            phce(part, truth, self.robust.tau).mean() if self.robust else cross_entropy(part, truth)
+            for part, truth in zip(logits.split(size), labels.split(size), strict=True)
         ]
         return (logits.argmax(1) == labels).float().mean() * (not self.by_loss), torch.stack(losses).mean()
 

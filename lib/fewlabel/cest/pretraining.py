@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import chain, count, islice
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import torch
 import transformers
@@ -36,6 +36,7 @@ class Pretraining:
     mlm_warmup: Share = 0.05  # the share of the steps over which the rate first rises
     mlm_dropout: Dropped = 0.0
     mlm_word_vectors: bool = False  # whether they are trained too
+    mlm_texts: Annotated[Literal["pool", "all"], Neutral("pool")] = "pool"  # "all" adds the other training texts
 
 
 def blocks_of(token_ids: list[Tensor], length: int) -> list[Tensor]:

@@ -95,7 +95,7 @@ def folder_of(name: str) -> Path:
     """The set's folder: under `FEWLABEL_DATA` if that is set, and otherwise in the cache."""
     if SOURCES[name].own:
         return own_folder(name)
-    return (chosen_folder() or cache_dir() / "data") / SOURCES[name].folder
+    return (chosen_folder() or cache_dir() / "data") / (SOURCES[name].folder or name)  # a job copies a package's set
 
 
 def is_here(name: str) -> bool:

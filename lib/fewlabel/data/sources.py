@@ -7,7 +7,6 @@ import numpy as np
 
 from fewlabel.data import images, text
 from fewlabel.data.catalogue import GENERATED, SOURCES, TEXT, Dataset, folder_of, is_here
-from fewlabel.data.download import download
 from fewlabel.data.samples import SAMPLE, sample_fingerprint
 from fewlabel.runtime.cache import Arrays, cached
 from fewlabel.runtime.files import digest, file_digest
@@ -15,8 +14,14 @@ from fewlabel.runtime.files import digest, file_digest
 READER_VERSION = 2  # raise it when the same files would be read differently
 
 
+def is_text(name: str) -> bool:
+    return name in TEXT or SOURCES[name].own == "text"
+
+
 def _fetch(name: str) -> Path:
     if not is_here(name):
+        from fewlabel.data.download import download  # late, so that a machine with no network needs no downloader
+
         download(name)
     return folder_of(name)
 
@@ -37,7 +42,7 @@ def _files(name: str) -> str:
 
 @cache
 def _read(name: str, folder: Path, whole: bool, _files: str) -> Dataset:
-    if name not in TEXT and SOURCES[name].own != "text":
+    if not is_text(name):
         return images.read(name, folder)
     return text.read(name, folder / SAMPLE if (folder / SAMPLE).is_dir() and not whole else folder)
 

@@ -13,7 +13,7 @@ from fewlabel.runtime.files import atomic, write_text
 
 def read(name: str, folder: Path) -> Dataset:
     """A folder with `classes.txt`, `train.parquet` and `test.parquet`, or one of the two packaged sets."""
-    if name in ("imdb_mini", "rotten_tomatoes"):
+    if name in ("imdb_mini", "rotten_tomatoes") and not folder.is_dir():
         return _packaged(name.removesuffix("_mini"))
     try:
         lines = (folder / "classes.txt").read_text(encoding="utf-8-sig").splitlines()

@@ -9,11 +9,12 @@ import json
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, LocalEntryNotFoundError
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
@@ -23,6 +24,7 @@ from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.files import digest
 
 BERT_LIKE = "albert bert camembert deberta-v2 distilbert dpr electra modernbert mpnet roberta xlm-roberta".split()
+WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
 E5_NAME, E5_PREFIX = re.compile(r"(^|[-_])e5([-_]|$)", re.IGNORECASE), "query: "
 E5_WEIGHTS = ("c83ff26ab48456b0", "f632f2d623750af0")  # `weights_mark` of e5-small-v2 and e5-base-v2
 
@@ -41,6 +43,15 @@ def file_of(encoder: str, name: str) -> Path:
         return Path(hf_hub_download(encoder, name, local_files_only=True))
     except EntryNotFoundError:
         return Path(hf_hub_download(encoder, name))
+
+
+def is_on_disk(model: str) -> bool:
+    """Whether a model's weights can be had with no download."""
+    if Path(model).is_dir():
+        return True
+    with suppress(ValueError):  # it is no name that the Hub allows
+        return any(isinstance(try_to_load_from_cache(model, name), str) for name in WEIGHTS)
+    return False
 
 
 def _json(encoder: str, name: str) -> Any:

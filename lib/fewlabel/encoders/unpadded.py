@@ -45,7 +45,7 @@ def attend_in_rows(attention: Any, states: Tensor, attends: Tensor) -> Tensor:
     return scaled_dot_product_attention(queries, keys, values, attends, dropped).transpose(1, 2).reshape(states.shape)
 
 
-def through_layers(layers: nn.ModuleList, states: Tensor, attend: Attend, wanted: Tensor | None = None) -> Tensor:
+def through_layers(layers: Any, states: Tensor, attend: Attend, wanted: Tensor | None = None) -> Tensor:
     """The last layer's output for all `states` (tokens, width), or for those that are `wanted`.
 
     That layer drops the other tokens once they have been attended to.

@@ -77,6 +77,10 @@ def _trim(added: int) -> None:
                 path.unlink()
 
 
+def is_in_cache(kind: str, key: str) -> bool:
+    return (cache_dir() / kind / f"{key}.npz").exists()
+
+
 def cached(kind: str, key: str, compute: Callable[[], Arrays]) -> Arrays:
     """The arrays of `compute()`, made once for each key, with `cpu_seconds`: what they cost their thread."""
     path = cache_folder(kind) / f"{key}.npz"

@@ -1,6 +1,8 @@
 """Lets a long run that was killed go on from its last saved iteration or epoch, to the same result."""
 
 import io
+import math
+import os
 import time
 import warnings
 from collections.abc import Iterable, Iterator
@@ -21,6 +23,8 @@ from fewlabel.runtime.gpu import half_type
 
 Step = TypeVar("Step")
 SAVE_EVERY = 60  # seconds, so a short loop never saves
+DEADLINE = "FEWLABEL_DEADLINE"  # if this variable is set, the process is killed at that `time.time()`
+TIME_TO_SAVE = 10  # seconds
 FORMAT = 4  # raise it when a loop saves other parts, so that older checkpoints are passed over
 
 
@@ -113,17 +117,23 @@ def resumable(steps: Iterable[Step], *parts: Any) -> Iterator[Step]:
     """
     progress = _current.get() or Progress(None)
     progress.loops += 1
-    saved, last_saved = progress.load(), time.monotonic()
+    saved, last_saved, began = progress.load(), time.monotonic(), time.monotonic()
     done, drawn_from = (saved["done"], saved["drawn_from"]) if saved else (0, [])
     for place, step in enumerate(_redrawn(steps, drawn_from)):
         if place < done:
             continue
         if saved and place == done:
             _restore(saved, parts)
-        elif place and time.monotonic() - last_saved >= SAVE_EVERY:
+        elif place and (time.monotonic() - last_saved >= SAVE_EVERY or _may_be_the_last(time.monotonic() - began)):
             progress.save(place, parts, drawn_from)
             last_saved = time.monotonic()
+        began = time.monotonic()
         yield step
+
+
+def _may_be_the_last(seconds: float) -> bool:
+    """Whether the deadline would cut off another step of so many `seconds`, or the saving after it."""
+    return time.time() + 2 * seconds + TIME_TO_SAVE > float(os.environ.get(DEADLINE, math.inf))
 
 
 def _redrawn(steps: Iterable[Step], drawn_from: list[torch.Tensor]) -> Iterator[Step]:

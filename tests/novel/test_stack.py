@@ -98,7 +98,8 @@ def test_the_sweep_stores_the_same_runs_from_stacks(image_study, stacks_of_three
     monkeypatch.setattr("fewlabel.sweep.tasks.largest_stack", lambda: 1)
     alone = image_study.collect(runs, again=True)
     assert stack_sizes(image_study, runs) == [1] * 8
-    assert together.drop(columns=["cpu_seconds", "history"]).equals(alone.drop(columns=["cpu_seconds", "history"]))
+    differing = ["seconds", "cpu_seconds", "history"]
+    assert together.drop(columns=differing).equals(alone.drop(columns=differing))
     assert [each[-1] for each in together["history"]] == [
         pytest.approx(each[-1], rel=1e-3) for each in alone["history"]
     ]

@@ -95,4 +95,4 @@ def test_ranges_of_seeds_from_two_machines_are_merged(image_study, tmp_path, mon
     assert image_study.collect(image_study.image_runs("pseudo_label", "exclude"))["seed"].tolist() == [0, 1, 2, 3]
     assert len(json.loads((image_study.store.folder / "manifest.json").read_text())["mnist"]) == 1
     with pytest.raises(FewlabelError, match="no run records"):
-        image_study.merge(tmp_path)
+        image_study.merge(tmp_path / "data")

@@ -33,6 +33,8 @@ OTHER = {
     **dict.fromkeys("mlm_word_vectors scored_each_epoch equal_steps constant_weight own_start".split(), True),
     **dict.fromkeys("falling_rate teacher_competes texts_return robust_loss phce_trains centre shrinks".split(), False),
     **dict.fromkeys("repeats_small_class standardise divide_by_max mean_over_classes".split(), False),
+    **dict.fromkeys("authors_graph from_whole_pool target_dropout samples_both".split(), True),
+    **{"even_batches": False, "validation_batch": 7, "rising_steps": 7, "mlm_texts": "all"},
     **dict.fromkeys("encoder translator pretrained prefix".split(), "another"),
     **{"head_optimizer": "adamw", "chosen_by": "loss", "sampling": "uniform", "graph": "full", "recipe": "equations"},
     **{"backend": "torch", "pooling": "mean", "kept_tokens": "start", "augmentation": "back_translation"},
@@ -84,7 +86,7 @@ def test_a_setting_reaches_the_record_and_moves_nothing_else_or_is_refused(name,
         assert name not in before.read or is_fixed or "ramp must fit" in str(error)
         return
     assert after.settings[name] == getattr(after.spec, "values")[name] == OTHER[name]  # noqa: B009
-    assert (after.key == before.key) == (after.keyed == before.keyed) and after.read[name] == OTHER[name]
+    assert (after.key != before.key) == (before.read.get(name) != OTHER[name]) and after.read[name] == OTHER[name]
     # A switch brings its part's settings, or takes them away. None that both runs have may move.
     assert {
         each for each in before.settings.keys() & after.settings.keys() if before.settings[each] != after.settings[each]

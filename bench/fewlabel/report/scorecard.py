@@ -42,7 +42,6 @@ PLAIN_WORDS = {  # a claim's name identifies its row in `claims.csv`, and a read
     "equals a pure pool": "does as well as on a pure pool",
 }
 WHOLE_MODEL = "all of BERT, shorter training"
-SIZES = {"": 2, WHOLE_MODEL: 1}  # by the scope of a verdict, which is empty at the authors' size. Any other is 0
 Row = dict[str, Any]
 
 
@@ -155,6 +154,11 @@ def of_novel_classes(page: str, runs: pd.DataFrame) -> list[Row]:
     return rows
 
 
+def _size(row: Row) -> tuple[int, int]:
+    """A verdict's scope is empty at the authors' size."""
+    return {"": 2, WHOLE_MODEL: 1}.get(row["scope"], 0), row["runs"]
+
+
 def judged(page: str, runs: pd.DataFrame, larger: Sequence[pd.DataFrame] = ()) -> pd.DataFrame:
     """The page's claims, from the runs that have the paper's labels and constants.
 
@@ -174,7 +178,7 @@ def judged(page: str, runs: pd.DataFrame, larger: Sequence[pd.DataFrame] = ()) -
         if len(other) and (page in OF_NOVEL_CLASSES or set(other["dataset"]) == sets):
             for row in judged(page, other).to_dict("records"):
                 own = found.get(claim := (row["claim"], row["dataset"]))
-                if own and (SIZES.get(row["scope"], 0), row["runs"]) > (SIZES.get(own["scope"], 0), own["runs"]):
+                if own and row["runs"] > 1 and _size(row) > _size(own):
                     found[claim] = row | {"page": "novel_authors_size" if page in OF_NOVEL_CLASSES else page}
     return pd.DataFrame(found.values())
 

@@ -45,20 +45,25 @@ def _seconds(step: Callable[[int], int], size: int, device: torch.device) -> tup
     return spent / steps, spent
 
 
+def _curve(step: Callable[[int], int], largest: int, device: torch.device) -> Curve:
+    """Time ever larger steps, until they are slow or as large as needed."""
+    curve: Curve = {}
+    for size in sorted({max(largest // share, 1) for share in (64, 16, 4, 1)}):
+        if not curve or device.type != "cpu":  # a first call is slow, on a GPU for each shape
+            step(size)
+            torch.get_device_module(device).synchronize()
+        curve[size], spent = _seconds(step, size, device)
+        if spent > SLOW and len(curve) > 1:
+            break
+    return curve
+
+
 def measure(probe: Probe, largest: int, device: torch.device) -> Curve:
-    """Time ever larger steps on one core, until they are slow or as large as needed."""
+    """On one core, as a worker has it, and only once in a process."""
     if _curves.get((probe, device), (0,))[0] < largest:
-        curve: Curve = {}
         with seeded(0), threads(1), saving_to(None):
-            step = probe(device)
-            for size in sorted({max(largest // share, 1) for share in (64, 16, 4, 1)}):
-                if not curve or device.type != "cpu":  # a first call is slow, on a GPU for each shape
-                    step(size)
-                    torch.get_device_module(device).synchronize()
-                curve[size], spent = _seconds(step, size, device)
-                if spent > SLOW and len(curve) > 1:
-                    break
-        _curves[probe, device] = largest, curve
+            _curves[probe, device] = largest, _curve(probe(device), largest, device)
+        torch.cuda.empty_cache()  # for the workers
     return _curves[probe, device][1]
 
 

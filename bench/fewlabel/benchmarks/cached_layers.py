@@ -2,6 +2,7 @@
 
 import copy
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -59,7 +60,7 @@ def _side(task: Task, cache: bool) -> Timed:
         with torch.no_grad():
             for weights, first in zip(trained, start, strict=True):
                 weights.copy_(first)
-        with seeded(repeat):
+        with seeded(repeat), patch("fewlabel.runtime.cpu.has_bfloat16", lambda: False):  # all layers in float32
             train_student(model, known, pool, annotate(model, pool, selection), settings)
         return (parameters_to_vector(head.parameters()) - head_at_first).detach().numpy()
 

@@ -15,7 +15,7 @@ from fewlabel.data.splits import draw_labels, fixed_sample
 from fewlabel.encoders import onnx_int8
 from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.settings import EncoderSettings
-from fewlabel.runtime.cpu import cores
+from fewlabel.runtime.cpu import cores, has_bfloat16
 
 DRAWS = 20  # of labels, over which the two accuracies are averaged
 
@@ -45,6 +45,8 @@ def theirs(task: Task) -> Timed:
 
     prefix, model = _encoder(task).prefix, SentenceTransformer(task.settings["encoder"], device="cpu")
     texts = [[prefix + text for text in part] for part in _texts(task)]
+    if task.settings["backend"] == "onnx-int8" and has_bfloat16():  # it has no 8 bits, so it gets its quickest type
+        model.bfloat16()
     model.encode(texts[0][:4])
     return lambda repeat: model.encode(texts[repeat])
 

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -13,7 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from fewlabel.data import download, sources
+from fewlabel.data import download, samples, sources
+from fewlabel.data.catalogue import Dataset
 from fewlabel.data.splits import draw_labels
 from fewlabel.errors import FewlabelError
 
@@ -163,3 +165,39 @@ def test_a_transfer_that_breaks_off_is_tried_again(served):
     for mood in ("negative", "positive"):
         served[f"/{download.AMAZON}/review_{mood}"] = [b"CUT", "".join(f"{mood} {i}\n" for i in range(6)).encode()]
     assert len(sources.load("amazon_electronics").train) == 8
+
+
+OURS = ["a film ( of sorts ) .", "fish &amp; chips , 2\\/3 done", "a caf\u00e9 [ sic ]", "do n't go", "the end"]
+HUBS = [
+    "a film -lrb- of sorts -rrb- .",
+    "Fish & chips, 2/3 done",
+    "a caf\u00c3\u00a9 -LSB- sic -RSB-",
+    "don't go",
+    "the  end",
+]
+
+
+@pytest.fixture
+def our_rows(monkeypatch):
+    """Our sample of SST-2 is four training texts and one test text."""
+    ours = Dataset(["negative", "positive"], OURS[:4], np.array([0, 1, 0, 1]), OURS[4:], np.array([1]))
+    stored = {"train": samples.checksums(OURS[:4], ours.train_labels), "test": samples.checksums(OURS[4:], [1])}
+    stored |= {"spelling": samples.spelling(ours), "fingerprint": "ours"}
+    monkeypatch.setattr(samples, "_stored", lambda: {f"sst2.{name}": each for name, each in stored.items()})
+    return ours
+
+
+@pytest.mark.parametrize(("last_label", "matches"), [(1, True), (0, False)])
+def test_a_download_matches_our_sample_however_it_is_spelt(served, our_rows, last_label, matches):
+    train = pd.DataFrame({"text": ["not ours", *HUBS[3::-1]], "label": [0, last_label, 0, 1, 0]})
+    for split, rows in {"train": train, "test": pd.DataFrame({"text": HUBS[4:], "label": [1]})}.items():
+        path = f"/datasets/SetFit/sst2/resolve/{download.REVISIONS['sst2']}/{split}.jsonl"
+        served[path] = rows.to_json(orient="records", lines=True).encode()
+    assert (sources.fingerprint("sst2") == "ours") == matches
+    assert OURS[0] in sources.load("sst2").train and len(sources.load("sst2").train) == (4 if matches else 5)
+
+
+def test_a_readers_own_spelling_of_our_sample_is_another_data_set(our_rows):
+    spaced, shouted = (replace(our_rows, test=[text]) for text in ("the \n end", "THE END!"))
+    assert samples.sample_fingerprint("sst2", spaced, False) == "ours"
+    assert samples.sample_fingerprint("sst2", shouted, False) is None

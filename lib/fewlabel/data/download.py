@@ -11,7 +11,7 @@ from huggingface_hub import hf_hub_download
 
 from fewlabel.data import text
 from fewlabel.data.catalogue import SOURCES, TEXT, Dataset, chosen_folder, folder_of
-from fewlabel.data.samples import SAMPLE, our_sample
+from fewlabel.data.samples import SAMPLE, our_sample, with_brackets
 from fewlabel.data.splits import fixed_sample, shuffled
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.cache import lock
@@ -81,6 +81,8 @@ def _from_hub(name: str, split: str) -> pd.DataFrame:
         endpoint=os.environ.get("HF_ENDPOINT"),
     )
     rows = pd.read_json(file, lines=True) if pattern.endswith("jsonl") else pd.read_parquet(file)
+    if name == "sst2":
+        rows["text"] = rows["text"].map(with_brackets)
     if "content" in rows:
         rows["text"] = rows["title"].str.strip() + " " + rows["content"].str.strip()
     return rows

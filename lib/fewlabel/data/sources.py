@@ -11,11 +11,16 @@ from fewlabel.data.samples import SAMPLE, sample_fingerprint
 from fewlabel.runtime.cache import Arrays, cached
 from fewlabel.runtime.files import digest, file_digest
 
-READER_VERSION = 2  # raise it when the same files would be read differently
+READER_VERSION = 3  # raise it when the same files would be read differently
 
 
 def is_text(name: str) -> bool:
     return name in TEXT or SOURCES[name].own == "text"
+
+
+def is_our_sample(name: str, whole: bool) -> bool:
+    """Whether the set is read from the rows that a download was cut down to."""
+    return not whole and (folder_of(name) / SAMPLE).is_dir()
 
 
 def _fetch(name: str) -> Path:
@@ -44,7 +49,7 @@ def _files(name: str) -> str:
 def _read(name: str, folder: Path, whole: bool, _files: str) -> Dataset:
     if not is_text(name):
         return images.read(name, folder)
-    return text.read(name, folder / SAMPLE if (folder / SAMPLE).is_dir() and not whole else folder)
+    return text.read(name, folder / SAMPLE if is_our_sample(name, whole) else folder)
 
 
 def fingerprint(name: str, whole: bool = False) -> str:
@@ -52,7 +57,8 @@ def fingerprint(name: str, whole: bool = False) -> str:
 
     def compute() -> Arrays:
         data = load(name, whole)
-        found = sample_fingerprint(name, data) or digest(data.train, data.train_labels, data.test, data.test_labels)
+        ours = sample_fingerprint(name, data, is_our_sample(name, whole))
+        found = ours or digest(data.train, data.train_labels, data.test, data.test_labels)
         return {"fingerprint": np.array(found)}
 
     if name == GENERATED:

@@ -144,3 +144,32 @@ def test_a_dry_run_counts_what_a_merge_would_bring(image_study, tmp_path, capsys
 
 def test_a_notebook_with_no_runs_takes_any_setting(tmp_path):
     assert main(["--only", "your_own_data", "-p", "encoder", "x", "--dry-run", "--results", str(tmp_path)]) == 0
+
+
+def test_what_is_usual_in_a_notebook_ends_no_other(tmp_path, capsys, monkeypatch):
+    own_run = "Run(Kind('mine', 1, lambda run, device: sys.exit(3)), 'synthetic', '', 0, {})"
+    cells = {  # the cells tagged `parameters` and `runs`, and an ordinary one
+        "a_exits_in_parameters": ("sys.exit()", "", ""),
+        "b_exits_in_runs": ("", "sys.exit(0)", ""),
+        "c_exits_in_training": ("", f"from fewlabel.sweep.run import Kind, Run\nneeds = [{own_run}]", ""),
+        "d_exits_later": ("", "", "sys.exit(1)"),
+        "e_quits": ("", "", "exit()"),
+        "f_is_fine": (
+            "%precision 3",
+            "!echo hi\nimport beside, os\ndisplay(open('beside.py'))\nos.chdir('..')",
+            "6 * 7",
+        ),
+    }
+    (folder := tmp_path / "notebooks").mkdir()
+    (folder / "beside.py").touch()
+    for name, (first, second, third) in cells.items():
+        tagged = {"parameters": f"import sys\nprofile = results = overrides = None\n{first}", "runs": second}
+        made = [new_code_cell(code, metadata={"tags": [tag]}) for tag, code in tagged.items()] + [new_code_cell(third)]
+        nbformat.write(
+            new_notebook(cells=made, metadata={"language_info": {"name": "python"}}), folder / f"{name}.ipynb"
+        )
+    monkeypatch.chdir(tmp_path)
+    assert main(["--results", "out", "--jobs", "1"], folder) == 1
+    failed = "".join(re.findall("Failed: (.*)", said := capsys.readouterr().err))
+    assert all(name in failed for name in list(cells)[:4]) and not re.search("e_quits|f_is_fine", failed), said
+    assert '"42"' in (tmp_path / "out/laptop/pages/f_is_fine.ipynb").read_text()

@@ -38,8 +38,8 @@ def _draw(
                 executed = Path(scratch, each.path.name)
                 kernels.run(each.path, executed, parameters[each])
                 write_page(executed, pages / f"{each.name}.ipynb")
-        except FewlabelError as error:
-            failed[each.name] = str(error)
+        except Exception as error:  # whatever a notebook holds or does, the others go on
+            failed[each.name] = str(error) if isinstance(error, FewlabelError) else repr(error)
         print(f"  {'FAILED' if each.name in failed else 'done':7}{each.name}\n", end="", flush=True)
 
     workers = ThreadPoolExecutor(min(jobs, MOST_KERNELS))

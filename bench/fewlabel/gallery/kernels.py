@@ -16,9 +16,10 @@ from fewlabel.errors import FewlabelError, first_line
 from fewlabel.study.places import REDRAWING
 
 CLEAR = """
-import os, pandas
+import os, sys, pandas
 os.chdir({folder!r})
 pandas.reset_option("^display")
+get_ipython().ask_exit = sys.exit  # or exit() would end the kernel under the next notebook
 get_ipython().reset()
 __import__("gc").freeze()  # or each reset would search all of torch's modules for garbage again
 """

@@ -2,13 +2,30 @@
 
 import json
 import linecache
+import re
+import sys
+from contextlib import chdir
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from fewlabel.errors import FewlabelError, check_choice
 from fewlabel.sweep.run import Run
+
+MAGIC = re.compile(r"^([ \t]*)[%!](?![= ]).*$", re.MULTILINE)
+
+
+def _has(cell: dict[str, Any], tag: str) -> bool:
+    return tag in cell["metadata"].get("tags", [])
+
+
+def _compiled(source: str, name: str) -> CodeType:
+    try:
+        return compile(source, name, "exec")
+    except SyntaxError:
+        return compile(MAGIC.sub(r"\1pass", source), name, "exec")
 
 
 @dataclass(frozen=True)
@@ -30,14 +47,22 @@ class Notebook:
             raise FewlabelError(f"{self.path} is damaged. Restore it with git, or copy it again.") from error
 
     def has_tag(self, tag: str) -> bool:
-        return any(tag in cell["metadata"].get("tags", []) for cell in self._cells)
+        return any(_has(cell, tag) for cell in self._cells)
 
     def _run_cells(self, tag: str, names: dict[str, Any]) -> dict[str, Any]:
-        for place, cell in enumerate(self._cells):
-            if tag in cell["metadata"].get("tags", []):
-                source, name = "".join(cell["source"]), f"{self.path}, cell {place + 1}"
+        """As a kernel would, in the notebook's folder. Magics and shell commands wait until the page is drawn."""
+        folder = str(self.path.parent.resolve())
+        sources = {place: "".join(cell["source"]) for place, cell in enumerate(self._cells, 1) if _has(cell, tag)}
+        if folder not in sys.path:
+            sys.path.append(folder)
+        with chdir(folder):
+            for place, source in sources.items():
+                name = f"{self.path}, cell {place}"
                 linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name  # for `inspect`
-                exec(compile(source, name, "exec"), names)
+                try:
+                    exec(_compiled(source, name), names)
+                except SystemExit as error:
+                    raise RuntimeError(f"cell {place} called exit({error.code!r})") from error
         return {name: value for name, value in names.items() if name != "__builtins__"}
 
     @cached_property
@@ -46,7 +71,9 @@ class Notebook:
 
     def needs(self, parameters: dict[str, Any]) -> list[Run]:
         """The runs that it will ask for, so that one sweep can train those of all notebooks."""
-        return self._run_cells("runs", self.defaults | parameters | {"__name__": "__main__"}).get("needs", [])
+        return self._run_cells("runs", self.defaults | parameters | {"__name__": "__main__", "display": print}).get(
+            "needs", []
+        )
 
 
 def find(folder: Path, only: list[str]) -> list[Notebook]:

@@ -22,6 +22,8 @@ def write_page(executed: Path, page: Path) -> None:
     def kept(output: Any) -> Any:
         if output.output_type == "stream":
             return output
+        if output.output_type == "error":  # one that papermill lets pass, such as that of sys.exit()
+            return new_output("stream", text=f"{output.ename}: {output.evalue}\n")
         if "image/png" not in output.data:
             return new_output("display_data", output.data, metadata=output.metadata)
         if name := output.metadata.get("saved"):

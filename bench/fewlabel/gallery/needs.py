@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 from fewlabel.errors import FewlabelError, check_choice, check_number, counted
 from fewlabel.gallery.notebooks import Notebook, find
-from fewlabel.study.places import reused_folders
+from fewlabel.study.places import reused_folders, safe_to_write
 from fewlabel.study.profile import OURS, read_profile
 from fewlabel.study.study import SETTING_NAMES, OneAtATime, suffix_of
 from fewlabel.study.variants import unread
+from fewlabel.sweep import source
 from fewlabel.sweep.records import Store, records_in
 from fewlabel.sweep.run import Run
 
@@ -44,7 +45,7 @@ def _parameters(options: Namespace, notebooks: list[Notebook]) -> Parameters:
     for name, text in options.parameter:
         if name in SETTING_NAMES and name != "prefix" and "," in text:  # a sweep
             given[name] = [_value(each.strip()) for each in text.split(",")]
-    for name in given:
+    for name in given if notebooks else ():
         check_choice("parameter", name, sorted(declared | set(SETTING_NAMES)))
     if "encoder" in given and Path(str(given["encoder"])).is_dir():  # the notebooks run in their own folders
         given["encoder"] = str(Path(str(given["encoder"])).resolve())
@@ -98,7 +99,9 @@ def store_of(options: Namespace) -> Iterator[Store]:
     for variable in ("FEWLABEL_DATA", "FEWLABEL_CACHE"):  # the notebooks run in their own folders
         if os.environ.get(variable):
             os.environ[variable] = str(Path(os.environ[variable]).expanduser().resolve())
-    store = Store(options.results / profile, *reused_folders(options.results, profile))
+    store = Store(
+        safe_to_write(options.results, profile, not source.edits()), *reused_folders(options.results, profile)
+    )
     with ExitStack() as opened:
         for other in options.merge:
             if options.dry_run:
@@ -113,7 +116,13 @@ def needs_of(options: Namespace, folder: Path) -> Needs:
     notebooks = find(folder, [name for names in options.only for name in names.split(",")])
     if options.profile != "smoke" and not options.only:  # a plain redraw needs no model
         notebooks = [each for each in notebooks if not each.has_tag("needs-encoder")]
-    parameters, failed = _parameters(options, notebooks), dict[str, str]()
+    failed: dict[str, str] = {}
+    for each in notebooks:
+        try:
+            _ = each.defaults
+        except Exception as error:  # a notebook's own code may raise anything
+            failed[each.name] = str(error) if isinstance(error, FewlabelError) else repr(error)
+    parameters = _parameters(options, [each for each in notebooks if each.name not in failed])
     runs = _needs(parameters, failed)
     redone = [each for each in runs if options.fresh and (options.only or not each.has_tag("kept-by-fresh"))]
     return Needs(runs, parameters, {run.key for each in redone for run in runs[each]}, failed)

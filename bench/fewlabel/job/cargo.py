@@ -20,6 +20,7 @@ from fewlabel.encoders.stated import stated
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.job.contents import Model
 from fewlabel.runtime.files import digest
+from fewlabel.sweep.source import HASHES
 
 # Training needs these, and a machine that was set up for PyTorch and transformers often lacks them.
 USUAL_WHEELS = ("pydantic", "platformdirs", "cloudpickle", "psutil")
@@ -37,7 +38,7 @@ def copy_data(name: str, whole: bool, job: Path) -> None:
         if source.own:
             shutil.copytree(own_folder(each), job / "cache/own" / each, dirs_exist_ok=True)
         elif sources.is_text(each):
-            text.write(sources.load(each, whole), folder if whole else folder / SAMPLE)
+            text.write(sources.load(each, whole), folder / SAMPLE if sources.is_our_sample(each, whole) else folder)
         elif each != GENERATED:
             images.write(sources.load(each), folder)
 
@@ -82,6 +83,8 @@ def copy_code(job: Path) -> None:
     for folder in fewlabel.__path__:
         unneeded = shutil.ignore_patterns("__pycache__", "theme")
         shutil.copytree(folder, job / "code/fewlabel", ignore=unneeded, dirs_exist_ok=True)
+    (hashes := job / "code/fewlabel_files/results/laptop" / HASHES.name).parent.mkdir(parents=True)  # as in a wheel
+    shutil.copyfile(HASHES, hashes)
     shutil.copyfile(Path(__file__).with_name("start.py"), job / "work.py")
     shutil.copyfile(Path(__file__).with_name("slurm.sh"), job / "slurm.sh")
 

@@ -71,14 +71,31 @@ def _text_budget(runs: pd.DataFrame) -> str:
     return f"{model} Training uses {labels}. The pool is {texts}, and accuracy is measured on {scored}."
 
 
+def _cut_pools(runs: pd.DataFrame) -> list[str]:
+    """A sentence, if no run on a reader's own set has all of its unlabelled images in its pool."""
+    sizes = runs.reindex(columns=["known_in_pool", "known_in_set", "novel_in_pool", "novel_in_set"]).max()
+    is_mixed = "mixed_pool" in runs and runs["mixed_pool"].any()
+    if not (sizes["known_in_pool"] < sizes["known_in_set"] or 0 < sizes["novel_in_pool"] < sizes["novel_in_set"]):
+        return []
+    why = "`pool_images` sets that limit."
+    if is_mixed and not 0 < runs["pool_images"].max() < min(sizes["known_in_set"], sizes["novel_in_set"]):
+        why = "All pools have one size, which is that of the smaller of those two groups."
+    said = (
+        "**A pool holds at most {known_in_pool:,.0f} of the {known_in_set:,.0f} unlabelled images of known classes, "
+        "and {novel_in_pool:,.0f} of the {novel_in_set:,.0f} novel ones.**"
+    )
+    return [said.format(**sizes), why]
+
+
 def _image_budget(runs: pd.DataFrame) -> str:
     sets = []
     for dataset, part in runs.groupby("dataset", sort=False):
         network = f"the paper's convolutional network {'B' if SOURCES[str(dataset)].colour else 'A'}"
         if (part["width"] != 1).any():
             network += f" at {values(part['width'])} times its width"
-        budget = f"{values(part['labels'])} labels, {values(part['steps'])} training steps"
+        budget = f"{values(part['labelled'])} labels, {values(part['steps'])} training steps"
         sets.append(f"{as_text(title(str(dataset)))}: {network}, {budget}, {counted(part['seed'].nunique(), 'seed')}.")
+        sets += _cut_pools(part)
     scored = f"Each network is scored after its last step, on {values(runs['scored_on'])} images of the known classes."
     if "scored_network" in runs and runs["scored_network"].notna().any():
         scored += f" For Mean Teacher, the {values(runs['scored_network'])} network is scored."
@@ -96,4 +113,9 @@ def budget_and_machine(runs: pd.DataFrame) -> str:
     seeds = f"Seed {drawn[0]}" if len(drawn) == 1 else f"Seeds {drawn[0]} to {drawn[-1]}"
     if counts.min() < drawn[-1] - drawn[0] + 1:
         seeds += f" (each result uses {values(counts)} of them)"
+    parts += [
+        f"{as_text(title(name))}: {SOURCES[name].changes}" for name in runs["dataset"].unique() if SOURCES[name].changes
+    ]
+    if "edited" in runs and (edited := runs["edited"].dropna()).any():
+        parts.append(f"**These runs use edited code: {as_text(values(edited))}.**")
     return " ".join([*parts, f"{seeds}, on {values(runs['device'])}."])

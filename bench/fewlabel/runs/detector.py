@@ -8,13 +8,13 @@ import torch
 from fewlabel.data import sources
 from fewlabel.novel.detectors import DETECTORS
 from fewlabel.runs import image_data
-from fewlabel.runs.image import prepare
+from fewlabel.runs.image import prepare, source_files
 from fewlabel.runs.image_data import auroc
 from fewlabel.runs.image_settings import SplitSpec
 from fewlabel.runs.image_work import shared_work
 from fewlabel.sweep.run import Kind, Outcome, Run
 
-SPLIT_AND_VAE = ("labels", "pool_images", "validation_images", "vae_steps", "vae_version")
+SPLIT_AND_VAE = ("labels", "pool_images", "validation_images", "vae_steps", "vae_version", "split_version")
 SHOWN = 10  # of the heaviest images, and of the lightest
 SAMPLED = 500  # distances kept of known images, and of novel ones
 
@@ -64,6 +64,9 @@ KIND = Kind(
     prepare=prepare,
     spec=SplitSpec,
     work=shared_work,
+    sources=source_files,
     models=("pretrained",),
 )
-WEIGHTS_KIND = Kind("weights", 1, _measure_distances, prepare=prepare, spec=SplitSpec, work=shared_work)
+WEIGHTS_KIND = Kind(
+    "weights", 1, _measure_distances, prepare=prepare, spec=SplitSpec, work=shared_work, sources=source_files
+)

@@ -24,13 +24,16 @@ from fewlabel.runs.image_settings import ImageSpec, Own
 from fewlabel.runtime.devices import seeded
 from fewlabel.settings import Flat
 from fewlabel.sweep.run import Kind, Outcome, Run, Stacking
+from fewlabel.sweep.source import SHARED
+
+THE_PAPERS = ("pseudo_label", "mean_teacher")
 
 
 def specify(dataset: str, name: str, changes: Flat) -> Run[ImageSpec]:
     """A run with the settings of its parts, so that equal runs get one key."""
     spec = ImageSpec(**changes)
     asked, own = spec.setup.algorithm, spec.own or Own()
-    is_plain = asked in ("pseudo_label", "mean_teacher") and not (own.own_algorithm or own.own_unlabelled_loss)
+    is_plain = asked in THE_PAPERS and not (own.own_algorithm or own.own_unlabelled_loss)
     if spec.setup.scenario == "exclude" and is_plain:
         # With no pool, both are supervised training.
         spec = ImageSpec({"pseudo_label": bool(own.own_method)}, **changes | {"algorithm": "pseudo_label", "a": 0})
@@ -41,6 +44,8 @@ def specify(dataset: str, name: str, changes: Flat) -> Run[ImageSpec]:
         settings["vae_version"] = image_data.COLOUR_VAE_VERSION
     if asked in ("fixmatch", "openmatch") and (spec.setup.standardise or SOURCES[dataset].own):
         settings["views_version"] = 2  # the first took every batch's pixels to span 0 to 1
+    if SOURCES[dataset].own:
+        settings["split_version"] = 2  # the first held out equally many images of each class
     if revision := "pretrained" in settings and folder_revision(settings["pretrained"]):
         settings["pretrained_files"] = revision
     return Run(KIND, dataset, name, 0, settings, asked={"algorithm": asked})
@@ -158,6 +163,8 @@ def _outcome(run: Run[ImageSpec], problem: Problem, trained: nn.Module, history:
         "scored_images": len(problem.scored_rows),
         "mean_weight": data.weights.mean().item(),
     }
+    if SOURCES[run.dataset].own and setup.scenario != "exclude":
+        facts |= image_data.left_out(run, split)
     return Outcome(scores, history, facts), trained
 
 
@@ -176,7 +183,7 @@ def train(run: Run[ImageSpec], device: torch.device) -> Outcome:
 def can_stack(run: Run[ImageSpec]) -> bool:
     """The paper's own methods can, on its own grey images, if their steps draw no random numbers."""
     setup, source = run.spec.setup, SOURCES[run.dataset]
-    is_the_papers = setup.algorithm in ("pseudo_label", "mean_teacher") and not (source.own or source.colour)
+    is_the_papers = setup.algorithm in THE_PAPERS and not (source.own or source.colour)
     return is_the_papers and not (run.functions or setup.input_noise or setup.dropout or setup.scored_each_epoch)
 
 
@@ -202,6 +209,14 @@ def prepare(run: Run, jobs: int) -> None:
     split_of(run)  # refuses a budget that the data cannot meet
 
 
+def source_files(run: Run) -> list[str]:
+    """The paper's two methods use none of the later ones."""
+    is_later = run.settings.get("algorithm", "pseudo_label") not in THE_PAPERS
+    later = [f"!novel/{name}.py" for name in IMAGE_METHODS if name not in THE_PAPERS and not is_later]
+    own = ["runs/image*", "!runs/image_work.py", "runs/detector.py", "runs/inside.py", "runs/plane.py"]
+    return [*SHARED, *own, "novel/*", "!novel/interface.py", *later]
+
+
 KIND = Kind(
     "image",
     image_data.VERSION,
@@ -210,6 +225,7 @@ KIND = Kind(
     neutral=ImageSpec.neutral(),
     spec=ImageSpec,
     work=image_work.work,
+    sources=source_files,
     models=("pretrained",),
     stacking=Stacking(can_stack, train_stack),
 )

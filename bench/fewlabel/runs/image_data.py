@@ -39,6 +39,14 @@ def split_of(run: Run) -> Split:
     return split if images.novel_share is None else split.mixed(images.novel_share)
 
 
+def left_out(run: Run, split: Split) -> dict[str, int]:
+    """How many unlabelled images of known and of novel classes the set has, and how many of them the pool holds."""
+    images: Images = run.spec.images
+    whole = split_images(sources.load(run.dataset), images.labels, 0, images.validation_images, run.seed)
+    used = {"known_in_pool": len(split.pure), "novel_in_pool": len(split.novel) if run.spec.setup.is_dirty else 0}
+    return used | {"known_in_set": len(whole.pure), "novel_in_set": len(whole.novel)}
+
+
 def loop_settings(spec: ImageSpec, labelled: int, pure: int, dirty: int) -> Settings:
     """The loop's settings, with the length of an epoch worked out from these numbers of images."""
     setup, loop = spec.setup, spec.loop
@@ -61,7 +69,7 @@ def vae_for(colour: bool) -> VAE:
 
 
 def vae_key(run: Run) -> str:
-    return digest(VERSION, run.fingerprint, run.pick("validation_images", "vae_steps", "vae_version"))
+    return digest(VERSION, run.fingerprint, run.pick("validation_images", "vae_steps", "vae_version", "split_version"))
 
 
 def pixels(images: Any, device: torch.device) -> Tensor:
@@ -124,6 +132,7 @@ def strangeness_of(run: Run, split: Split, detectors: Iterable[str], device: tor
     """Each detector's score for each image of the dirty pool, in the run's space."""
     vectors = cache(lambda: _vectors(run, np.concatenate([split.labelled, split.dirty]), device))
     space = run.pick("space", "vae_steps", "vae_version", "pretrained", "pretrained_files", "validation_images")
+    space |= run.pick("split_version")
 
     def scores(detector: str) -> Tensor:
         def measure() -> Arrays:

@@ -14,6 +14,7 @@ from fewlabel.novel.pseudo_label import pseudo_label
 from fewlabel.novel.settings import Settings
 from fewlabel.novel.training import Data, predict
 from fewlabel.novel.weights import distance_weights, nearest_labelled_distance
+from fewlabel.runs.image import source_files
 from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import seeded
 from fewlabel.sweep.run import Kind, Outcome, Run
@@ -104,4 +105,6 @@ def train(run: Run, device: torch.device) -> Outcome:
 
 
 _FIRST_LOOP = {"epochs": 10, "steps_per_epoch": 12, "ramp_start": 2, "ramp_end": 6, "lr": 0.3, "eta": 0.9}
-KIND: Kind = Kind("plane", 1, train, neutral={"loop": _FIRST_LOOP, "a": {"pseudo_label": 1, "mean_teacher": 10}})
+KIND: Kind = Kind(
+    "plane", 1, train, neutral={"loop": _FIRST_LOOP, "a": {"pseudo_label": 1, "mean_teacher": 10}}, sources=source_files
+)

@@ -26,6 +26,7 @@ from fewlabel.runtime.gpu import resident
 from fewlabel.runtime.sequences import Sequences
 from fewlabel.settings import Flat
 from fewlabel.sweep.run import Kind, Outcome, Run
+from fewlabel.sweep.source import SHARED
 from fewlabel.uda.training import train_uda
 
 EVENED_ON = 2000  # texts of the pool, for the control with equal shares
@@ -243,6 +244,11 @@ def trains_encoder(run: Run[TextSpec]) -> bool:
     return run.spec.encoder.trainable_layers != 0
 
 
+def source_files(run: Run) -> list[str]:
+    own = ["cest/*", "!cest/interface.py", "runs/text*", "!runs/text_work.py", "runs/pretrained.py", "runs/inside.py"]
+    return [*SHARED, *own, "encoders/*", "runtime/sequences.py", *["uda/*"] * (run.settings.get("classifier") == "uda")]
+
+
 KIND = Kind(
     "text",
     text_data.VERSION,
@@ -253,5 +259,6 @@ KIND = Kind(
     fills_a_gpu=trains_encoder,
     spec=TextSpec,
     work=text_work.work,
+    sources=source_files,
     models=("encoder", "translator"),
 )

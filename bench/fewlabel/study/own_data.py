@@ -16,7 +16,7 @@ from fewlabel.data import images as image_files
 from fewlabel.data import text as text_files
 from fewlabel.data.catalogue import SOURCES, Dataset, Source, own_folder
 from fewlabel.data.splits import fixed_sample
-from fewlabel.errors import FewlabelError, first_line
+from fewlabel.errors import FewlabelError, counted, first_line
 from fewlabel.runtime.cache import cache_folder
 from fewlabel.runtime.files import digest, write_text
 from fewlabel.spelling import is_blank, plain, tidy, usual_spellings
@@ -36,6 +36,10 @@ def _keep(source: Source, content: str, write: Callable[[Path], None]) -> str:
     return name
 
 
+def _copies(count: int, noun: str) -> str:
+    return f"We left out {counted(count, noun)} that repeated an earlier one." if count else ""
+
+
 def _train_and_test(count: int) -> list[np.ndarray]:
     return np.split(fixed_sample(count, 0), [count - max(round(TEST_SHARE * count), 1)])
 
@@ -49,8 +53,10 @@ def text_set(title: str, table: pd.DataFrame, text: str = "text", label: str = "
     if missing := [name for name in (text, label) if name not in table]:
         raise FewlabelError(f"The table has no column {missing[0]!r}. It has: {', '.join(map(repr, table.columns))}.")
     texts, labels = (table[name].astype(object).fillna("").map(str) for name in (text, label))
-    if (blank := (texts.map(tidy) == "") | labels.map(is_blank)).any():
-        raise FewlabelError(f"Row {blank.idxmax()} lacks a text or a label. For such a table, use CESTClassifier.")
+    if (blank := (texts.map(tidy) == "") | _unlabelled(table[label])).any():
+        raise FewlabelError(
+            f"Row {blank.idxmax()} lacks a text or a label (-1 is none). For such a table, use CESTClassifier."
+        )
     rows = pd.DataFrame({"text": texts, "label": _class_names(labels)})[~texts.map(plain).duplicated()]
     classes, rows["label"] = np.unique(rows["label"].to_numpy(str), return_inverse=True)
     if len(classes) < 2:
@@ -58,9 +64,18 @@ def text_set(title: str, table: pd.DataFrame, text: str = "text", label: str = "
     train, test = (text_files.columns(rows.iloc[places]) for places in _train_and_test(len(rows)))
     data, source = (
         Dataset(classes.tolist(), *train, *test),
-        Source(title, own="text", classes=len(classes), size=len(rows)),
+        Source(
+            title, own="text", classes=len(classes), size=len(rows), changes=_copies(len(table) - len(rows), "text")
+        ),
     )
     return _keep(source, digest(rows.to_numpy().tolist(), data.classes), lambda folder: text_files.write(data, folder))
+
+
+def _unlabelled(labels: Any) -> np.ndarray:
+    """Which rows have a blank or, as scikit-learn marks them, -1. Beside +1 alone, -1 is a class."""
+    names = pd.Series(list(labels), dtype=object).fillna("").map(str).map(tidy)
+    is_a_sign = set(names) <= {"-1", "1", "+1"}
+    return (names.map(is_blank) | ((names == "-1") & (not is_a_sign))).to_numpy()
 
 
 def _class_names(labels: Any) -> list[str]:
@@ -79,12 +94,18 @@ def _as_shown(picture: Image.Image) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA")).convert("RGB")
 
 
-def _read_folder(folder: Path) -> tuple[list[Image.Image], list[str]]:
-    """A class's pictures may lie in folders of their own. What is hidden is left out."""
-    pictures, labels = [], []
-    for file in sorted(folder.glob("*/**/*")):
+def _read_folder(folder: Path) -> tuple[list[Image.Image], list[str], int]:
+    """The pictures, their classes, and the number of other files. A class's pictures may lie in folders of their own.
+
+    What is hidden is left out.
+    """
+    pictures, labels, others = [], [], 0
+    for file in sorted(folder.rglob("*")):
         parts = file.relative_to(folder).parts
-        if file.suffix.lower() not in Image.registered_extensions() or any(p.startswith(HIDDEN) for p in parts):
+        if file.is_dir() or any(part.startswith(HIDDEN) for part in parts):
+            continue
+        if len(parts) < 2 or file.suffix.lower() not in Image.registered_extensions():
+            others += 1
             continue
         try:
             with Image.open(file) as picture:
@@ -94,7 +115,20 @@ def _read_folder(folder: Path) -> tuple[list[Image.Image], list[str]]:
         labels.append(parts[0])
     if not pictures:
         raise FewlabelError(f"{folder} has no images. It needs one folder of them for each class.")
-    return pictures, labels
+    return pictures, labels, others
+
+
+def _image_labels(labels: Any, count: int) -> list[str]:
+    """From a list, an array, a tensor, or a table of one column."""
+    values = np.asarray(labels.tolist() if hasattr(labels, "tolist") else labels, dtype=object)
+    if values.shape not in ((count,), (count, 1)):
+        raise FewlabelError(f"Give one label for each of the {count:,} images; got the shape {values.shape}.")
+    if (missing := _unlabelled(values.ravel())).any():
+        raise FewlabelError(
+            f"Image {missing.argmax()} has no label (-1 is none). Every image needs its class, also a novel one: a run "
+            "hides all but a few. For data with few labels, use fewlabel.methods.train."
+        )
+    return [tidy(str(name)) for name in values.ravel()]
 
 
 def _as_pictures(images: Any) -> list[Image.Image]:
@@ -118,13 +152,12 @@ def image_set(title: str, images: Any, labels: Any = None, *, known: Sequence[An
     picture that comes again is dropped, and a fixed fifth of the rest is the test set. `title` is what tables call it.
     """
     if isinstance(images, str | PathLike):
-        pictures, labels = _read_folder(Path(images))
+        pictures, names, others = _read_folder(Path(images))
+        names = [tidy(name) for name in names]
     else:
-        pictures = _as_pictures(images)
-    if labels is None or len(labels) != len(pictures):
-        raise FewlabelError(f"Give one label for each of the {len(pictures):,} images.")
-    names = [tidy(name) for name in np.asarray(labels).astype(str)]
-    classes = list(dict.fromkeys(tidy(str(name)) for name in known))
+        pictures, others = _as_pictures(images), 0
+        names = _image_labels(labels, len(pictures))
+    classes = list(dict.fromkeys(tidy(str(name)) for name in np.asarray(known, dtype=object).ravel()))
     novel = sorted(set(names) - set(classes))
     if len(classes) < 2 or not novel or not set(classes) <= set(names):
         raise FewlabelError(
@@ -142,8 +175,9 @@ def image_set(title: str, images: Any, labels: Any = None, *, known: Sequence[An
         raise FewlabelError(f"Every image of the class {(classes + novel)[min(lost)]!r} is in another class too.")
     train, test = _train_and_test(len(pixels))
     data = Dataset(classes + novel, pixels[train], numbers[train], pixels[test], numbers[test])
-    source = Source(
-        title, own="images", colour=colour, known=len(classes), classes=len(classes + novel), size=len(train)
-    )
+    changes = [f"The pictures are used at {side} × {side} pixels.", _copies(len(firsts) - len(pixels), "picture")]
+    changes.append(f"We skipped {counted(others, 'file')} of another format, or in no class's folder." * bool(others))
+    sizes: dict[str, Any] = {"known": len(classes), "classes": len(classes + novel), "size": len(train)}
+    source = Source(title, own="images", colour=colour, changes=" ".join(filter(None, changes)), **sizes)
     content = digest(pixels, numbers, classes, novel)
     return _keep(source, content, lambda folder: image_files.write(data, folder))

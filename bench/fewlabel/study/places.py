@@ -1,6 +1,5 @@
 """Where the notebooks and the committed records are, and where a run may write."""
 
-import os
 from pathlib import Path
 
 _ABOVE_PACKAGE = Path(__file__).resolve().parents[2]
@@ -15,10 +14,10 @@ COMMITTED = SHIPPED / "results/laptop"
 REDRAWING = "FEWLABEL_REDRAWING"  # set for the kernels of `fewlabel run`, which may replace committed tables
 
 
-def safe_to_write(results: Path, profile: str) -> Path:
+def safe_to_write(results: Path, profile: str, may_replace: bool) -> Path:
     """The profile's folder under `results`, unless that would change committed files: then one that git ignores."""
     is_committed = results.resolve() / profile == COMMITTED.resolve()
-    return results / "scratch" / profile if is_committed and not os.environ.get(REDRAWING) else results / profile
+    return results / "scratch" / profile if is_committed and not may_replace else results / profile
 
 
 def reused_folders(results: Path, profile: str) -> list[Path]:

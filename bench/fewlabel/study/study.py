@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,12 +23,13 @@ from fewlabel.runs.inside import Inspection, frames, inside, latest_model
 from fewlabel.runs.text_settings import TextSpec
 from fewlabel.settings import Flat
 from fewlabel.study.own import ARGUMENTS, ImageMethod, Own, TextMethod, Weighting
-from fewlabel.study.places import reused_folders, safe_to_write
+from fewlabel.study.places import REDRAWING, reused_folders, safe_to_write
 from fewlabel.study.profile import read_profile
 from fewlabel.study.recipes import recipe_for
 from fewlabel.study.titles import IMAGE_ROWS
 from fewlabel.study.trials import best_values
 from fewlabel.study.variants import check_names, check_read, unread, values_of, variants
+from fewlabel.sweep import source
 from fewlabel.sweep.records import Record, Store
 from fewlabel.sweep.run import Run, with_todays_code
 from fewlabel.sweep.schedule import sweep
@@ -98,6 +100,7 @@ def _frame(records: list[tuple[Run, Record]]) -> pd.DataFrame:
         row |= {name: record[name] for name in ("dataset", "seed", "status", "device", "history")}
         row |= {name: record[name] for name in ("seconds", "cpu_seconds")}
         row |= {"kind": run.kind, "method": run.method, "key": run.key}
+        row |= {"edited": ", ".join(run.edited)} if run.edited else {}
         taken = {*row, *SETTING_NAMES, "settings", "swept"}
         own = {f"own_{name}" if name in taken else name: each for name, each in run.parameters.items()}
         row["settings"] = json.dumps(run.read | run.asked | own)
@@ -129,7 +132,8 @@ class Study:
         self.datasets = None if datasets is None else as_list("datasets", datasets)
         if not isinstance(overrides, Mapping | None):
             raise FewlabelError(f"overrides must be a dict such as {{'tau': 5}}; got {overrides!r}.")
-        self.store = Store(safe_to_write(Path(results), self.name), *reused_folders(Path(results), self.name))
+        folder = safe_to_write(Path(results), self.name, REDRAWING in os.environ and not source.edits())
+        self.store = Store(folder, *reused_folders(Path(results), self.name))
         self.is_scratch, self._results = self.store.folder != Path(results) / self.name, results
         self.overrides, self._specified = Flat(), list[Run]()
         # The profile's trials come first, since no override applies to them.

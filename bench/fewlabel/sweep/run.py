@@ -11,6 +11,7 @@ import torch
 
 from fewlabel.runtime.files import digest
 from fewlabel.settings import Tree
+from fewlabel.sweep import source
 from fewlabel.sweep.by_value import OwnFunction
 from fewlabel.sweep.timing import Work
 
@@ -63,6 +64,8 @@ class Kind(Generic[Spec]):
     #: The steps of a run, or of a stack of so many seeds, as a list of `Work`. Timing a few of them gives an estimate.
     work: Callable[["Run[Spec]", int], Sequence[Work]] = nothing
     models: tuple[str, ...] = ()  #: the settings that name a model, which a job must carry
+    #: The files of fewlabel that make a run's scores, as patterns such as "cest/*". An edit to one outdates its record.
+    sources: Callable[["Run[Spec]"], Sequence[str]] = nothing
     stacking: Stacking[Spec] | None = None  #: how a GPU trains several seeds at once, if it can
 
 
@@ -110,7 +113,13 @@ class Run(Generic[Spec]):
     @property
     def key(self) -> str:
         """A hash of all that can change the score."""
-        return digest(self.kind, self.code.version, self.dataset, self.seed, self.keyed, self.fingerprint)
+        edited = [self.edited] if self.edited else []
+        return digest(self.kind, self.code.version, self.dataset, self.seed, self.keyed, self.fingerprint, *edited)
+
+    @property
+    def edited(self) -> dict[str, str]:
+        """Those of its files that differ from the code behind the stored records, with their hashes."""
+        return source.edits_among(self.code.sources(self)) if source.edits() else {}
 
     @property
     def models(self) -> dict[str, str]:

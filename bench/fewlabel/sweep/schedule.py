@@ -15,7 +15,7 @@ from tqdm import tqdm
 from fewlabel.data.catalogue import is_here
 from fewlabel.errors import FewlabelError, counted, first_line
 from fewlabel.runtime.cpu import cores
-from fewlabel.sweep import estimate
+from fewlabel.sweep import estimate, source
 from fewlabel.sweep.records import Store
 from fewlabel.sweep.run import Run
 from fewlabel.sweep.tasks import Task, tasks_of
@@ -47,6 +47,7 @@ def plan(runs: list[Run], store: Store, fresh: Container[str] = (), download: bo
     Data that is here decides the fingerprint. Without it, stored records serve if none is missing. Only then is
     the set downloaded. Either way all runs of a set get one fingerprint, so no row of a table mixes two.
     """
+    source.check_loaded()
     by_dataset: dict[tuple[str, bool], dict[str, Run]] = defaultdict(dict)
     for run in runs:
         by_dataset[run.dataset, run.whole].setdefault(run.key, run)
@@ -73,6 +74,12 @@ def plan(runs: list[Run], store: Store, fresh: Container[str] = (), download: bo
                 f"Your copy of {name} is not the one behind the stored runs, so {counted(lost, 'run')} cannot be "
                 "reused, and will be trained on it. docs/data.md says how to get ours."
             )
+    reused = set(result.reused)
+    if edited := sorted({name for run in runs if source.edits() and run.key not in reused for name in run.edited}):
+        result.notices.append(
+            f"You have edited {', '.join(f'fewlabel/{name}' for name in edited)}, so the stored runs of that code "
+            f"do not apply. New runs go to {store.folder}. CONTRIBUTING.md says what to do after a mere refactoring."
+        )
     return result
 
 

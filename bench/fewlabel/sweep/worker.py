@@ -48,7 +48,7 @@ def attempt(runs: list[Run], slots: Path) -> list[Result]:
             outcomes = _outcomes(runs, device)
             cost = {name: seconds / len(runs) for name, seconds in progress.times().items()}
         checkpoint.unlink(missing_ok=True)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a reader's function may even call exit()
         return [_in_words(error, len(runs))] * len(runs)
     cost |= {"stacked_seeds": len(runs)} if len(runs) > 1 else {}
     return [_result(run, outcome, cost, device) for run, outcome in zip(runs, outcomes, strict=True)]
@@ -64,7 +64,7 @@ def _outcomes(runs: list[Run], device: torch.device) -> list[Outcome | FloatingP
         return [error]
 
 
-def _in_words(error: Exception, seeds: int) -> str:
+def _in_words(error: BaseException, seeds: int) -> str:
     if isinstance(error, FewlabelError | OSError):
         return str(error)
     if not is_out_of_memory(error):
@@ -79,6 +79,7 @@ def _result(run: Run, ending: Outcome | FloatingPointError, cost: dict[str, floa
     record = {
         **{name: getattr(run, name) for name in ("kind", "dataset", "method", "seed", "settings", "fingerprint")},
         **({"parameters": run.parameters} if run.parameters else {}),
+        **({"edited": run.edited} if run.edited else {}),
         "algorithm_version": run.code.version,
         "status": "finished" if outcome is ending else "diverged",
         **_rounded({"scores": outcome.scores, "facts": outcome.facts, **cost, "history": outcome.history}),

@@ -21,6 +21,7 @@ class Source:
     colour: bool = False  # of images: 32 x 32 in colour, or else 28 x 28 in grey
     known: int = 5  # of images: so many classes come first, and the rest are novel
     own: str = ""  # "text" or "images" for a reader's own set
+    changes: str = ""  # of such a set: sentences on what was left out or altered when it was read
     sample: int = 0  # if our stored runs have only a sample of the set: its training texts
     # Rough figures, which serve only to estimate times before the set is here.
     classes: int = 2
@@ -83,6 +84,7 @@ class Dataset:
     test: list[str] | np.ndarray
     test_labels: np.ndarray
     known: int = Source.known
+    is_own: bool = False  # a reader's images
 
 
 def chosen_folder() -> Path | None:

@@ -21,7 +21,7 @@ def fixed_sample(count: int, size: int) -> np.ndarray:
 def draw_labels(
     labels: np.ndarray,
     classes: list[str],
-    per_class: int,
+    per_class: int | np.ndarray,
     seed: int,
     validation_per_class: int = 0,
     needed_of: int | None = None,
@@ -32,16 +32,18 @@ def draw_labels(
     """
     order = shuffled(len(labels), seed)
     rank = np.empty(len(labels), dtype=int)  # each row's place among the rows of its class
-    needed = per_class + validation_per_class
+    wanted = np.broadcast_to(per_class, len(classes))
+    needed = wanted + validation_per_class
     for index, name in enumerate(classes):
         members = labels[order] == index
-        if members.sum() < needed and name in classes[:needed_of]:
+        if members.sum() < needed[index] and name in classes[:needed_of]:
             raise FewlabelError(
-                f"The class {name!r} has {members.sum()} examples, but {needed} labels per class were asked for. "
-                "Ask for fewer labels, or use a larger pool."
+                f"The class {name!r} has {members.sum()} examples, but {needed[index]} labels per class were asked "
+                "for. Ask for fewer labels, or use a larger pool."
             )
         rank[members] = np.arange(members.sum())
-    return order[rank < per_class], order[(rank >= per_class) & (rank < needed)], order[rank >= needed]
+    is_labelled, is_unlabelled = rank < wanted[labels[order]], rank >= needed[labels[order]]
+    return order[is_labelled], order[~is_labelled & ~is_unlabelled], order[is_unlabelled]
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,17 @@ class Split:
 
 
 def hold_out(data: Dataset, validation_size: int, spare: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """The validation rows, equally many of each class, and the rest. No seed changes them.
+    """The validation rows and the rest. No seed changes them.
 
+    Our sets give equally many of each class, as in the paper. A reader's own set keeps the shares of its classes.
     No run is scored on a novel class. So one that would be left with fewer than `spare` images keeps them all.
     """
-    each, labels = validation_size // len(data.classes), data.train_labels
+    labels, sizes = data.train_labels, np.bincount(data.train_labels, minlength=len(data.classes))
+    each = np.full(len(sizes), validation_size // len(sizes))
+    if data.is_own:
+        each = np.rint(validation_size * sizes / len(labels)).astype(int).clip(1)
     held, _, _ = draw_labels(labels, data.classes, each, seed=2019, needed_of=data.known)
-    held = held[(labels[held] < data.known) | (np.bincount(labels)[labels[held]] >= each + spare)]
+    held = held[(labels[held] < data.known) | (sizes >= each + spare)[labels[held]]]
     order = shuffled(len(labels), seed=2019)
     return held, order[~np.isin(order, held)]
 

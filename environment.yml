@@ -32,6 +32,7 @@ dependencies:
   - jupyterlab>=4.2
   - matplotlib-base>=3.10
   - mlxtend>=0.23
+  - nbgrader>=0.9.5
   - papermill>=2.6
   - pylatexenc>=2.10
   - seaborn>=0.13.2

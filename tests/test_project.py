@@ -26,7 +26,8 @@ def test_conda_and_pip_ask_for_the_same_packages(checkout):
     conda = yaml.safe_load((checkout / "environment.yml").read_text())
     python, *named, pip, through_pip = conda["dependencies"]
     renamed = {line.replace("pytorch", "torch").replace("matplotlib-base", "matplotlib") for line in named}
-    wanted = {*project["dependencies"], *project["optional-dependencies"]["notebooks"]}
+    extras = project["optional-dependencies"]
+    wanted = {*project["dependencies"], *extras["notebooks"], *extras["course"]}
     assert renamed | set(through_pip["pip"]) == wanted | {"-e ."}
     assert python == f"python{project['requires-python']}" and pip == "pip"
     assert conda["channels"] == ["conda-forge"]

@@ -1,6 +1,7 @@
 """Checking a student's answer, which is a function, a number or a word."""
 
 import math
+import os
 import tomllib
 from numbers import Real
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from IPython.display import Markdown
 
-from fewlabel.errors import check_choice
+from fewlabel.errors import FewlabelError, check_choice
 from fewlabel.teaching.code_check import code_feedback
 from fewlabel.teaching.code_exercises import CODE_EXERCISES
 
@@ -47,5 +48,11 @@ def feedback(name: str, given: Any) -> str:
 
 
 def check(name: str, answer: Any) -> Markdown:
-    """Whether the answer to an exercise is right, and if not, what is wrong with it."""
-    return Markdown(feedback(name, answer))
+    """Whether the answer to an exercise is right, and if not, what is wrong with it.
+
+    nbgrader's Validate button runs the notebook, and counts an exercise as failed only if its cell raises an error.
+    """
+    said = feedback(name, answer)
+    if "NBGRADER_VALIDATING" in os.environ and not said.startswith("**Right."):
+        raise FewlabelError(said.replace("**", "").strip("*"))
+    return Markdown(said)

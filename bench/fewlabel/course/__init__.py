@@ -1,1 +1,1 @@
-"""What a class needs: its own copy of the notebooks, and an assignment that nbgrader marks."""
+"""What a class needs: its own copy of the notebooks, and an assignment that is handed out and marked."""

@@ -1,41 +1,27 @@
-"""`fewlabel assignment`: nbgrader makes the students' copy and marks it, in a course folder that is then deleted."""
+"""`fewlabel assignment`: writes the students' copy, and the table of marks."""
 
-import io
-import logging
-import os
-import re
-import shutil
-import sysconfig
-import tempfile
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from unittest.mock import patch
 
 import nbformat
-from nbgrader.api import Gradebook
-from nbgrader.converters import Autograde, GenerateAssignment, NbGraderException
-from nbgrader.coursedir import CourseDirectory
-from traitlets.config import Config
 
-from fewlabel.errors import FewlabelError, counted
-from fewlabel.runtime.files import atomic, check_writable
+from fewlabel.course.clean_copy import clean_copy
+from fewlabel.course.handout import Part, read_assignment
+from fewlabel.course.marking import Limits, Marking, measure
+from fewlabel.course.submissions import Unmarkable, find_files, read_cells
+from fewlabel.course.written import mark_written
+from fewlabel.errors import FewlabelError, check_number, counted
+from fewlabel.runtime.files import check_writable, write_text
 from fewlabel.userfiles.spreadsheet import Cell, write_table
 
-NAME = "assignment"  # what nbgrader calls both the assignment and its one notebook
-FILE = f"{NAME}/{NAME}.ipynb"
-SETTINGS = Config(
-    # The timeout is in seconds, for one cell. The kernel's own log would be mixed into the marks as they are printed.
-    Execute={"timeout": 600, "extra_arguments": ["--HistoryManager.hist_file=:memory:", "--log-level=ERROR"]},
-    IgnorePattern={"enabled": True, "pattern": ".*"},  # otherwise a mere warning would cost a test its marks
-    OverwriteCells={"add_missing_cells": True},  # a test that a student deleted is still run
-)
+TOTAL = "code_total"
 
 
-def _copy(source: Path, target: Path) -> None:
-    with atomic(target) as scratch:
-        shutil.copyfile(source, scratch)
+@dataclass
+class Result:
+    marks: dict[str, float | None] = field(default_factory=dict)  # a person gives any that is None or absent
+    notes: list[str] = field(default_factory=list)
+    needs_review: bool = True
 
 
 def _check_new(path: Path) -> None:
@@ -44,77 +30,93 @@ def _check_new(path: Path) -> None:
     check_writable(path.parent)
 
 
-@contextmanager
-def _course(solution: Path) -> Iterator[CourseDirectory]:
-    """A course folder in which the students' copy has been made, and whose gradebook knows the tests."""
-    environment = {
-        "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),  # nbgrader calls `alembic`
-        "LOKY_MAX_CPU_COUNT": "1",  # marking trains so briefly that starting workers would take longer
-    }
-    with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, environment), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="nbgrader")  # about its own use of its database
-        _copy(solution, Path(scratch, "source", FILE))
-        course = CourseDirectory(root=scratch, assignment_id=NAME)
-        try:
-            GenerateAssignment(course, config=SETTINGS, log=logging.Logger(NAME, logging.ERROR)).start()
-        except NbGraderException as error:
-            raise FewlabelError(f"nbgrader cannot make an assignment of {solution}. Its reason is above.") from error
-        yield course
-
-
 def students_copy(solution: Path, target: Path) -> None:
     """Write the assignment without its solutions and its hidden tests."""
     if target.suffix != ".ipynb":
         raise FewlabelError(f"The copy is a notebook, so its name must end in .ipynb; got {target}.")
     _check_new(target)
-    with _course(solution) as course:
-        _copy(Path(course.root, "release", FILE), target)
+    _, handout = read_assignment(solution)
+    write_text(target, nbformat.writes(handout) + "\n")
     print(f"Wrote {target}. Open it in JupyterLab.")
 
 
-def _failed_tests(marked: Path) -> Iterator[str]:
-    for cell in nbformat.read(marked, as_version=4).cells:
-        if cell.metadata.get("nbgrader", {}).get("grade"):
-            for error in (output for output in cell.get("outputs", []) if output.output_type == "error"):
-                cause = f"{error.ename}: {error.evalue}".partition("\n")[0]
-                yield f"{cell.metadata.nbgrader.grade_id}: {cause.removeprefix('AssertionError: ').rstrip(': ')}"
+def _printable(text: str) -> str:
+    """A student's text must not steer the terminal, and a file's name need not be valid Unicode."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def _marked(course: CourseDirectory, student: str, submission: Path) -> tuple[dict[str, float | None], list[str]]:
-    """Each part's marks, with None for an answer that a person must read; and why marks were lost."""
-    _copy(submission, Path(course.root, "submitted", student, FILE))
-    course.student_id = student
-    log, errors = logging.Logger(NAME, logging.ERROR), io.StringIO()
-    log.addHandler(logging.StreamHandler(errors))
+def _result(file: Path, parts: list[Part], limits: Limits) -> Result:
     try:
-        Autograde(course, config=SETTINGS, log=log).start()
-    except NbGraderException:
-        cause = re.findall(r"^[\w.]+Error\b.*", errors.getvalue(), re.MULTILINE)[-1:]  # the end of a traceback
-        return {}, ["Not marked. The file may be damaged, or not be the assignment, or stop its kernel.", *cause]
-    with Gradebook(course.db_url) as book:
-        marks = {grade.name: grade.auto_score for grade in book.find_submission_notebook(NAME, NAME, student).grades}
-    return marks, list(_failed_tests(Path(course.root, "autograded", student, FILE)))
+        copy = clean_copy(read_cells(file), parts)
+    except Unmarkable as error:
+        return Result(notes=[f"Not marked. {error}"])
+    written, doubts = mark_written(copy, parts)
+    marking = Marking(parts, copy, limits)
+    marking.run()
+    notes = [
+        (f"{', '.join(tests)}: {fault.text}" if tests else fault.text, fault.is_doubtful)
+        for fault, tests in marking.faults.items()
+    ]
+    notes += [(doubt, True) for doubt in copy.doubts + doubts]
+    known = [each for each in marking.marks.values() if each is not None]
+    return Result(
+        marking.marks | written | {TOTAL: sum(known) if len(known) == len(marking.marks) else None},
+        [_printable(f"Review: {text}" if is_doubtful else text) for text, is_doubtful in notes],
+        any(is_doubtful for _, is_doubtful in notes),
+    )
 
 
-def mark(solution: Path, submitted: Path, target: Path) -> None:
-    """Write a row of marks for the notebook `submitted`, or for each notebook in that folder."""
-    submissions = [submitted] if submitted.is_file() else sorted(submitted.glob("[!.]*.ipynb"))
-    if not submissions:
-        raise FewlabelError(f"{submitted} is neither a notebook nor a folder with .ipynb files in it.")
+def _columns(parts: list[Part]) -> dict[str, float]:
+    """The most marks that each column can hold."""
+    tests = {part.name: part.points for part in parts if part.points is not None and part.role == "test"}
+    written = {part.name: part.points for part in parts if part.points is not None and part.is_for_student}
+    return tests | {TOTAL: sum(tests.values())} | written
+
+
+def _write(target: Path, columns: dict[str, float], students: list[str], results: list[Result]) -> bytes:
+    """A row for every student, including those who have no result yet."""
+    rows: list[list[Cell]] = [
+        ["student", *(f"{name} (of {most:g})" for name, most in columns.items()), "review", "notes"]
+    ]
+    waiting = [Result(notes=["Not marked. The marking had not reached this file."])] * (len(students) - len(results))
+    for student, result in zip(students, results + waiting, strict=True):
+        shown = ["" if result.marks.get(name) is None else f"{result.marks[name]:g}" for name in columns]
+        rows.append([student, *shown, "yes" if result.needs_review else "", "\n".join(result.notes)])
+    write_table(target, rows, force=True)
+    return target.read_bytes()
+
+
+def mark(solution: Path, submitted: Path, target: Path, spare_seconds: float) -> None:
+    """Write a row for the notebook `submitted`, or for each file in that folder and its subfolders."""
+    check_number("--time-limit", spare_seconds, 1)
+    files = list(find_files(submitted))
+    if files == [submitted] and not submitted.is_file():
+        raise FewlabelError(f"{submitted} is neither a notebook nor a folder with files in it.")
     _check_new(target)
-    with _course(solution) as course:
-        cells = [cell.metadata.get("nbgrader", {}) for cell in nbformat.read(solution, as_version=4).cells]
-        code = {cell["grade_id"]: cell["points"] for cell in cells if cell.get("grade") and not cell["solution"]}
-        written = {cell["grade_id"]: cell["points"] for cell in cells if cell.get("grade") and cell["solution"]}
-        columns = code | {"code_total": sum(code.values())} | written
-        rows: list[list[Cell]] = [["student", *(f"{name} (of {most:g})" for name, most in columns.items()), "notes"]]
-        for number, submission in enumerate(submissions):
-            marks, notes = _marked(course, str(number), submission)
-            if marks:
-                marks["code_total"] = sum(marks[name] or 0 for name in code)
-            total = f"{marks['code_total']:g} of {columns['code_total']:g} marks for the code" if marks else "no marks"
-            print(f"{submission.stem}: {total}", *notes, sep="\n  ", flush=True)
-            shown = ["" if marks.get(name) is None else f"{marks[name]:g}" for name in columns]
-            rows.append([submission.stem, *shown, "\n".join(notes)])
-    write_table(target, rows)
-    print(f"Wrote the marks of {counted(len(submissions), 'notebook')} to {target}. A person fills the empty cells.")
+    parts, _ = read_assignment(solution)
+    columns = _columns(parts)
+    folder = submitted if submitted.is_dir() else submitted.parent
+    students = [_printable(file.relative_to(folder).as_posix().removesuffix(".ipynb")) for file in files]
+    print("Running the solution first, to check this machine and to set the time limits.", flush=True)
+    limits = measure(parts, solution, spare_seconds)
+
+    results: list[Result] = []
+    _check_new(target)
+    saved = _write(target, columns, students, results)
+    try:
+        for student, file in zip(students, files, strict=True):
+            result = _result(file, parts, limits)
+            if target.exists() and target.read_bytes() != saved:
+                raise FewlabelError(
+                    f"{target} was edited during the marking, so it is left as it is. Choose another name."
+                )
+            saved = _write(target, columns, students, [*results, result])  # so that no interruption loses a mark
+            results.append(result)
+            total = result.marks.get(TOTAL)
+            summary = "no total" if total is None else f"{total:g} of {columns[TOTAL]:g} marks for the code"
+            print(f"{student}: {summary}", *result.notes, sep="\n  ", flush=True)
+    finally:
+        marked = sum(bool(result.marks) for result in results)
+        print(f"{target} has the marks of {marked} of {counted(len(files), 'file')}. A person fills the empty cells.")
+    if doubtful := sum(result.needs_review for result in results):
+        print(f"Please look at {counted(doubtful, 'row')} with a yes in the column `review`.")

@@ -18,8 +18,10 @@ def parser() -> argparse.ArgumentParser:
     copy = steps.add_parser("copy", help="make the students' copy, which has no solutions")
     copy.add_argument("output", type=Path, metavar="NAME.ipynb", help="the notebook to write")
     mark = steps.add_parser("mark", help="run the submitted notebooks, and write their marks to a CSV file")
-    mark.add_argument("submitted", type=Path, metavar="SUBMITTED", help="one notebook, or a folder of them")
+    mark.add_argument("submitted", type=Path, metavar="SUBMITTED", help="one notebook, or a folder with its subfolders")
     mark.add_argument("output", type=Path, metavar="MARKS.csv", help="the table to write")
+    about = "how long a cell may run, beyond five times what the solution needs for it (default: %(default)s)"
+    mark.add_argument("--time-limit", type=float, default=20, metavar="SECONDS", help=about)
     for step in (copy, mark):
         about = "your own version of the assignment, with its solutions (default: %(default)s)"
         step.add_argument("--solution", type=Path, default=SOLUTION, metavar="FILE", help=about)
@@ -30,11 +32,12 @@ def _assignment(options: argparse.Namespace) -> None:
     try:
         from fewlabel.course import assignment  # late, since nbgrader is an extra
     except ModuleNotFoundError as error:
-        raise FewlabelError(f"{error}. Install fewlabel again as fewlabel[notebooks,course].") from error
+        remedy = "Install fewlabel again as fewlabel[notebooks,course], or run `conda env update -f environment.yml`."
+        raise FewlabelError(f"{error}. {remedy}") from error
     if options.step == "copy":
         assignment.students_copy(options.solution, options.output)
     else:
-        assignment.mark(options.solution, options.submitted, options.output)
+        assignment.mark(options.solution, options.submitted, options.output, options.time_limit)
 
 
 def main(arguments: list[str]) -> int:

@@ -22,7 +22,7 @@ from fewlabel.errors import check_choice, check_number
 from fewlabel.estimators.cest import CESTClassifier
 from fewlabel.estimators.inputs import Encoded
 from fewlabel.refine.harm import FEW_LABELS
-from fewlabel.runs import classifier_trust, peers, text_data, text_work
+from fewlabel.runs import classifier_audit, classifier_trust, peers, text_data, text_work
 from fewlabel.runs.classifier_data import Case, Cell, ClassifierSpec, Part, Problem, problem, reads_texts
 from fewlabel.sweep.run import Kind, Outcome, Run, always, nothing
 from fewlabel.sweep.timing import Work
@@ -30,7 +30,7 @@ from fewlabel.sweep.timing import Work
 OURS: dict[str, dict[str, Any]] = {"safe": {}, "plain": {"novel_safe": False}, "alone": {"iterations": 0}}
 LOOP = ("iterations", "tau", "lam", "k")
 TEXTS = ("encoder", "encoder_files", "max_tokens", "pool_size", "test_size", "labels_per_class")
-FEW_LABELS_VERSION, PRECISION_VERSION = 4, 6
+FEW_LABELS_VERSION, PRECISION_VERSION = 4, 7
 LABELLING = ("rounds", "each_round", "strategy")
 
 
@@ -49,7 +49,9 @@ def specify(dataset: str, method: str, changes: dict[str, Any]) -> Run[Classifie
         settings["encoder_files"] = revision
 
     own = {"safe": LOOP, "plain": LOOP, "alone": (), **peers.PEERS}[estimator]
-    if dataset == GENERATED:
+    if dataset == GENERATED and spec.case.precision:
+        name, read = "audit", ["precision"]
+    elif dataset == GENERATED:
         name, read = "grid", ["estimator", *vars(Cell()), *(own if estimator in OURS else ())]
     elif method == "tuned":
         name, read = "tuned", [*TEXTS, *own, "backend", "encoder_steps"]
@@ -57,12 +59,13 @@ def specify(dataset: str, method: str, changes: dict[str, Any]) -> Run[Classifie
         name, read = "setfit", [*TEXTS, "prefix", "num_iterations", "batch_size"]
         settings |= {"num_iterations": 20, "batch_size": 16}
     else:
-        case = [each for each in vars(Case()) if each not in (*LABELLING, "names", "encoder_steps")]
+        case = [each for each in vars(Case()) if each not in (*LABELLING, "names", "encoder_steps", "audits")]
         name, read = "pool", [*TEXTS, *own, *vars(spec.encoder), "scored_on", *case]
         if spec.case.rounds:
             name, read = "labelling", [*read, *LABELLING]
         elif "names" in changes:
             name, read = "names", [*read, "names"]
+    read += ["audits"] if "precision" in read and spec.case.precision else []
     kept = {each: settings[each] for each in read if each in settings}
     whole = dataset != GENERATED and text_data.needs_whole_set(dataset, spec.setup.pool_size)
     code = replace(KINDS[name], version=FEW_LABELS_VERSION) if _has_few_labels(dataset, spec) else KINDS[name]
@@ -147,7 +150,7 @@ def _fit_and_score(run: Run[ClassifierSpec], found: Problem) -> Outcome:
     facts |= {"labelled": int(first.sum()), "validation_labels": 0, "pool": len(y)}
     facts |= {"scored_texts": int((test.labels >= 0).sum()), "fallback": getattr(model, "fallback_", "")}
     if case.precision:
-        return Outcome(scores, classifier_trust.batches(model, test, case.precision, run.seed), facts)
+        return Outcome(scores, classifier_trust.batches(model, test, case, run.seed), facts)
     return Outcome(scores, history if case.rounds else [], facts)
 
 
@@ -183,6 +186,7 @@ KINDS = {
     "labelling": replace(KIND, name="labelling"),
     "names": replace(KIND, name="names"),
     "grid": replace(KIND, name="grid", neutral={}, prepare=nothing),
+    "audit": Kind("audit", PRECISION_VERSION, classifier_audit.train, spec=ClassifierSpec),
     "tuned": replace(KIND, name="tuned", fills_a_gpu=always),
     "setfit": replace(KIND, name="setfit", version=1, fills_a_gpu=always, packages=("setfit",)),
 }

@@ -32,7 +32,8 @@ class Case:
     novel_set: Literal["", *TEXT] = ""  # type: ignore[valid-type]
     kept_classes: Count = 0  # above 0: only so many of the set's classes, which the seed picks
     wrong_labels: Annotated[float, Field(ge=0, le=0.9)] = 0.0  # the share of labels that are moved to another class
-    precision: Share = 0.0  # above 0, the model is asked which test texts it accepts at this precision
+    precision: Share = 0.0  # above 0, the test texts are audited for this precision,
+    audits: Positive = 1  # so many times, each with another random sample
     names: bool = False  # the model is given the names of the classes
     encoder_steps: Count = 0
     rounds: Count = 0  # in each, the model picks `each_round` texts, gets their labels, and is fitted again

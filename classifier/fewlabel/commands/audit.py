@@ -2,18 +2,35 @@
 
 from argparse import Namespace
 
-from fewlabel.commands.inputs import model_and_table, predictions, texts_by_line
-from fewlabel.commands.outputs import AUDITED, check_output
-from fewlabel.errors import counted
+from fewlabel.commands.audit_sheet import Filled, Stamp, read_sheet, sheet_rows
+from fewlabel.commands.audit_steps import command, tell_outcome, unused
+from fewlabel.commands.inputs import model_and_table, predictions
+from fewlabel.commands.outputs import check_output
+from fewlabel.errors import FewlabelError, check_number, counted
+from fewlabel.estimators.auditing import OTHER
+from fewlabel.refine.audit_plan import plan
 from fewlabel.userfiles.spreadsheet import write_table
 from fewlabel.userfiles.table import MAX_ROWS
 
 
 def run(options: Namespace) -> None:
-    check_output(options.output, [options.file], options.force)
+    if options.count is not None:
+        check_number("-n", options.count, 1, whole=True)
+    check_output(options.output, [options.file, options.extend], options.force)
     model, table, text = model_and_table(options, MAX_ROWS)
-    rows = set(model.audit(predictions(model, table, text), options.precision, options.count))
-    sample = [[str(line), words, ""] for row, (line, words) in enumerate(texts_by_line(table, text)) if row in rows]
-    write_table(options.output, [[AUDITED, "text", "label"], *sample], options.force)  # type: ignore[list-item]
-    print(f"Wrote {counted(len(rows), 'row')} to {options.output}. Label each one; if no class fits, write 'other'.")
-    print(f"Then run predict on the same file, with --precision {options.precision} --audit {options.output}")
+    stamp = Stamp.of(model, table, text, options.precision)
+    labels, is_stamped = read_sheet(options.extend, model, table, text, stamp) if options.extend else Filled({}, False)
+    audit, wrong = model._audit(predictions(model, table, text), options.precision, labels, is_stamped)
+    if not len(audit.ranked):
+        raise FewlabelError(f"The encoder can read no text of {table.path}, so no row can be accepted.")
+    planned, sheet = plan(audit, wrong, options.count), options.extend
+    if labels:
+        tell_outcome(wrong, audit.accepted(wrong), options.precision, planned)
+    if planned.rows:
+        write_table(sheet := options.output, sheet_rows(table, text, stamp, labels, planned.rows), options.force)
+        below = f", below the {len(labels):,} that you have labelled" if labels else ""
+        print(f"Wrote {counted(len(planned.rows), 'row')} to {sheet}{below}.")
+        print(f"Label each one. If no class fits, write {OTHER!r}. Then:")
+    else:
+        print("No sheet was written. To label more rows all the same, give -n. To write the predictions:")
+    print(f"  {command(options, 'predict', unused(options.output, 'predicted'), '--audit', sheet)}")

@@ -2,10 +2,11 @@
 
 from argparse import Namespace
 
+from fewlabel.commands.chosen import leave_out_chosen
 from fewlabel.commands.findings import Findings, tell
 from fewlabel.commands.inputs import model_and_table
 from fewlabel.commands.outputs import check_output
-from fewlabel.errors import FewlabelError, short_warnings
+from fewlabel.errors import FewlabelError, counted, short_warnings
 from fewlabel.estimators.assessment import Accuracy
 from fewlabel.userfiles.table import MAX_ROWS_IN_MEMORY, read_examples
 
@@ -18,16 +19,17 @@ def run(options: Namespace) -> None:
         fitted_on = model.columns_[1]
         label = table.label_column(text, options.label or (fitted_on if table.has(fitted_on) else None))
         examples = read_examples(table, text, label)
+        notes = leave_out_chosen(table, examples)
         if not any(examples.labels):
             raise FewlabelError(f"The column {table.columns[label]!r} of {table.path} has no labels.")
         assessment = model.set_params(verbose=True).evaluate(examples.texts, examples.labels, options.precision)
-        notes = [
-            f"The model's confidence differs from its accuracy by {assessment.calibration_error():.1%} on average."
-        ]
+        error = assessment.calibration_error()
+        notes.append(f"The model's confidence differs from its accuracy by {error:.1%} on average.")
         if options.precision is not None:
-            rows = assessment.tested.query("accepted")
+            rows, asked = assessment.tested.query("accepted"), counted(assessment.rows["audited"].sum(), "label")
             share, right = len(rows) / len(assessment.tested), int((rows["guess"] == rows["label"]).sum())
-            notes.append(f"Here it accepts {share:.0%} of the texts. Their precision is {Accuracy(right, len(rows))}.")
+            outcome = f"{share:.0%} of them. Their precision is {Accuracy(right, len(rows))}" if len(rows) else "none"
+            notes.append(f"An audit of these texts would ask for {asked}, and accept {outcome}.")
     places = [f"{table.path.name}, row {line}" for line in examples.lines]
     scores, doubts = {"This model": assessment.accuracy()}, "Confident predictions that differ from the label"
     found = Findings("Accuracy", scores, notes, warned, model.encoder, assessment, examples.texts, places, doubts)

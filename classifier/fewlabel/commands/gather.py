@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from fewlabel.commands.chosen import marked_lines
 from fewlabel.commands.options import reading
-from fewlabel.commands.outputs import AUDITED, GUESS, PREDICTED
+from fewlabel.commands.outputs import AUDITED, GUESS, PREDICTED, STAMP
 from fewlabel.errors import FewlabelError, counted
 from fewlabel.spelling import key, plain
 from fewlabel.userfiles.classes import MAX_CLASSES, read_classes
@@ -30,6 +31,7 @@ class Gathered:
         """A label is for the text in its own row. If an earlier file has that text, it is labelled there."""
         examples, guesses = read_examples(table, text, label), table.cells_of(GUESS)
         is_sheet = table.has(GUESS) and bool(self.texts or not guesses)  # or else a first file has taken in a sheet
+        audited = marked_lines(table, (AUDITED, STAMP))
         spelt = {key(name): name for name in (*self.labels, *self.descriptions) if name}
         earlier = defaultdict(list)
         for row, words in enumerate(self.texts if label is not None else ()):
@@ -40,7 +42,7 @@ class Gathered:
             if not rows:
                 self.texts.append(words)
                 self.labels.append(name)
-                self.picked.append(is_sheet or line in guesses or table.has(AUDITED))
+                self.picked.append(is_sheet or line in guesses or line in audited)
                 self.places.append(place)
             elif name:
                 for row in [row for row in rows if self.labels[row]] or rows[:1]:

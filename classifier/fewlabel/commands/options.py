@@ -7,7 +7,7 @@ from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.userfiles.formats import ReadOptions
 
 FILE = "a CSV, TSV, XLSX, JSONL or Parquet table"
-PRECISION = "accept rows as needing no check, so that a share P of them, such as 0.95, has the right prediction"
+PRECISION = "the share of the accepted rows, such as 0.95, whose prediction must be right; only an audit accepts rows"
 
 
 def _add_reading(command: argparse.ArgumentParser) -> None:
@@ -51,7 +51,7 @@ def parser() -> argparse.ArgumentParser:
     suggest = commands.add_parser("suggest", help="list the rows to label next, and look for missing classes")
     evaluate = commands.add_parser("evaluate", help="test a model on labelled rows that it was not trained on")
     predict = commands.add_parser("predict", help="add a predicted label and its confidence to each row of a table")
-    audit = commands.add_parser("audit", help="sample rows for you to label, so that --precision is guaranteed")
+    audit = commands.add_parser("audit", help="sample rows to label, which guarantees --precision at a 10%% risk")
     commands.add_parser("run", help="regenerate the papers' tables and figures, as ./run_all.sh does")
     commands.add_parser("pack", help="write the missing runs into a folder, for a machine with a GPU and no network")
     commands.add_parser("work", help="train the runs of such a folder for some minutes")
@@ -68,13 +68,16 @@ def parser() -> argparse.ArgumentParser:
         _add_reading(command)
     for command in (suggest, evaluate):
         command.add_argument("--label", metavar="COLUMN", help="the column of labels (default: detect it)")
-    for command in (predict, evaluate, audit):
-        command.add_argument("--precision", type=float, required=command is audit, metavar="P", help=PRECISION)
+    evaluate.add_argument("--precision", type=float, metavar="P", help="also try an audit for P on FILE's own labels")
     for command in (predict, audit):
+        command.add_argument("--precision", type=float, required=command is audit, metavar="P", help=PRECISION)
         command.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="a .csv or .xlsx to write")
     _add_fitting(fit)
     predict.add_argument("--audit", type=Path, metavar="SHEET", help="the sheet that audit wrote for FILE, filled in")
-    audit.add_argument("-n", "--count", type=int, metavar="N", help="how many rows to label (default: 5 / (1 - P))")
+    audit.add_argument("--extend", type=Path, metavar="SHEET", help="keep the labels of this sheet, and add rows to it")
+    audit.add_argument(
+        "-n", "--count", type=int, metavar="N", help="how many new rows (default: 5 / (1 - P), and later as needed)"
+    )
     suggest.add_argument("-o", "--output", type=Path, metavar="OUT", help="a .csv or .xlsx for you to fill in")
     suggest.add_argument("-n", "--count", type=int, default=20, metavar="N", help="how many rows (%(default)s)")
     evaluate.add_argument("-o", "--report", type=Path, metavar="PAGE.html", help="write a report with plots")

@@ -10,7 +10,7 @@ from fewlabel.runtime.files import check_writable
 from fewlabel.userfiles.written import check_replaceable
 
 TABLES = (".csv", ".xlsx")
-GUESS, AUDITED = "model_guess", "audited_row"  # the columns by which `fit` knows the sheets of `suggest` and `audit`
+GUESS, AUDITED, STAMP = "model_guess", "audited_row", "audit_id"  # columns that mark sheets of `suggest` and `audit`
 PREDICTED = ("predicted_label", "confidence", "novelty", "runner_up")  # those that `predict` adds
 
 

@@ -28,7 +28,8 @@ class Assessment:
     """`rows` has a line for each labelled row of X, under its position there.
 
     Its columns are label, guess, confidence, doubt (the probability that the label is wrong) and tested (whether it
-    counts toward the scores). After a fit there is also plain_guess, from the labels alone.
+    counts toward the scores). After a fit there is also plain_guess, from the labels alone. With a precision,
+    `evaluate` adds audited and accepted.
     """
 
     rows: pd.DataFrame

@@ -15,24 +15,24 @@ from torch import Tensor
 from fewlabel.cest.settings import Settings
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import FewlabelError, check_choice, check_number
-from fewlabel.estimators import storage, upgrade
+from fewlabel.estimators import auditing, storage, upgrade
 from fewlabel.estimators.assessment import Assessment
 from fewlabel.estimators.base import training
 from fewlabel.estimators.inputs import Encoded, as_texts, text_marks
 from fewlabel.estimators.labels import as_classes, given_labels, warn_of_odd_labels
 from fewlabel.estimators.on_texts import OnTexts
-from fewlabel.refine.audit import certified, draw, rows_needed
+from fewlabel.refine.audit import Audit
+from fewlabel.refine.audit_plan import first_sample, plan, rehearsal
 from fewlabel.refine.held_out import HeldOut, doubt
 from fewlabel.refine.picking import STRATEGIES, pick
 from fewlabel.refine.recipe import FOREIGN, HARMFUL, Fitted, Labels, fit_vectors
-from fewlabel.refine.routing import Reference, Routing, excess_of, labels_needed, select
 from fewlabel.refine.vector_model import VectorModel
 from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import seeded
 from fewlabel.spelling import plain
 
 UNEQUAL = 10  # a class that is this many times rarer than another is worth a word; among few, twice their number
-FINDINGS = ["first", "second", "confidence", "novelty", "cautious", "far", "odd"]  # all that is kept of a batch's texts
+FINDINGS = ["first", "second", "confidence", "novelty", "safety"]  # all that is kept of a batch's texts
 FALLBACKS = {
     FOREIGN: "The pool looks foreign: few of the unlabelled texts resemble the labelled ones.",
     HARMFUL: "The pool seems to do harm: in cross-validation, the unlabelled texts do not improve the accuracy.",
@@ -217,15 +217,15 @@ class CESTClassifier(OnTexts):
         vectors = self._vectors(X)
         logits, strangeness = self.model_(vectors), self.model_.strangeness(vectors)
         chances, novelty = logits.softmax(1).numpy(), strangeness.sigmoid().numpy()
-        cautious, far, odd = self._reference.measure(vectors, strangeness, logits)
+        safety = self._reference.safety(vectors, strangeness, chances.max(1))
         if not self.knows_novelty_:
             warnings.warn("With so few labels the model cannot tell what is novel.", stacklevel=3)
             novelty[:] = np.nan
         if (texts := as_texts(X)) is not None:
             unreadable = self.unreadable(texts)
-            novelty[unreadable], cautious[unreadable], odd[unreadable] = 1, 0, np.inf
+            novelty[unreadable], safety[unreadable] = 1, 0
         first, second = (-chances).argsort(1, kind="stable")[:, :2].T.astype(np.int32)
-        columns = first, second, chances.max(1), novelty, cautious, far, odd
+        columns = first, second, chances.max(1), novelty, safety
         return chances, np.rec.fromarrays(columns, names=FINDINGS)  # type: ignore[call-overload]
 
     def assessment(self) -> Assessment:
@@ -240,9 +240,10 @@ class CESTClassifier(OnTexts):
         return Assessment(pd.DataFrame(columns, rows.numpy()), self.classes_.tolist())
 
     def evaluate(self, X: Any, y: Any, precision: float | None = None) -> Assessment:
-        """How the rows of X with a label in y are predicted, and with a `precision`, which of them are accepted.
+        """How the rows of X with a label in y are predicted. They should be a random sample, unlike an audit's rows.
 
-        Texts whose labels the fit had are left out, and copies of a text count once.
+        Texts whose labels the fit had are left out, and copies of a text count once. With a `precision`, an audit is
+        tried on these rows, with their labels. The columns `audited` and `accepted` show what it asks for and accepts.
         """
         check_is_fitted(self, "model_")
         (known, labels), texts = given_labels(y), as_texts(X)
@@ -274,74 +275,66 @@ class CESTClassifier(OnTexts):
         columns = {"label": labels, "guess": classes[chances.argmax(1)], "confidence": chances.max(1)}
         columns |= {"doubt": doubt(torch.tensor(own), len(classes)).numpy(), "tested": ~is_copy}
         if precision is not None:
-            columns["accepted"] = self.accepted(found, precision)
+            audit, unlabelled = self._audit(found, precision, {})
+            *_, wrong = unlabelled, *rehearsal(audit, labels != columns["guess"])
+            columns |= {"audited": ~np.isnan(wrong), "accepted": audit.accepted(wrong)}
         return Assessment(pd.DataFrame(columns, rows), classes.tolist())
 
-    def routing(self, precision: float = 0.95) -> Routing:
-        """What is accepted at `precision` of texts like the pool's. For new texts, which may not be, use `accepted`."""
-        return self._reference.routing(precision) if self._may_promise(precision) else Routing()
-
     def accepted(self, X: Any, precision: float = 0.95, audit: Mapping[int, Any] | None = None) -> np.ndarray:
-        """A mask of the rows whose predictions need no checking. Together they should reach `precision`.
+        """A mask of the rows of X whose predictions need no checking. Without an `audit`, there are none.
 
-        Pass the whole batch. The fewer the labels, the more of its unusual rows are left out. If it or the pool shows a
-        sign of other classes, nothing is accepted without an `audit`, which maps each row of `audit(X, precision)` to
-        its true label. With an audit, the chance of accepting rows that fall short is at most 10%.
+        `audit` maps every row that the method `audit` has given for this X to its true label. The accepted rows are
+        then guaranteed to reach `precision` together, with a 10% risk that they do not. That is the risk of the whole
+        audit, however often it is extended.
         """
-        batch = self._batch(X, precision)
-        if audit is None:
-            left_out = self._reference.novel_share(excess_of(batch))
-            return select(batch, precision, left_out) & self._may_promise(precision, batch)
-        labels = dict(audit)
-        ranked, sample = draw(self._reference, batch, precision, len(labels))
-        if labels.keys() != set(sample.tolist()):
-            raise FewlabelError("An audit needs a label for each row that audit(X, precision) gave, and for no other.")
-        wrong = sample[as_classes(map(labels.get, sample), self.classes_) != self.classes_[batch.first[sample]]]
-        passed = ranked[: certified(np.isin(ranked, sample), np.isin(ranked, wrong), precision)]
-        if not len(passed):
-            found = f"The audit found {len(wrong):,} of {len(sample):,} predictions wrong"
-            warnings.warn(f"{found}, so it cannot confirm {precision:.1%}, and nothing is accepted.", stacklevel=2)
-        return np.isin(np.arange(len(batch)), np.setdiff1d(passed, wrong))
+        test, wrong = self._audit(X, precision, labels := dict({} if audit is None else audit))
+        if not labels:
+            warnings.warn(
+                "Only an audit accepts rows, so nothing is accepted. Label the "
+                f"{min(first_sample(precision), len(wrong)):,} rows that model.audit(X, {precision}) gives, and then "
+                f"call model.accepted(X, {precision}, audit={{row: label}}).",
+                stacklevel=2,
+            )
+            return np.zeros(len(wrong), bool)
+        auditing.warn_of_unknown_labels(labels.values(), self.classes_)
+        if not (mask := test.accepted(wrong)).any():
+            planned = plan(test, wrong)
+            how = f" model.audit(X, {precision}, labels=audit) gives those rows." if planned.rows else ""
+            warnings.warn(
+                f"{auditing.tally(wrong)} That does not confirm a precision of {100 * precision:g}%, so nothing is "
+                f"accepted. {auditing.advice(planned, wrong, mask)}{how}",
+                stacklevel=2,
+            )
+        return mask
 
-    def audit(self, X: Any, precision: float = 0.95, count: int | None = None) -> list[int]:
-        """The positions of the rows of X to label for `accepted`: a random sample of those that it would accept.
+    def audit(
+        self, X: Any, precision: float = 0.95, count: int | None = None, labels: Mapping[int, Any] | None = None
+    ) -> list[int]:
+        """The positions of the rows of X to label for `accepted`: a random sample of the safest ones.
 
-        `count` is 5 / (1 - precision) by default. Label them without a look at the predictions. A text of no known
-        class takes any other label, such as "other".
+        Label them without a look at the predictions. A text of no known class takes the label "other". To extend the
+        audit, pass all of its `labels` so far. You then get further rows, or none if more are not worth the work.
+
+        `count` is the number of new rows. By default it is 5 / (1 - precision) at first, and later as many as needed.
         """
-        batch = self._batch(X, precision)
-        check_number("count", count := rows_needed(precision) if count is None else count, 1, whole=True)
-        ranked, sample = draw(self._reference, batch, precision, min(count, len(batch)))
-        if not certified(np.isin(ranked, sample), np.zeros(len(ranked), bool), precision):
-            raise FewlabelError(f"{len(sample)} rows cannot confirm {precision:.1%}. Audit {rows_needed(precision):,}.")
-        return sample.tolist()
+        if count is not None:
+            check_number("count", count, 1, whole=True)
+        return plan(*self._audit(X, precision, dict({} if labels is None else labels)), count).rows
 
-    def _batch(self, X: Any, precision: float) -> np.recarray:
-        check_number("precision", precision, 0, 1)
-        return X if isinstance(X, np.recarray) else self._read(X)[1]
+    def _audit(
+        self, X: Any, precision: float, labels: Mapping[int, Any], is_checked: bool = False
+    ) -> tuple[Audit, np.ndarray]:
+        """The audit of X, and which rows the `labels` show to be wrong. `is_checked` vouches that they are its sample.
 
-    def _may_promise(self, precision: float, batch: np.recarray | None = None) -> bool:
-        """Whether anything may be accepted with no audit. If not, a warning says why."""
-        check_is_fitted(self, "model_")
+        Another machine may rank a few rows otherwise. A checked sample then has gaps, which an extension fills.
+        """
         check_number("precision", precision, 0, 1)
-        tested = int(self._evidence[1].tested.sum()) if self._evidence else 0
-        if self.encoder_steps or self._tuning:
-            why = "No label can test a tuned encoder, since all of them were used to train it"
-        elif self._evidence and tested < labels_needed(precision):
-            why = f"Only {tested} labels could test this model, too few to promise a precision of {precision:.1%}"
-        elif self._reference.excess.isnan():
-            why = "This model is from an earlier fewlabel, and cannot look for other classes until it is fitted again"
-        elif self._reference.pool_has_sign():
-            why = "The pool (the unlabelled texts of the fit) shows a sign of classes that have no label"
-        elif batch is not None and self._reference.batch_has_sign(batch):
-            why = "These texts show a sign of classes that have no label"
-        elif not self._reference.routing(precision).share:
-            why = f"No confidence is high enough to promise a precision of {precision:.1%}"
-        else:
-            return True
-        how = f"label up to {rows_needed(precision):,} rows that `fewlabel audit` samples (in Python, `audit`)"
-        warnings.warn(f"{why}, so nothing is accepted. To accept some, {how}.", stacklevel=3)
-        return False
+        batch = X if isinstance(X, np.recarray) else self._read(X)[1]
+        audit = Audit(batch.safety, precision, auditing.seed_of(self.model_))
+        wrong = auditing.errors_among(labels, self.classes_[batch.first], self.classes_)
+        if not is_checked:
+            auditing.check_sampled(audit, wrong)
+        return audit, wrong
 
     def suggest(self, X: Any, count: int = 20, strategy: str = STRATEGIES[0]) -> list[int]:
         """The positions of the `count` rows of X that are most worth labelling. Tell the next `fit`, with `picked`.
@@ -431,9 +424,7 @@ class CESTClassifier(OnTexts):
         self._labelled = frozenset(facts["labelled"]) if "labelled" in facts else None
         own = {name: part for name, part in tensors.items() if not name.startswith(("evidence.", "reference."))}
         self.model_, self.fallback_ = VectorModel.restore(own).double(), facts.get("fallback", "")
-        self._evidence, self._reference = None, upgrade.reference(self.model_)
+        self._evidence, self._reference = None, upgrade.reference(self.model_, tensors)
         if "evidence.rows" in tensors:
             held_out = HeldOut(*(tensors[f"evidence.{name}"] for name in HeldOut._fields))
             self._evidence = tensors["evidence.rows"], held_out
-        if "reference.quantiles" in tensors:
-            self._reference = Reference(*(tensors[f"reference.{name}"] for name in Reference._fields))

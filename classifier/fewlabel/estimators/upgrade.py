@@ -11,7 +11,7 @@ import torch
 from fewlabel.encoders import encoder
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.encoders.stated import E5_NAME, E5_PREFIX, pooling_config
-from fewlabel.refine import calibration, novelty, routing, vector_model
+from fewlabel.refine import calibration, novelty, ranking, vector_model
 from fewlabel.runtime import cpu
 
 # Those releases pickled their objects whole, and so their pickles name these places.
@@ -35,15 +35,16 @@ def pickled_classifier(state: dict[str, Any]) -> dict[str, Any]:
         state["model_"] = vector_model.VectorModel.restore(state["model_"].state_dict()).double()
         state["_reader"] = state["_reader"] and reader(vars(state["_reader"]))
         state["_evidence"] = state["_evidence"] and state["_evidence"][:2]
-        state["_reference"] = reference(state["model_"])
+        state["_reference"] = reference(state["model_"], {})
     return state
 
 
-def reference(model: vector_model.VectorModel) -> routing.Reference:
-    """Before format 5 too little was kept to look for other classes. An audit then ranks by confidence alone."""
-    means, quantiles = torch.zeros(1, len(model.centre)).double(), torch.full((5, 1), torch.inf)
-    caution, excess, counts = torch.ones(()), torch.tensor(torch.nan), torch.full((2,), routing.MOST_TEXTS)
-    return routing.Reference(means, torch.zeros(1), quantiles, caution, excess, counts)
+def reference(model: vector_model.VectorModel, tensors: dict[str, torch.Tensor]) -> ranking.Reference:
+    """Format 5 has two more rows of quantiles. Earlier ones have none, and an audit then ranks by confidence alone."""
+    if "reference.quantiles" in tensors:
+        means, noise, quantiles = (tensors[f"reference.{name}"] for name in ranking.Reference._fields)
+        return ranking.Reference(means, noise, quantiles[:3])
+    return ranking.Reference(torch.zeros(1, len(model.centre)).double(), torch.zeros(1), torch.full((3, 1), torch.inf))
 
 
 def reader(settings: dict[str, Any]) -> EncoderSettings:

@@ -1,7 +1,4 @@
-"""Making logits into probabilities with one temperature.
-
-A few labels leave the temperature uncertain. We keep that whole belief, so that a promise can say how sure it is.
-"""
+"""Making logits into probabilities with one temperature, of which a few labels give only a belief."""
 
 import numpy as np
 import torch
@@ -10,7 +7,6 @@ from torch.nn.functional import cross_entropy
 
 FACTORS = torch.logspace(-3, 3, 49, base=2)  # on the logits: inverse temperatures from 1/8 to 8
 PRIOR_SPREAD = 0.3  # of the factor's logarithm, before any label
-SURE = 0.85  # the true factor is at least the cautious one with this probability
 SLIPS = {0.003: 0.6, 0.03: 0.25, 0.1: 0.1, 0.25: 0.05}  # shares of wrong labels, and how likely we think each
 
 
@@ -35,10 +31,6 @@ def beliefs(logits: Tensor, labels: Tensor, weights: Tensor, spread: float = PRI
 
 def likeliest_factor(belief: Tensor) -> float:
     return float((belief @ FACTORS.log()).exp())
-
-
-def cautious_factor(belief: Tensor) -> float:
-    return float(FACTORS[(belief.cumsum(0) < 1 - SURE).sum()])
 
 
 def matching_factor(logits: Tensor, confidence: float) -> float:

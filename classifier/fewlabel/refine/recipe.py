@@ -10,14 +10,14 @@ from torch.nn.functional import one_hot
 
 from fewlabel.cest.controls import shift_to_guess_shares
 from fewlabel.cest.settings import Settings
-from fewlabel.refine.calibration import PRIOR_SPREAD, beliefs, cautious_factor, likeliest_factor
+from fewlabel.refine.calibration import PRIOR_SPREAD, beliefs, likeliest_factor
 from fewlabel.refine.discriminant import Affine, Discriminant, smoother
 from fewlabel.refine.harm import FEW_LABELS, costs_accuracy, is_foreign, shares_near_the_labels, stand_apart
 from fewlabel.refine.head import train_head
 from fewlabel.refine.held_out import HeldOut, folds
 from fewlabel.refine.plain import plain_model, regression
 from fewlabel.refine.problem import Problem, evened, evenly_drawn, prepare
-from fewlabel.refine.routing import Reference
+from fewlabel.refine.ranking import Reference
 from fewlabel.refine.vector_model import VectorModel
 
 # These were chosen on hidden labels of training texts, with seeds from 100.
@@ -191,5 +191,5 @@ def _fit(
     spread = PRIOR_SPREAD if learns else 2 * PRIOR_SPREAD  # a regression's logits have no natural scale
     belief, slip = beliefs(held_out[tested], truth, weights(model), spread)
     model.scale(factor := likeliest_factor(belief))
-    reference = Reference.of(model, problem, tested, factor * held_out[tested], cautious_factor(belief) / factor)
+    reference = Reference.of(model, problem, tested)
     return Fitted(model, fallback, HeldOut.of(factor * held_out, plain, classes, tested, slip), reference)

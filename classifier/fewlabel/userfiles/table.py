@@ -58,7 +58,7 @@ class Table:
         if titles:
             notes.append(f"{counted(titles, 'row')} above it left out")
         if several_lines:
-            notes.append(f"quoted line breaks in {_rows(several_lines)}")
+            notes.append(f"quoted line breaks in {listed_rows(several_lines)}")
         self.description = f"{path}: {', '.join(notes)}; {counted(self.size, 'row')}."
 
     def _header(self, options: ReadOptions, expected: set[str]) -> Row:
@@ -180,10 +180,11 @@ def read_examples(table: Table, text: int, label: int | None) -> Examples:
     if not found.texts:
         raise FewlabelError(f"The column {table.columns[text]!r} of {table.path} has no text.")
     if blank:
-        warnings.warn(f"{table.path}: left out for having no text: {_rows(blank)}.", stacklevel=2)
+        warnings.warn(f"{table.path}: left out for having no text: {listed_rows(blank)}.", stacklevel=2)
     if errors:
         warnings.warn(
-            f"{table.path}: unlabelled, for having an error such as #N/A as a label: {_rows(errors)}.", stacklevel=2
+            f"{table.path}: unlabelled, for having an error such as #N/A as a label: {listed_rows(errors)}.",
+            stacklevel=2,
         )
     usual = usual_spellings(filter(None, found.labels))
     found.labels = [name and usual[name] for name in found.labels]
@@ -194,10 +195,10 @@ def read_examples(table: Table, text: int, label: int | None) -> Examples:
             given[plain(words)][line] = chosen
     for rows in (rows for rows in given.values() if len(set(rows.values())) > 1):
         names = " and ".join(map(repr, dict.fromkeys(rows.values())))
-        warnings.warn(f"{table.path}: {_rows(list(rows))} have one text but the labels {names}.", stacklevel=2)
+        warnings.warn(f"{table.path}: {listed_rows(list(rows))} have one text but the labels {names}.", stacklevel=2)
     return found
 
 
-def _rows(lines: list[int]) -> str:
+def listed_rows(lines: list[int]) -> str:
     more = f" and {len(lines) - 10} more" if len(lines) > 10 else ""
     return f"{'rows' if len(lines) > 1 else 'row'} {', '.join(map(str, lines[:10]))}{more}"

@@ -54,8 +54,7 @@ def test_a_tuned_encoder_is_not_cross_validated_on_its_own_labels(here, capsys, 
     assert "These are for the frozen encoder" in capsys.readouterr().out
     assert main(["fit", "tickets.csv", "-o", "frozen", "--encoder", tiny_encoder]) == 0
     assert CESTClassifier.load("model").assessment().rows.equals(CESTClassifier.load("frozen").assessment().rows)
-    assert main("predict model tickets.csv -o out.csv --precision 0.6".split()) == 0
-    assert "No label can test a tuned" in capsys.readouterr().err and not pd.read_csv("out.csv")["accepted"].any()
+    assert main("audit model tickets.csv -o out.csv --precision 0.6".split()) == 0 and len(pd.read_csv("out.csv")) == 13
     assert main("suggest model tickets.csv".split()) == 0
     assert main("fit tickets.csv -o model --encoder-steps -1".split()) == 2
 
@@ -101,7 +100,8 @@ def test_suggest_lists_unlabelled_rows(here, capsys):
         ("predict model tickets.csv -o tickets.csv --force", "is the input file"),
         ("predict model tickets.csv -o one.csv --precision 0.9 --audit one.csv --force", "is the input file"),
         ("predict model tickets.csv -o out.csv --audit one.csv", "needs the --precision"),
-        ("audit model tickets.csv -o out.csv --precision 0.99 -n 5", "Audit 500"),
+        ("audit model tickets.csv -o out.csv --precision 0.99 -n 0", "-n must be"),
+        ("audit model tickets.csv -o one.csv --precision 0.9 --extend one.csv --force", "is the input file"),
         ("fit missing.csv -o model", "There is no file"),
         ("suggest model tickets.csv -n 0", "-n must be"),
     ],

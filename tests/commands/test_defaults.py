@@ -6,7 +6,6 @@ import stat
 from pathlib import Path
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 
@@ -159,35 +158,6 @@ def test_a_model_that_travels_confirms_no_text_and_says_what_it_cannot_leave_out
     assert "cannot be left out" not in run("suggest model tickets.csv")
 
 
-def test_an_audit_lets_rows_be_accepted_where_nothing_else_does(run, reviews):
-    rows = reviews(300, seed=4).assign(label=lambda rows: rows["label"].map({0: "bad", 1: "good"}))
-    rows["text"] += " it's"
-    rows.loc[::4] = [[f"{'the cast ' * (1 + n % 9)}{'story ' * (n // 9)}", "other"] for n in range(75)]
-    rows[["text"]].to_csv("new.csv", index=False)
-    predict, truth = "predict model new.csv -o out.csv --precision 0.9", rows.set_index("text")["label"]
-    said = run(predict)
-    assert "sign of classes" in said and "50 rows that `fewlabel audit`" in said and "Accepted 0 " in said
-
-    assert "Wrote 50 rows" in run("audit model new.csv -o audit.xlsx --precision 0.9")
-    assert [cell.value for cell in openpyxl.load_workbook("audit.xlsx").active[1]] == ["audited_row", "text", "label"]
-    assert "no label for row" in run(f"{predict} --audit audit.xlsx", 2)
-    sheet = pd.read_excel("audit.xlsx").assign(label=lambda sheet: sheet["text"].map(truth).str.upper())
-    for edited in (sheet[1:], sheet.assign(text=sheet["text"] + " too")):
-        edited.to_csv("audit.csv", index=False)
-        assert "no label for row" in run(f"{predict} --audit audit.csv", 2)
-    sheet.drop(columns="text").to_csv("audit.csv", index=False)
-    assert "has no column 'text'" in run(f"{predict} --audit audit.csv", 2)
-    sheet.assign(label="other").to_csv("audit.csv", index=False)
-    assert "found 50 of 50 predictions wrong" in run(f"{predict} --audit audit.csv")
-    assert not pd.read_csv("out.csv")["accepted"].any()
-
-    sheet[::-1].to_csv("audit.csv", index=False, sep=";")
-    assert "at 90% confidence" in run(f"{predict} --audit audit.csv")
-    out = pd.read_csv("out.csv")
-    assert out["accepted"].mean() > 1 / 3 and (out["predicted_label"] == rows["label"])[out["accepted"]].mean() >= 0.9
-    assert "on 60 labelled texts" in run("fit tickets.csv audit.csv -o model")  # the surest rows would flatter it
-
-
 def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
     monkeypatch.setenv("FEWLABEL_CACHE", str(tmp_path))
     monkeypatch.setenv("FEWLABEL_CACHE_GB", "0.00025")
@@ -211,15 +181,17 @@ def test_copies_of_a_label_count_once(tiny_encoder, reviews):
     rows = reviews(108)
     texts, labels = [*list(rows["text"][:8]) * 10, *rows["text"][8:]], [*list(rows["label"][:8]) * 10, *[-1] * 100]
     model = CESTClassifier(tiny_encoder, random_state=0).fit(texts, labels)
-    assert model.assessment().accuracy().tested == 8 and not model.accepted(rows["text"], 0.99).any()
+    assert model.assessment().accuracy().tested == 8
 
 
 def test_texts_that_the_encoder_cannot_read(run):
     pd.DataFrame({"text": THAI, "label": ["a", "b", None] * 20}).to_csv("thai.csv", index=False)
     assert "multilingual" in run("fit thai.csv -o other", 2)
+    assert "can read no text" in run("audit model thai.csv -o audit.csv --precision 0.8", 2)
     model = CESTClassifier.load("model")
     known = pd.read_csv("tickets.csv")["text"].tolist()
-    accepted = model.accepted(known + THAI, 0.8)
+    texts = known + THAI
+    accepted = model.accepted(texts, 0.8, {row: model.predict([texts[row]])[0] for row in model.audit(texts, 0.8)})
     assert accepted[: len(known)].any() and not accepted[len(known) :].any()
 
 

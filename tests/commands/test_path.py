@@ -41,7 +41,7 @@ def test_from_names_to_predictions_offline(run, reviews, tmp_path):
 
     said = run(fit.format(""))
     assert "accuracy is unknown" in said and "%" not in said
-    assert "too few to promise" in run("predict model tickets.csv -o out.csv --precision 0.9")
+    assert "Only an audit accepts" in run("predict model tickets.csv -o out.csv --precision 0.9")
     assert not pd.read_csv("out.csv")["accepted"].any()
 
     asked = []
@@ -67,13 +67,16 @@ def test_from_names_to_predictions_offline(run, reviews, tmp_path):
     new.to_csv("new.csv", index=False)
     said = run("evaluate model new.csv -o page.html --precision 0.9")
     page = (tmp_path / "page.html").read_text()
-    assert "on 80 labelled texts" in said and "Here it accepts" in said
+    assert "on 80 labelled texts" in said and "An audit of these texts would ask for" in said
     assert "<svg" in page and "&lt;b&gt;bad" in page and "<b>" not in page and "http" not in page
 
+    run("audit model new.csv -o audit.csv --precision 0.9 -n 80")
+    sheet = pd.read_csv("audit.csv")
+    sheet.assign(label=sheet["text"].map(new.set_index("text")["label"])).to_csv("audit.csv", index=False)
     shutil.move("model", "handed_over")
     shutil.rmtree("encoder")
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": "nothing", "FEWLABEL_CACHE": "empty"}
-    command = "-m fewlabel.cli predict handed_over new.csv -o out.xlsx --precision 0.9"
+    command = "-m fewlabel.cli predict handed_over new.csv -o out.xlsx --precision 0.9 --audit audit.csv"
     subprocess.run([sys.executable, *command.split()], env=offline, check=True, timeout=900)
     out = pd.read_excel("out.xlsx")
     right = out["predicted_label"] == out["label"]

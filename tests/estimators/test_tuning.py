@@ -76,8 +76,6 @@ def test_a_tuned_model_claims_no_more_than_the_frozen_one(tiny_encoder, reviews,
     assert tuned.assessment().rows.equals(frozen.assessment().rows)
     before, after = frozen.predict_proba(x), tuned.predict_proba(x)
     assert after.max(1).mean() == pytest.approx(before.max(1).mean(), abs=0.01) and abs(after - before).max() > 0.05
-    with pytest.warns(UserWarning, match="No label can test a tuned encoder"):
-        assert tuned.routing(0.6).share == 0 < frozen.routing(0.6).share
 
 
 @pytest.mark.parametrize("architecture", ["bert", "distilbert", "mpnet"])

@@ -85,8 +85,6 @@ def test_with_one_label_a_class_it_says_what_it_cannot_tell():
     model, drawn = fitted(labels=1, pool=100)
     with pytest.warns(UserWarning, match="cannot tell what is novel"):
         assert np.isnan(model.novelty(drawn.test_x)).all()
-    with pytest.warns(UserWarning, match="too few to promise"):
-        assert model.routing().share == 0
 
 
 def test_real_news_with_a_pool_of_banking_questions(checkout):

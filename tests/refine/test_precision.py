@@ -1,31 +1,18 @@
-"""What is accepted with an audit and without, against values worked out another way."""
+"""What a fitted model accepts, with an audit and without."""
 
-from itertools import combinations
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 from fewlabel import CESTClassifier, FewlabelError
-from fewlabel.cest.settings import Settings
 from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.estimators.inputs import Encoded
-from fewlabel.refine.audit import certified, rows_needed
-from fewlabel.refine.problem import prepare
-from fewlabel.refine.routing import Reference, excess_of, labels_needed, select, surest, surprise
-
-
-def test_the_most_rows_are_taken_whose_mean_confidence_is_enough():
-    sure = np.array([0.99, 0.6, 0.97, 0.9])  # the means from the top are 0.99, 0.98, 0.953 and 0.865
-    assert surest(sure, 0.95).tolist() == [True, False, True, True] and not surest(sure, 0.995).any()
-    assert surest(np.array([0.99, 0.92, 0.92]), 0.95).tolist() == [True, False, False]
-    assert [labels_needed(precision) for precision in (0.5, 0.95, 0.99)] == [15, 19, 99]
-    assert [rows_needed(precision) for precision in (0.9, 0.95, 0.99)] == [50, 100, 500]
+from fewlabel.refine.audit import surest
+from fewlabel.refine.ranking import surprise
 
 
 def test_a_surprise_is_minus_the_log_of_a_tail():
@@ -34,81 +21,113 @@ def test_a_surprise_is_minus_the_log_of_a_tail():
     )
 
 
-def test_a_clean_pool_has_no_excess_over_labels_that_are_left_out_of_their_means():
-    excesses, labels = [], torch.tensor([0] * 3 + [1] * 17)
-    for _ in range(100):
-        centres = 0.3 * torch.randn(2, 50) + 1
-        labelled, pool = (centres[y] + torch.randn(len(y), 50) for y in (labels, labels.repeat(15)))
-        problem = prepare(labelled[:, None], labels, pool[:, None], Settings(), novel_safe=True)
-        with torch.no_grad():
-            excesses.append(float(Reference.of(problem.blank, problem, labels >= 0, torch.zeros(20, 2), 1.0).excess))
-    assert np.mean(excesses) == pytest.approx(0, abs=0.08) and np.std(excesses) == pytest.approx(20**-0.5, rel=0.35)
+@pytest.fixture(autouse=True)
+def one_shuffle(request, monkeypatch):
+    """A model's own shuffle follows from the last bits of its weights, which differ between machines."""
+    if "another_model" not in request.node.name:
+        monkeypatch.setattr("fewlabel.estimators.auditing.seed_of", lambda _: 0)
 
 
+def audited(model, x, truth, most=np.inf):
+    """What is accepted once the audit asks for no more labels, or has had `most`."""
+    labels = {}
+    while len(labels) < most and (rows := model.audit(x, 0.95, labels=labels)):
+        rows = rows if len(labels) + len(rows) <= most else model.audit(x, 0.95, most - len(labels), labels)
+        labels |= {row: truth[row] for row in rows}
+    return model.accepted(x, 0.95, labels)
+
+
+def fitted(shares, apart, novel=0.0):
+    """A model with 80 labels and a pool, and a function that draws batches. A novel row has the class -1."""
+    random = np.random.RandomState(0)
+    centres = apart * random.normal(size=(len(shares) + 1, 64))
+
+    def batch(shares, novel=0.0, size=900):
+        y = np.where(random.rand(size) < novel, -1, random.choice(len(shares), size, p=shares))
+        return centres[y] + random.normal(size=(size, 64)), y
+
+    (labelled, y), (pool, _) = batch(shares, size=80), batch(shares, novel, 600)
+    return CESTClassifier(iterations=1, random_state=0).fit(np.concatenate([labelled, pool]), [*y, *[-1] * 600]), batch
+
+
+EVEN = [1 / 8] * 8
+
+
+@pytest.fixture(scope="module")
+def clean():
+    model, batch = fitted(EVEN, 0.6)
+    return model, batch, *batch(EVEN)
+
+
+@pytest.mark.filterwarnings("ignore:The classes seem", "ignore:The audit found")
 @pytest.mark.parametrize(
-    ("labels", "excess", "far", "left_out"), [(25, 0, 1, 0.4), (400, 0.05, 1, 0.15), (100, -0.1, 1.12, 0.2)]
+    ("at_the_fit", "apart", "in_the_batch", "novel"),
+    [([0.9, 0.1], 0.24, [0.5, 0.5], 0), (EVEN, 0.6, EVEN, 1 / 3)],
+    ids=["a class of a tenth is now half", "a third is novel"],
 )
-def test_the_share_left_out_is_the_excess_plus_two_standard_errors(labels, excess, far, left_out):
-    """The last batch has an excess of its own: 0.12 on 100 texts, beside 20 usual ones, is 0.1."""
-    reference = Reference(*[None] * 4, torch.tensor(excess), torch.tensor([labels, 1000]))
-    odder = (np.arange(100) + 0.5) / 100  # the share of the fit's texts that are odder than each row
-    batch = np.rec.fromarrays([np.full(100, 0.99), np.full(100, far), -np.log(odder)], names="cautious,far,odd")
-    assert np.array_equal(select(batch, 0.95, reference.novel_share(excess_of(batch))), odder > left_out)
-
-
-@pytest.mark.parametrize(("sampled", "errors", "passes"), [(44, 0, 0), (45, 0, 1), (76, 1, 0), (77, 1, 1)])
-def test_a_large_batch_needs_the_binomial_number_of_rows(sampled, errors, passes):
-    """0.95 ** 45 is the first power under 0.1, and 77 the first n with 0.95 ** n + 0.05 n 0.95 ** (n - 1) under it."""
-    rows = np.arange(1_000_000)
-    assert certified(rows < sampled, rows < errors, 0.95) == passes * len(rows)
-
-
-def test_the_threshold_stops_before_the_errors():
-    rows = np.arange(4000)
-    assert 2400 <= certified(rows % 10 == 0, (rows % 20 == 0) & (rows >= 3000), 0.95) <= 3300
-
-
-@given(st.sets(st.integers(0, 10), min_size=3), st.integers(8, 10))
-def test_over_all_samples_an_audit_passes_too_little_precision_one_time_in_ten_at_most(wrong, count):
-    wrong, precision = np.isin(np.arange(11), list(wrong)), 0.45
-    samples = [np.isin(np.arange(11), sample) for sample in combinations(range(11), count)]
-    passed = [certified(sample, sample & wrong, precision) for sample in samples]
-    assert np.mean([size > 0 and 1 - wrong[:size].mean() < precision for size in passed]) <= 0.1
-
-
-def drawn(in_pool, in_batch, seed):
-    """A model of eight classes with ten labels each, and a batch. Rows of the next 30 classes are novel."""
-    random = np.random.RandomState(seed)
-    centres = 0.6 * random.normal(size=(38, 64))
-    truth = [np.arange(80) % 8]
-    for share in (in_pool, in_batch):
-        truth.append(np.where(random.rand(600) < share, random.randint(8, 38, 600), random.randint(8, size=600)))
-    labelled, pool, batch = (centres[y] + random.normal(size=(len(y), 64)) for y in truth)
-    model = CESTClassifier(iterations=1, random_state=0).fit(np.concatenate([labelled, pool]), [*truth[0], *[-1] * 600])
-    return model, batch, truth[2]
-
-
-def test_most_of_a_clean_batch_is_accepted():
-    model, x, truth = drawn(0, 0, seed=0)
-    accepted = model.accepted(x, 0.95)
-    assert accepted.mean() > 0.7 and (model.predict(x) == truth)[accepted].mean() > 0.95
-    assert model.routing(0.95).share == pytest.approx(accepted.mean(), abs=0.1)
-
-
-@pytest.mark.parametrize(
-    ("in_pool", "in_batch", "sign"), [(0.3, 0.3, "The pool .* shows"), (0, 0.2, "These texts show")]
-)
-def test_with_a_sign_of_other_classes_only_an_audit_accepts(in_pool, in_batch, sign):
-    model, x, truth = drawn(in_pool, in_batch, seed=0)
-    with pytest.warns(UserWarning, match=f"{sign} a sign.*100 rows"):
+def test_where_confidence_misleads_only_an_audit_accepts(at_the_fit, apart, in_the_batch, novel):
+    model, batch = fitted(at_the_fit, apart, novel)
+    x, truth = batch(in_the_batch, novel)
+    confidence, right = model.predict_proba(x).max(1), model.predict(x) == truth
+    order = np.argsort(-confidence)
+    assert right[order[: surest(confidence[order], 0.95)]].mean() < 0.9
+    with pytest.warns(UserWarning, match=r"nothing is accepted. Label the 100 rows that model.audit\(X, 0.95\)"):
         assert not model.accepted(x, 0.95).any()
-    labels, right = {row: truth[row] for row in model.audit(x, 0.95)}, model.predict(x) == truth
+    accepted = audited(model, x, truth)
+    assert accepted.mean() > 0.2 and right[accepted].mean() >= 0.95
+
+
+@pytest.mark.filterwarnings("ignore:.*nothing is accepted")
+def test_novel_rows_are_not_accepted_in_batches_of_five_either(clean):
+    model, batch, _, _ = clean
+    x, truth = batch(EVEN, 0.5, 50)
+    for rows in np.arange(50).reshape(10, 5):
+        assert not model.accepted(x[rows], 0.95).any() and not model.accepted(x[rows], 0, {}).any()
+        assert np.array_equal(audited(model, x[rows], truth[rows]), model.predict(x[rows]) == truth[rows])
+
+
+def test_a_failed_audit_says_how_many_more_and_keeps_its_labels(clean):
+    model, _, x, truth = clean
+    rows = model.audit(x, 0.95)
+    labels = dict(zip(rows, model.predict(x)[rows], strict=True)) | dict.fromkeys(rows[::25], "other")
+    more = model.audit(x, 0.95, labels=labels)
+    with pytest.warns(UserWarning, match=f"4 of 100 predictions wrong.*Label {len(more)} more rows"):
+        assert not model.accepted(x, 0.95, labels).any()
+    assert more and not set(more) & set(rows)
+    labels |= {row: truth[row] for row in model.audit(x, 0.95, 200, labels)}
     accepted = model.accepted(x, 0.95, labels)
-    assert len(labels) == 100 and accepted.mean() > 1 / 3 and right[accepted].mean() >= 0.95
-    wrong = next(row for row in labels if accepted[row])
-    assert not model.accepted(x, 0.95, labels | {wrong: -1})[wrong]
-    with pytest.raises(FewlabelError, match="each row that audit"):
-        model.accepted(x, 0.95, {row: truth[row] for row in np.flatnonzero(right)[:100]})
+    assert len(labels) == 300 and accepted.mean() > 0.6 and not accepted[rows[::25]].any()
+
+
+def test_a_second_try_draws_the_same_rows_but_another_model_draws_others(clean, tmp_path):
+    model, _, x, truth = clean
+    model.save(tmp_path / "model")
+    rows = model.audit(x, 0.95)
+    for same in (CESTClassifier.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        assert same.audit(x, 0.95) == rows
+    taught = CESTClassifier(iterations=0).fit(x, np.where(np.isin(np.arange(900), rows), truth, -1))
+    assert len(set(taught.audit(x, 0.95)) & set(rows)) < 40
+    with pytest.raises(FewlabelError, match="each row that audit gave"):
+        taught.accepted(x, 0.95, {row: truth[row] for row in rows})
+
+
+@pytest.mark.filterwarnings("ignore:The audit found")
+def test_odd_labels_of_an_audit_are_named(clean):
+    model, _, x, truth = clean
+    labels = {row: truth[row] for row in model.audit(x, 0.95, 200)}
+    first, second, third = list(labels)[:3]
+    with pytest.warns(UserWarning, match=r"match no class.*: 88 \(1 row[^,]*\)\.$"):
+        assert not model.accepted(x, 0.95, labels | {first: 88, second: "Other", third: -1})[first]
+    for odd, message in (({first: None}, f"no label for row {first}"), ({900: 1}, "from 0 to 899; got 900")):
+        with pytest.raises(FewlabelError, match=message):
+            model.accepted(x, 0.95, labels | odd)
+
+
+def test_evaluate_tries_the_audit_that_a_person_would_get(clean):
+    model, _, x, truth = clean
+    rows = model.evaluate(x, truth, 0.95).rows
+    assert np.array_equal(rows["accepted"], audited(model, x, truth)) and rows["accepted"].mean() > 0.8
+    assert rows["audited"][model.audit(x, 0.95)].all() and rows["audited"].mean() < 0.3
 
 
 @pytest.fixture(scope="module")
@@ -137,24 +156,14 @@ def banking_case(banking, novel, seed):
 
 
 @pytest.mark.filterwarnings("ignore:.*nothing is accepted")
-def test_eight_real_intents_with_a_fifth_of_others_in_the_pool_and_the_batch(banking):
-    shares = []
+@pytest.mark.parametrize(("novel", "least"), [(0, 0.8), (130, 0.5)])
+def test_eight_real_intents_alone_and_with_a_fifth_of_others(banking, novel, least):
+    """`least` is a share of what the best threshold on confidence would accept."""
+    counts = []
     for seed in range(3):
-        model, x, truth, right = banking_case(banking, 130, seed)
-        assert right[surest(model.predict_proba(x).max(1), 0.95)].mean() < 0.93  # so confidence alone would fail
-        audited = model.accepted(x, 0.95, {row: truth[row] for row in model.audit(x, 0.95)})
-        for accepted in (model.accepted(x, 0.95), audited):
-            assert right[accepted].sum() >= 0.93 * accepted.sum()
-        shares.append(audited.mean())
-    assert np.median(shares) >= 1 / 3  # an audit that fails accepts nothing at all
-
-
-def test_the_same_intents_with_no_others_are_mostly_accepted(banking):
-    """To accept nothing would pass the test above."""
-    shares = []
-    for seed in range(3):
-        model, x, _, right = banking_case(banking, 0, seed)
-        accepted = model.accepted(x, 0.95)
+        model, x, truth, right = banking_case(banking, novel, seed)
+        accepted = audited(model, x, truth, most=200)
         assert right[accepted].sum() >= 0.95 * accepted.sum()
-        shares.append(accepted.mean())
-    assert np.mean(shares) > 0.5
+        counts.append((accepted.sum(), surest(right[np.argsort(-model.predict_proba(x).max(1))], 0.95)))
+    accepted, best = np.sum(counts, axis=0)
+    assert accepted > least * best > 0

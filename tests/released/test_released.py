@@ -30,6 +30,9 @@ def test_saved_and_pickled_models_predict_the_same_and_can_be_stored_again(relea
         opened.save("again")
         for each in (opened, type(model).load("again", **own_network), pickle.loads(pickle.dumps(opened))):
             assert np.allclose(each.predict_proba(x), expected, atol=1e-4)
+        if isinstance(opened, CESTClassifier):
+            labels = {row: expected[row].argmax() for row in opened.audit(x, 0.8)}  # no prediction is wrong
+            assert CESTClassifier.load("again").accepted(x, 0.8, labels).sum() >= 20
         if release != "aa11878" and name in ("vectors", "texts"):
             assert opened.assessment().accuracy().tested == 12
     assert clone(loaded).fit(x, MADE["LABELS"]).score(x, MADE["TRUTH"]) > 0.8

@@ -64,17 +64,19 @@ def _options(audit: Audit, groups: list[Group], wrong: np.ndarray, luck: float) 
 
 
 def plan(audit: Audit, wrong: np.ndarray, count: int | None = None) -> Plan:
-    """The next draws of the group that promises the most rows for each label, if it promises more than one.
+    """The next draws of the group that promises the most rows for each label.
 
-    Without a `count`, it asks for what that group needs: at least half a first sample, and at most as many as there are
-    labels. An audit that has confirmed nothing is given up only if some luck would not help it either.
+    Up to two first samples, any gain is worth its labels. After that, each label must gain more than one row. An audit
+    that has confirmed nothing is given up only if some luck would not help it either. Without a `count`, the plan asks
+    for what its group needs: at least half a first sample, and at most as many as there are labels.
     """
     groups, labelled = list(audit.groups(wrong)), int(np.count_nonzero(~np.isnan(wrong)))
     confirmed = max((group.size for group in groups if group.is_confirmed), default=0)
     first = first_sample(audit.precision)
 
     def worthwhile(luck: float) -> list[Option]:
-        return [each for each in _options(audit, groups, wrong, luck) if 0 < each.cost < each.size - confirmed]
+        larger = [each for each in _options(audit, groups, wrong, luck) if each.size > confirmed]
+        return [each for each in larger if 0 < each.cost <= max(each.size - confirmed, 2 * first - labelled)]
 
     options = worthwhile(luck=0) or ([] if confirmed else worthwhile(luck=1))
     if labelled and not (options or count):

@@ -166,12 +166,13 @@ def test_a_sheet_with_no_stamps_must_still_be_the_sample(run):
 
 
 def test_copies_of_a_text_keep_their_own_labels(run):
-    pd.DataFrame({"text": ["good fine great", "", "bad dull poor", "good fine great"], "id": 1}).to_csv("new.csv")
+    texts = [*[""] * 1000, "good fine great", "bad dull poor", "good fine great"]
+    pd.DataFrame({"text": texts, "id": 1}).to_csv("new.csv")
     run("audit model new.csv -o few.csv --precision 0.9")
     sheet = pd.read_csv("few.csv").assign(label=["other", "bad", "good"])
-    sheet[::-1].to_csv("few.csv", index=False)
+    sheet[::-1].assign(audited_row=sheet["audited_row"].map("{:,}".format)).to_csv("few.csv", index=False)
     run(f"{PREDICT} --audit few.csv")
-    assert pd.read_csv("out.csv")["accepted"].tolist() == [False, False, True, True]
+    assert pd.read_csv("out.csv")["accepted"].tolist() == [False] * 1001 + [True, True]
     sheet.drop(columns="audited_row").to_csv("few.csv", index=False)
     assert "in several rows of new.csv" in run(f"{PREDICT} --audit few.csv", 2)
 

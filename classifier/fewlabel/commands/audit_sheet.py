@@ -12,9 +12,11 @@ from fewlabel.commands.outputs import AUDITED, STAMP
 from fewlabel.errors import FewlabelError
 from fewlabel.estimators.auditing import OTHER, seed_of, warn_of_unknown_labels
 from fewlabel.estimators.cest import CESTClassifier
-from fewlabel.spelling import plain, tidy
+from fewlabel.spelling import key, plain
 from fewlabel.userfiles.spreadsheet import Cell
 from fewlabel.userfiles.table import Table, listed_rows, read_examples
+
+THOUSANDS = re.compile(r"[,.'](?=\d{3}\b)")  # a spreadsheet may show row 1102 as 1,102
 
 
 class Stamp(NamedTuple):
@@ -87,7 +89,7 @@ def read_sheet(path: Path, model: CESTClassifier, table: Table, text: int, stamp
 
     labels: dict[int, str] = {}
     for line, each, name in zip(examples.lines, examples.texts, map(str, examples.labels), strict=True):
-        rows, number = copies[plain(each)], tidy(numbers.get(line, ""))
+        rows, number = copies[plain(each)], THOUSANDS.sub("", key(numbers.get(line, "")))
         if not rows:
             raise FewlabelError(f"{path}, row {line}: this text is not in {table.path}. Restore it as audit wrote it.")
         if len(rows) > 1 and number not in rows:

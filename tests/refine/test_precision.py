@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_digits
 
 from fewlabel import CESTClassifier, FewlabelError
 from fewlabel.encoders.encoder import Encoder
@@ -75,6 +76,18 @@ def test_where_confidence_misleads_only_an_audit_accepts(at_the_fit, apart, in_t
         assert not model.accepted(x, 0.95).any()
     accepted = audited(model, x, truth)
     assert accepted.mean() > 0.2 and right[accepted].mean() >= 0.95
+
+
+def test_pictures_of_which_a_third_are_novel():
+    pixels, digits = load_digits(return_X_y=True)
+    order = np.random.RandomState(0).permutation(len(digits))
+    pixels, digits = pixels[order], np.where(digits < 7, digits, -1)[order]
+    model = CESTClassifier(iterations=1, random_state=0).fit(pixels[:800], [*digits[:100], *[-1] * 700])
+    x, truth = pixels[800:], digits[800:]
+    with pytest.warns(UserWarning, match="Only an audit accepts"):
+        assert not model.accepted(x, 0.95).any()
+    accepted = audited(model, x, truth)
+    assert accepted.mean() > 0.3 and (model.predict(x) == truth)[accepted].mean() >= 0.95
 
 
 @pytest.mark.filterwarnings("ignore:.*nothing is accepted")

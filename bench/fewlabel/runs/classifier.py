@@ -25,6 +25,7 @@ from fewlabel.refine.harm import FEW_LABELS
 from fewlabel.runs import classifier_audit, classifier_trust, peers, text_data, text_work
 from fewlabel.runs.classifier_data import Case, Cell, ClassifierSpec, Part, Problem, problem, reads_texts
 from fewlabel.sweep.run import Kind, Outcome, Run, always, nothing
+from fewlabel.sweep.source import SHARED
 from fewlabel.sweep.timing import Work
 
 OURS: dict[str, dict[str, Any]] = {"safe": {}, "plain": {"novel_safe": False}, "alone": {"iterations": 0}}
@@ -174,19 +175,32 @@ def shared_work(run: Run, seeds: int) -> list[Work]:
     return [] if run.dataset == GENERATED or reads_texts(run) else text_work.shared_work(run)
 
 
+def source_files(run: Run) -> list[str]:
+    own = ["refine/*", "estimators/*", "!estimators/novel.py", "runs/classifier*", "runs/peers.py", "runs/text_data.py"]
+    return [*SHARED, *own, "cest/*", "!cest/interface.py", "encoders/*", "runtime/sequences.py"]
+
+
 NEUTRAL: dict[str, Any] = {"iterations": 10, "tau": 10.0, "lam": 0.75, "k": 2}
 NEUTRAL |= {"regression_c": 10.0, "self_training_c": 100.0}
 NEUTRAL |= {"least_confidence": 0.75, "neighbours": 40, "clamping": 0.5, "kept_classes": 0, "wrong_labels": 0.0}
 NEUTRAL |= {"kept_tokens": "ends", "precision": 0.0, "novel_set": ""}
 KIND = Kind(
-    "pool", 3, train, prepare=problem, neutral=NEUTRAL, spec=ClassifierSpec, work=shared_work, models=("encoder",)
+    "pool",
+    3,
+    train,
+    prepare=problem,
+    neutral=NEUTRAL,
+    spec=ClassifierSpec,
+    work=shared_work,
+    models=("encoder",),
+    sources=source_files,
 )
 KINDS = {
     "pool": KIND,
     "labelling": replace(KIND, name="labelling"),
     "names": replace(KIND, name="names"),
     "grid": replace(KIND, name="grid", neutral={}, prepare=nothing),
-    "audit": Kind("audit", PRECISION_VERSION, classifier_audit.train, spec=ClassifierSpec),
+    "audit": Kind("audit", PRECISION_VERSION, classifier_audit.train, spec=ClassifierSpec, sources=source_files),
     "tuned": replace(KIND, name="tuned", fills_a_gpu=always),
     "setfit": replace(KIND, name="setfit", version=1, fills_a_gpu=always, packages=("setfit",)),
 }

@@ -113,9 +113,8 @@ def budget_and_machine(runs: pd.DataFrame) -> str:
     seeds = f"Seed {drawn[0]}" if len(drawn) == 1 else f"Seeds {drawn[0]} to {drawn[-1]}"
     if counts.min() < drawn[-1] - drawn[0] + 1:
         seeds += f" (each result uses {values(counts)} of them)"
-    parts += [
-        f"{as_text(title(name))}: {SOURCES[name].changes}" for name in runs["dataset"].unique() if SOURCES[name].changes
-    ]
+    changed = [name for name in counts.index.unique("dataset") if SOURCES[name].changes]
+    parts += [f"{as_text(title(name))}: {SOURCES[name].changes}" for name in changed]
     if "edited" in runs and (edited := runs["edited"].dropna()).any():
         parts.append(f"**These runs use edited code: {as_text(values(edited))}.**")
     return " ".join([*parts, f"{seeds}, on {values(runs['device'])}."])

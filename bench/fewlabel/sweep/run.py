@@ -36,6 +36,7 @@ class Stacking(Generic[Spec]):
 
 # A kind's functions have names, since a lambda would be pickled as bytecode, which another Python cannot read.
 def nothing(*_: Any) -> Any:
+    """The default of a kind's functions, which gives an empty tuple."""
     return ()
 
 

@@ -121,12 +121,12 @@ def test_vats_change_is_never_too_long_however_confident_the_network(margin):
 
 
 def test_openmatchs_losses():
-    found = detectors(0.8, 0.6, 0.1)
+    found, half = detectors(0.8, 0.6, 0.1), torch.tensor([0.5])
     # Inside its own class with 0.8, and outside the hardest other one with 0.4.
     assert openmatch.one_against_all_loss(found, torch.tensor([0])) == approx(-math.log(0.8 * 0.4))
     # H(0.8) = 0.500402, H(0.6) = 0.673012 and H(0.1) = 0.325083
-    assert openmatch.open_entropy(found) == approx(1.498497 / 3)
-    assert openmatch.soft_consistency(found, detectors(0.5, 0.6, 0.3)) == approx(2 * (0.09 + 0.04))
+    assert openmatch.open_entropy(found, half) == approx(0.5 * 1.498497 / 3)
+    assert openmatch.soft_consistency(found, detectors(0.5, 0.6, 0.3), half) == approx(0.5 * 2 * (0.09 + 0.04))
     assert openmatch.outlier_chance(torch.tensor([[0.0, 1, 0]]), found).item() == approx(0.4)
 
 

@@ -28,7 +28,7 @@ OTHER = {
     **dict.fromkeys("selected_share threshold student_lr student_encoder_share labelled_weight margin".split(), 0.07),
     **dict.fromkeys("lam label_noise replaced_share consistency_weight confidence temperature mlm_share".split(), 0.07),
     **dict.fromkeys("mlm_lr mlm_warmup mlm_dropout novel_share width input_noise dropout lr gamma a eta".split(), 0.07),
-    **dict.fromkeys("radius fairness".split(), 0.07),
+    **dict.fromkeys("radius fairness caution".split(), 0.07),
     **dict.fromkeys("step_per_pass by_class replacement variance_weights equal_reliability mixed_pool".split(), True),
     **dict.fromkeys("mlm_word_vectors scored_each_epoch equal_steps constant_weight own_start".split(), True),
     **dict.fromkeys("falling_rate teacher_competes texts_return robust_loss phce_trains centre shrinks".split(), False),

@@ -41,6 +41,10 @@ def specify(dataset: str, name: str, changes: Flat) -> Run[ImageSpec]:
         settings["vae_version"] = image_data.COLOUR_VAE_VERSION
     if asked in ("fixmatch", "openmatch") and (spec.setup.standardise or SOURCES[dataset].own):
         settings["views_version"] = 2  # the first took every batch's pixels to span 0 to 1
+    if (asked == "vat" or own.own_algorithm) and (spec.setup.dropout or spec.setup.input_noise):
+        settings["vat_version"] = 2  # its passes share one draw of the noise. A reader's class may be built on VAT
+    if asked == "openmatch" and (spec.by_distance or spec.by_detector or own.own_weighting):
+        settings["openmatch_version"] = 2  # the weights act on all three terms
     if revision := "pretrained" in settings and folder_revision(settings["pretrained"]):
         settings["pretrained_files"] = revision
     return Run(KIND, dataset, name, 0, settings, asked={"algorithm": asked})

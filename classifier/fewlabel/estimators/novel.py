@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from fewlabel.errors import FewlabelError, check_number, first_line
 from fewlabel.estimators.base import FewLabelClassifier, training
-from fewlabel.novel.interface import logits_of, predict, train
+from fewlabel.novel.borrowed import logits_of
+from fewlabel.novel.interface import predict, train
 from fewlabel.novel.loop import Method
 from fewlabel.novel.mean_teacher import MeanTeacher
 from fewlabel.novel.networks import network_a, network_b, perceptron
@@ -89,7 +90,7 @@ class _NetworkClassifier(FewLabelClassifier):
             model, labelled = self._new_network().to(pick_device()), (inputs[known], labels)
             self._check_network(model, inputs[:2])
             model, self.history_ = train(model, self._method(), labelled, pool, weights=weights, progress=False, **run)
-        self.model_ = model.cpu()
+        self.model_ = model.cpu().eval()
         return self
 
     def _inputs(self, X: Any, reset: bool) -> Tensor:
@@ -117,8 +118,9 @@ class _NetworkClassifier(FewLabelClassifier):
     def _check_network(self, model: nn.Module, rows: Tensor) -> None:
         try:
             shape = tuple(predict(model, rows).shape[1:])
-        except RuntimeError as error:
-            raise FewlabelError(f"network cannot read rows of shape {self._shape} ({first_line(error)}).") from error
+        except FewlabelError as error:
+            cause = first_line(error.__cause__ or error)
+            raise FewlabelError(f"network cannot read rows of shape {self._shape} ({cause}).") from error
         if shape != (len(self.classes_),):
             raise FewlabelError(f"network must give {len(self.classes_)} logits, one for each class; it gives {shape}.")
 

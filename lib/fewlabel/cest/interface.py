@@ -1,16 +1,21 @@
 """`train_cest` for a reader's own vectors or encoder: it checks the arguments, builds the model, and calls the loop."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from fewlabel.cest.loop import self_train
+from fewlabel.cest.loop import Steps, self_train
 from fewlabel.cest.model import Head, Labelled, TextModel
+from fewlabel.cest.offsets import set_offsets
 from fewlabel.cest.settings import METHODS, Settings
-from fewlabel.errors import FewlabelError, check_choice, first_line
-from fewlabel.runtime.examples import as_inputs, as_labelled, first_two, loaded
+from fewlabel.errors import FewlabelError, check_choice
+from fewlabel.novel.borrowed import Borrowed
+from fewlabel.runtime.examples import as_inputs, as_labelled, first_two, float_type, loaded
+
+DEFAULTS = {"labelled_weight": 1.5}  # with less, a student strays where the pool's clusters are not the classes
 
 
 def train_cest(
@@ -26,18 +31,20 @@ def train_cest(
     """Train a classifier by CEST. Returns it, and one entry for the first teacher and one for each iteration.
 
     The classifier is a small head on the vectors, which may have any scale: they are centred on the pool's mean and
-    given one length. It runs on the encoder's device or, with no encoder, on that of the labelled vectors.
+    given one length. It runs on the encoder's device or, with no encoder, on that of the labelled vectors. Each
+    teacher's class offsets are fitted to the labelled examples, so the classes may be unequal.
 
     Parameters
     ----------
     labelled
         A pair (inputs, labels), or a `Dataset` of such pairs. The labels are class numbers from 0 up.
     unlabelled
-        The pool, as a tensor, an array, a list or a `Dataset`.
+        The pool, as a tensor, an array, a list, a table or a `Dataset`.
     encoder
         A module that maps a batch of inputs, such as a list of texts, to vectors (n, width). It is trained in place, at
         the learning rate `encoder_lr`. If none of its parameters requires a gradient, each input is encoded just once.
-        With no encoder, the inputs are the vectors.
+        Frozen parts run in evaluation mode, and every part ends in the mode that it had. With no encoder, the inputs
+        are the vectors.
     validation
         Further labelled inputs, which choose the weights that are kept. Without them, the last weights stand.
     method
@@ -46,26 +53,28 @@ def train_cest(
     progress
         Whether a run of more than a few seconds shows a progress bar.
     **settings
-        Any of `fewlabel.cest.settings`, such as `iterations=5` or `tau=2`.
+        Any of `fewlabel.cest.settings`, such as `iterations=5` or `tau=2`. Here `labelled_weight` is 1.5 by default.
     """
     check_choice("method", method, METHODS)
     if not isinstance(encoder, nn.Module | None):
         raise FewlabelError(f"encoder must be a torch module or None; got {type(encoder).__name__}.")
-    parameters = [] if encoder is None else list(encoder.parameters())
-    is_trained = any(each.requires_grad for each in parameters)
+    body, dtype = Borrowed(nn.Identity() if encoder is None else encoder), float_type(encoder)
+    trained = {each for each in body.parameters() if each.requires_grad}
     has = {"stopping": validation is not None} | (
-        {} if is_trained else {"encoder_lr": False, "student_encoder_share": False}
+        {} if trained else {"encoder_lr": False, "student_encoder_share": False}
     )
-    full = Settings(has, **METHODS[method] | settings)
+    full = Settings(has, **DEFAULTS | METHODS[method] | settings)
     if unread := settings.keys() - full.read.keys():
         raise FewlabelError(f"With these arguments, {method} does not read {min(unread)}. Take it out.")
 
-    first = labelled[0] if isinstance(labelled, tuple) and labelled else None
-    device = next((each.device for each in (*parameters, first) if isinstance(each, Tensor)), torch.device("cpu"))
-    inputs, labels = {"unlabelled": as_inputs("unlabelled", unlabelled, device)}, {}
+    first = labelled[0] if isinstance(labelled, tuple | list) and labelled else None
+    device = next(
+        (each.device for each in (*body.parameters(), first) if isinstance(each, Tensor)), torch.device("cpu")
+    )
+    inputs, labels = {"unlabelled": as_inputs("unlabelled", unlabelled, device, dtype)}, {}
     for name, given in (("labelled", labelled), ("validation", validation)):
         if given is not None or name == "labelled":
-            inputs[name], labels[name] = as_labelled(name, given, device)
+            inputs[name], labels[name] = as_labelled(name, given, device, dtype)
     classes = int(labels["labelled"].max()) + 1
     if classes < 2:
         raise FewlabelError("labelled must have at least two classes.")
@@ -73,37 +82,39 @@ def train_cest(
         raise FewlabelError(f"labelled has no example of class {min(absent)}. Number the classes from 0, with no gap.")
     if "validation" in labels and labels["validation"].max() >= classes:
         raise FewlabelError("validation has a class that labelled lacks.")
-    widths = {name: _vectors(name, first_two(each), encoder).shape[1] for name, each in inputs.items()}
-    if len(set(widths.values())) > 1:
-        raise FewlabelError(f"The vectors must have one width; got {widths}.")
 
-    if not is_trained:
-        inputs = {name: _vectors(name, each, encoder, progress) for name, each in inputs.items()}
-    known = {name: Labelled(inputs[name], labels[name]) for name in labels}
-    model = TextModel(Head(widths["labelled"], classes, full), encoder if is_trained else None).to(device)
-    with tqdm(total=1 + full.iterations, unit="iteration", delay=3, disable=not progress) as bar:
+    with body.lent(trained, widen=True):
+        for name, each in inputs.items():
+            body.try_on(each, f"encoder cannot read {name}")
+        widths = {name: _vectors(name, first_two(each), body).shape[1] for name, each in inputs.items()}
+        if len(set(widths.values())) > 1:
+            raise FewlabelError(f"The vectors must have one width; got {widths}.")
+        if not trained:
+            inputs = {name: _vectors(name, each, body, progress) for name, each in inputs.items()}
+        known = {name: Labelled(inputs[name], labels[name]) for name in labels}
+        model = TextModel(Head(widths["labelled"], classes, full), body if trained else None).to(device)
+        with tqdm(total=1 + full.iterations, unit="iteration", delay=3, disable=not progress) as bar:
 
-        def advance(*_: Any) -> dict[str, Any]:
-            bar.update()
-            return {}
+            def advance(*_: Any) -> dict[str, Any]:
+                bar.update()
+                return {}
 
-        history = self_train(model, known["labelled"], inputs["unlabelled"], full, known.get("validation"), advance)
+            pool, steps = inputs["unlabelled"], Steps(new_teacher=partial(set_offsets, labelled=known["labelled"]))
+            history = self_train(model, known["labelled"], pool, full, known.get("validation"), advance, steps)
     model.body = encoder
-    return model.eval(), history
+    return model, history
 
 
 @torch.no_grad()
-def _vectors(name: str, inputs: Any, encoder: nn.Module | None, progress: bool = False) -> Tensor:
+def _vectors(name: str, inputs: Any, body: Borrowed, progress: bool = False) -> Tensor:
     """The vectors of the argument `name`, with dropout off."""
     blocks = []
     for block in tqdm(inputs.split(32), f"Encoding {name}", unit="batch", delay=3, disable=not progress):
-        try:
-            vectors = loaded(block) if encoder is None else encoder.eval()(loaded(block))
-        except (TypeError, RuntimeError) as error:
-            raise FewlabelError(f"encoder cannot read {name}: {first_line(error)}") from error
+        vectors = body.eval()(loaded(block))
         if not isinstance(vectors, Tensor) or vectors.ndim != 2 or len(vectors) != len(block):
             got = f"the shape {tuple(vectors.shape)}" if isinstance(vectors, Tensor) else f"a {type(vectors).__name__}"
-            needed = f"With no encoder, {name} must hold" if encoder is None else "encoder must give"
+            is_absent = isinstance(body.network, nn.Identity)
+            needed = f"With no encoder, {name} must hold" if is_absent else "encoder must give"
             raise FewlabelError(f"{needed} vectors, as a tensor (n, width); for {len(block)} inputs it gives {got}.")
         if not vectors.isfinite().all():
             raise FewlabelError(f"The vectors of {name} hold NaN or infinite values.")

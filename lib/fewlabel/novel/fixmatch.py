@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from fewlabel.errors import FewlabelError
+from fewlabel.novel.borrowed import learns_statistics, unrecorded
 from fewlabel.novel.loop import Batch, Method
 from fewlabel.novel.pseudo_label import pseudo_label_loss
 from fewlabel.novel.views import weak_view
@@ -27,8 +28,11 @@ class FixMatch(Method):
     def read(self, batch: Batch) -> None:
         with torch.no_grad():
             batch.target_logits = self.model(batch.weak(batch.unlabelled))
-        logits = self.model(torch.cat([batch.weak(batch.labelled), batch.strong(batch.unlabelled)]))
-        batch.labelled_logits, batch.logits = logits.split([len(batch.labelled), len(batch.unlabelled)])
+        if learns_statistics(self.model):  # strong views would distort batch norm for the labelled images
+            batch.logits = unrecorded(self.model, batch.strong(batch.unlabelled))
+        else:
+            logits = self.model(torch.cat([batch.weak(batch.labelled), batch.strong(batch.unlabelled)]))
+            batch.labelled_logits, batch.logits = logits.split([len(batch.labelled), len(batch.unlabelled)])
 
     def mask(self, batch: Batch) -> Tensor:
         """How much each pseudo-label of the `batch` counts, (n,): true or false, or a number from 0 to 1."""

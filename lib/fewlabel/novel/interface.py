@@ -1,7 +1,7 @@
 """`train` and `predict` for a reader's own network and data: they check the arguments, and call the loop."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
@@ -13,54 +13,48 @@ from tqdm.auto import tqdm
 
 from fewlabel.errors import FewlabelError, check_choice, first_line
 from fewlabel.novel import training
+from fewlabel.novel.borrowed import HALF, Borrowed, logits_of
 from fewlabel.novel.loop import Batch, Method, fit
-from fewlabel.novel.openmatch import OUTPUTS_A_CLASS, OpenMatch
+from fewlabel.novel.openmatch import OUTPUTS_A_CLASS, OpenMatch, OpenSetNetwork
 from fewlabel.novel.settings import Settings
 from fewlabel.novel.training import Data, History, Observer, Trainer
+from fewlabel.novel.vat import VAT
+from fewlabel.novel.views import weak_or_unchanged, weak_view
 from fewlabel.novel.weights import checked_weights
-from fewlabel.runtime.examples import as_inputs, as_labelled, first_two, loaded
+from fewlabel.runtime.devices import random_state, set_random_state
+from fewlabel.runtime.examples import as_inputs, as_labelled, described, first_two, float_type, loaded
 from fewlabel.runtime.gpu import device_of
 
 PROGRESS_AFTER = 3  # seconds
+FULL_POOL = 100  # examples. A smaller pool would be learnt by heart, so it gets less weight by default
+FEW = 16  # examples. A pool's batch of fewer would spoil batch norm's statistics, unless the labelled ones are as few
 WITHOUT_STRONG_VIEW = ("pseudo_label", "mean_teacher", "pi_model", "vat")
+CAUTION = dict.fromkeys(("pseudo_label", "flexmatch", "freematch", "softmatch"), 3.0)  # these train on unsure guesses
 
 
-def logits_of(output: Any) -> Tensor:
-    """A network's logits: its output, the first of a tuple, or a dict's "logits" or only entry."""
-    if isinstance(output, Mapping) and ("logits" in output or len(output) == 1):
-        output = output.get("logits", next(iter(output.values())))
-    elif isinstance(output, tuple | list) and output:
-        output = output[0]
-    if not isinstance(output, Tensor):
-        raise FewlabelError(
-            f"The network must give logits, alone or as a dict's 'logits'; it gives a {type(output).__name__}."
-        )
-    return output
+class Logits(Borrowed):
+    """Any network, as one that gives just its logits, in full precision."""
 
-
-class Logits(nn.Module):
-    """Any network, as one that gives just its logits."""
-
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-        self.training = network.training
-
-    def forward(self, inputs: Any) -> Tensor:
-        return logits_of(self.network(inputs))
+    def output(self, inputs: Any) -> Tensor:
+        logits = logits_of(self.network(inputs))
+        return logits.float() if logits.dtype in HALF else logits
 
 
 def predict(model: nn.Module, inputs: Any) -> Tensor:
-    """The logits (n, C) of any number of inputs, on the CPU, with dropout off.
+    """The logits (n, C) of any number of inputs, on the CPU, with dropout off. The model is left as it was.
 
     Parameters
     ----------
     model
         A model that `train` or `train_cest` has returned.
     inputs
-        A tensor, an array, a list or a `Dataset`. If its items are (input, label) pairs, the labels are not read.
+        A tensor, an array, a list, a table or a `Dataset`. Of (input, label) pairs, the labels are not read.
     """
-    return training.predict(Logits(model), as_inputs("inputs", inputs, device_of(model))).cpu()
+    if not isinstance(model, nn.Module) or not list(model.parameters()):
+        raise FewlabelError(f"model must be a torch module with parameters; got {type(model).__name__}.")
+    network, inputs = Logits(model), as_inputs("inputs", inputs, device_of(model), float_type(model))
+    network.try_on(inputs, "model cannot read inputs")
+    return training.predict(network, inputs).cpu()
 
 
 def train(
@@ -81,6 +75,8 @@ def train(
 ) -> tuple[nn.Module, History]:
     """Train `model` in place, on its own device. Returns the network that predicts, and one entry for each epoch.
 
+    Frozen parts run in evaluation mode. Afterwards, every part has the mode that it had before.
+
     Parameters
     ----------
     model
@@ -91,7 +87,7 @@ def train(
     labelled
         A pair (inputs, labels), or a `Dataset` of such pairs. The labels are class numbers from 0 up.
     unlabelled
-        The pool, as a tensor, an array or a `Dataset`. If its items are (input, label) pairs, the labels are not read.
+        The pool, as a tensor, an array, a list, a table or a `Dataset`. Its labels, if it has any, are not read.
     weights
         A weight for each example of the pool, by which its unlabelled loss is multiplied. By default all are 1.
     optimizer
@@ -107,36 +103,71 @@ def train(
         alter nothing unless they are given `weak`. Resize and normalise beforehand, and not in a view: the model also
         reads unaltered examples.
     observe
-        Called with the network that predicts, after each epoch. The dict that it returns joins that epoch's entry.
+        Called after each epoch with the network that predicts, in evaluation mode. If it returns a dict, that joins the
+        epoch's entry. The modes that it sets and the random numbers that it draws do not affect training.
     progress
         Whether a run of more than a few seconds shows a progress bar.
     **settings
         `epochs` (25); `steps_per_epoch` (16, or 0 for one pass over the pool); `labelled_batch` and `unlabelled_batch`
-        (50 each); `a`, the weight of the unlabelled loss (1); `lr`; `gamma`; and any setting of the method. By default
-        a ramp runs from a sixth of the epochs to three fifths, and a moving average spans a twentieth of the steps.
+        (50 each); `a`, the weight of the unlabelled loss (1, or 0.01 for each example of a pool under 100); `caution`,
+        which holds that loss back until the labels are learnt (3 for Pseudo-Label, FlexMatch, FreeMatch and SoftMatch,
+        and otherwise 0); `lr`; `gamma`; and any setting of the method. By default a ramp runs from a sixth of the
+        epochs to three fifths, and a moving average spans a twentieth of the steps.
     """
     if not isinstance(model, nn.Module) or not any(each.requires_grad for each in model.parameters()):
         raise FewlabelError(f"model must be a torch module with parameters to train; got {type(model).__name__}.")
-    method, device, network = as_method(method), device_of(model), Logits(model)
-    inputs, labels = as_labelled("labelled", labelled, device)
-    pool = as_inputs("unlabelled", unlabelled, device)
+    method, device, dtype = as_method(method), device_of(model), float_type(model)
+    if isinstance(method, OpenMatch) and isinstance(model, OpenSetNetwork):  # from an earlier call
+        model = model.network
+    inputs, labels = as_labelled("labelled", labelled, device, dtype)
+    pool = as_inputs("unlabelled", unlabelled, device, dtype)
     weights = torch.ones(len(pool)) if weights is None else checked_weights("weights", weights, len(pool))
-    data = Data(inputs, labels.to(device), pool, weights.to(device))
+    data = Data(inputs, labels.to(device), pool, weights.to(device, dtype))
     if twice := settings.keys() & method.given:
         raise FewlabelError(f"{min(twice)} is given twice: to the method, and to train.")
     settings |= method.given
     own_optimizer = _checked_optimizer(model, optimizer, scheduler, settings)
     check_choice("scheduler_every", scheduler_every, ("step", "epoch"))
     full = _settings(method, settings | ({} if own_optimizer else {"optimizer": optimizer}), len(pool))
-    _check_network(network, data, OUTPUTS_A_CLASS if isinstance(method, OpenMatch) else 1)
     if strong and _is_ours(method) and method.like in WITHOUT_STRONG_VIEW:
         raise FewlabelError(f"{type(method).__name__} has no use for strong. Give your view as weak.")
-    views = {name: partial(_view_each, name, view) for name, view in (("weak", weak), ("strong", strong)) if view}
+    views: dict[str, Any] = {"weak": weak_or_unchanged} if method.weak is weak_view else {}
+    views |= {name: partial(_view_each, name, view) for name, view in (("weak", weak), ("strong", strong)) if view}
 
-    with tqdm(total=full.epochs * full.steps_per_epoch, unit="step", delay=PROGRESS_AFTER, disable=not progress) as bar:
-        trainer = Trainer(network, full.training, observe, own_optimizer, scheduler, scheduler_every, bar.update)
-        trained, history = fit(method.changed(**views), network, data, full, trainer)
-    return trained.network if isinstance(trained, Logits) else trained, history
+    network, observer = Logits(model), partial(_observed, observe) if observe else None
+    network.least_batch = max(min(FEW, len(labels) // math.ceil(len(labels) / full.labelled_batch)), 2)
+    with network.lent(_trained_by(own_optimizer, model), widen=not own_optimizer):
+        _check_network(network, data, method)
+        steps = full.epochs * full.steps_per_epoch
+        with tqdm(total=steps, unit="step", delay=PROGRESS_AFTER, disable=not progress) as bar:
+            trainer = Trainer(network, full.training, observer, own_optimizer, scheduler, scheduler_every, bar.update)
+            trained, history = fit(method.changed(**views), network, data, full, trainer)
+        trained.eval()  # unless it is given back, a network that a reader's method has made stays so
+    if isinstance(trained, Logits):  # it may be a copy, such as a teacher
+        return trained.give_back(), history
+    return _unwrapped(trained), history
+
+
+def _unwrapped(network: nn.Module) -> nn.Module:
+    """The network that predicts, with the `state_dict` of the reader's own."""
+    if isinstance(network, OpenSetNetwork):
+        return OpenSetNetwork(_unwrapped(network.network))
+    return network.network if isinstance(network, Logits) else network
+
+
+def _observed(observe: Observer, network: nn.Module) -> dict[str, float]:
+    state = random_state()  # even a `DataLoader` that does not shuffle draws a number
+    found = observe(_unwrapped(network))
+    set_random_state(state)
+    if not isinstance(found, dict | None):
+        raise FewlabelError(f"observe must return a dict or nothing; got {type(found).__name__}.")
+    return found or {}
+
+
+def _trained_by(optimizer: Optimizer | None, model: nn.Module) -> set[Tensor]:
+    """The model's weights that are not frozen, and that the reader's optimiser holds if there is one."""
+    free: set[Tensor] = {each for each in model.parameters() if each.requires_grad}
+    return free & {each for group in optimizer.param_groups for each in group["params"]} if optimizer else free
 
 
 def as_method(method: Any) -> Method:
@@ -166,6 +197,7 @@ def _settings(method: Method, given: dict[str, Any], pool_size: int) -> Settings
     end = given.get("ramp_end", max(epochs * 3 // 5, given.get("ramp_start", 0)))
     fitted = {"ramp_start": min(epochs // 6, end), "ramp_end": end, "eta": max(1 - 20 / (epochs * steps), 0)}
     fitted |= {"lr": 0.1 if values["optimizer"] == "sgd" else 1e-3, "gamma": 0.3 ** (1 / epochs)}
+    fitted |= {"caution": CAUTION.get(method.like, 0.0), "a": min(pool_size / FULL_POOL, 1)}
     return Settings(**fitted | given | {"steps_per_epoch": steps})
 
 
@@ -177,8 +209,10 @@ def _checked_optimizer(model: nn.Module, optimizer: Any, scheduler: Any, given: 
         return None
     if not isinstance(optimizer, Optimizer):
         raise FewlabelError(f"optimizer must be a name, or such as Adam(model.parameters()); got {optimizer!r}.")
-    if not {each for group in optimizer.param_groups for each in group["params"]} & set(model.parameters()):
-        raise FewlabelError("optimizer holds none of the parameters of model.")
+    if not _trained_by(optimizer, model):
+        raise FewlabelError("optimizer holds none of the parameters of model that require a gradient.")
+    if isinstance(optimizer, torch.optim.LBFGS):
+        raise FewlabelError("optimizer cannot be LBFGS, which needs the same loss several times in a step.")
     if ignored := given.keys() & {"lr", "gamma", "optimizer"}:
         raise FewlabelError(
             f"{min(ignored)} would be ignored, since your optimizer and scheduler set the learning rate."
@@ -190,21 +224,22 @@ def _checked_optimizer(model: nn.Module, optimizer: Any, scheduler: Any, given: 
     return optimizer
 
 
-def _check_network(network: Logits, data: Data, outputs_a_class: int) -> None:
+def _check_network(network: Logits, data: Data, method: Method) -> None:
     """Try two examples of each kind, so that a fault is named before training starts."""
-    shapes = {}
-    for name, inputs in (("labelled", data.labelled), ("unlabelled", data.unlabelled)):
-        batch = loaded(first_two(inputs))
+    batches = {"labelled": loaded(first_two(data.labelled)), "unlabelled": loaded(first_two(data.unlabelled))}
+    for name, batch in batches.items():
         if not isinstance(batch, Tensor):
             raise FewlabelError(f"The inputs of {name} must be tensors; got a {type(batch).__name__}.")
-        shapes[name] = _kind(batch)
-        try:
-            logits = training.predict(network, batch)
-        except RuntimeError as error:
-            raise FewlabelError(f"model cannot read {name}, of {shapes[name]}: {first_line(error)}") from error
-    if len(set(shapes.values())) > 1:
-        raise FewlabelError("labelled holds {labelled}, but unlabelled holds {unlabelled}.".format(**shapes))
-    classes = max(int(data.labels.max()) + 1, 2)
+        logits = network.try_on(batch, f"model cannot read {name}")
+    first, second = batches.values()  # bytes run to 255, and the other's values most likely do not
+    if first.shape[1:] != second.shape[1:] or (first.dtype == torch.uint8) != (second.dtype == torch.uint8):
+        raise FewlabelError(f"labelled holds {described(first)}, but unlabelled holds {described(second)}.")
+    if isinstance(method, VAT):
+        network.try_on(second.to(data.weights.dtype), "VAT makes small changes, but model cannot read fractions")
+    classes, outputs_a_class = (
+        max(int(data.labels.max()) + 1, 2),
+        OUTPUTS_A_CLASS if isinstance(method, OpenMatch) else 1,
+    )
     if logits.ndim != 2 or logits.shape[1] < outputs_a_class * classes or logits.shape[1] % outputs_a_class:
         raise FewlabelError(
             f"model must give {outputs_a_class * classes} outputs an example, for the classes 0 to {classes - 1} of "
@@ -218,15 +253,11 @@ def _view_each(name: str, view: Callable[[Tensor], Tensor], inputs: Tensor) -> T
         altered = torch.stack([view(each.clone()) for each in inputs])
     except (TypeError, ValueError, RuntimeError) as error:
         raise FewlabelError(
-            f"{name} must map one example, of {_kind(inputs)}, to a tensor: {first_line(error)}"
+            f"{name} must map one example, of {described(inputs)}, to a tensor: {first_line(error)}"
         ) from error
-    if _kind(altered) != _kind(inputs):
+    if described(altered) != described(inputs):
         raise FewlabelError(
-            f"{name} must keep the shape and type of an example, {_kind(inputs)}; got {_kind(altered)}. The model also "
-            "reads unaltered examples, so resize and normalise them in the Dataset."
+            f"{name} must keep the shape and type of an example, {described(inputs)}; got {described(altered)}. "
+            "The model also reads unaltered examples, so resize and normalise them in the Dataset."
         )
     return altered
-
-
-def _kind(inputs: Tensor) -> str:
-    return f"{inputs.dtype} {tuple(inputs.shape[1:])}"

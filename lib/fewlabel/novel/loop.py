@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from fewlabel.errors import FewlabelError
+from fewlabel.novel.borrowed import evaluating
 from fewlabel.novel.settings import Settings
 from fewlabel.novel.training import Data, History, Observer, Trainer, epochs
 from fewlabel.novel.views import View, strong_view, unchanged
@@ -137,7 +138,8 @@ class Method:
         is as in `train`.
         """
         settings = settings.changed(**self.given)
-        return fit(self, model, data, settings, Trainer(model, settings.training, observe))
+        trained, history = fit(self, model, data, settings, Trainer(model, settings.training, observe))
+        return trained.eval(), history
 
 
 def fit(
@@ -165,5 +167,6 @@ def fit(
             method.read(batch)
             trainer.step(method.labelled_loss(batch), method.unlabelled_loss(batch), method.a)
             method.after_step(trainer.steps)
-        trainer.end_epoch(method.a, method.trained())
-    return method.trained().eval(), trainer.history
+        with evaluating(model, method.trained()):  # for the observer
+            trainer.end_epoch(method.a, method.trained())
+    return method.trained(), trainer.history

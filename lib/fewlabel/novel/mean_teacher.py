@@ -2,10 +2,12 @@
 
 import copy
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
+from fewlabel.novel.borrowed import learns_statistics
 from fewlabel.novel.loop import Batch, Method
 
 
@@ -33,13 +35,21 @@ def update_teacher(teacher: nn.Module, student: nn.Module, decay: float | Tensor
 
 
 def first_teacher(student: nn.Module, own_start: bool) -> nn.Module:
-    """A copy of the student, or the same network with other random weights."""
-    teacher = copy.deepcopy(student).requires_grad_(False)
+    """A copy of the student, or the same network with other random weights in the layers that are not frozen."""
+    teacher = copy.deepcopy(student)
     if own_start:
         for layer in teacher.modules():
-            if isinstance(layer, nn.Linear | nn.Conv2d):
+            if isinstance(layer, nn.Linear | nn.Conv2d) and all(each.requires_grad for each in layer.parameters()):
                 layer.reset_parameters()
     return teacher
+
+
+def _read_by(network: nn.Module, batch: Batch) -> Sequence[Tensor]:
+    """The logits of the labelled and of the unlabelled examples. Batch norm needs a pass for each; one is quicker."""
+    parts = [batch.labelled, batch.unlabelled]
+    if learns_statistics(network):
+        return [network(batch.weak(each)) for each in parts]
+    return network(batch.weak(torch.cat(parts))).split([len(each) for each in parts])
 
 
 class MeanTeacher(Method):
@@ -70,9 +80,9 @@ class MeanTeacher(Method):
         return gaussian_ramp(self.settings.first_epoch + epoch, self.settings.a, self.settings.ramp_end)
 
     def read(self, batch: Batch) -> None:
-        inputs, sizes = torch.cat([batch.labelled, batch.unlabelled]), [len(batch.labelled), len(batch.unlabelled)]
-        batch.labelled_logits, batch.logits = self.model(batch.weak(inputs)).split(sizes)
-        self.labelled_targets, batch.target_logits = self.teacher(batch.weak(inputs)).split(sizes)
+        batch.labelled_logits, batch.logits = _read_by(self.model, batch)
+        with torch.no_grad():
+            self.labelled_targets, batch.target_logits = _read_by(self.teacher, batch)
 
     def unlabelled_loss(self, batch: Batch) -> Tensor:
         student_logits = torch.cat([batch.labelled_logits, batch.logits])

@@ -7,10 +7,13 @@ pool, fill a second batch with those, and keep every pseudo-label (a threshold o
 batch in each step, by their weak view, and keep FixMatch's threshold. `confidence=0` removes the threshold.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
+from fewlabel.novel.borrowed import logits_of, unrecorded
 from fewlabel.novel.loop import Batch, Method
 from fewlabel.novel.pseudo_label import pseudo_label_loss
 from fewlabel.novel.views import weak_view
@@ -21,15 +24,25 @@ INSIDE, OUTSIDE = 0, 1
 
 
 class OpenSetNetwork(nn.Module):
-    """Reads a network's 3 C outputs as the classes' logits, and as a one-against-all detector for each class."""
+    """Reads a network's 3 C outputs as the classes' logits, and as a one-against-all detector for each class.
+
+    Its `state_dict` is that of the network, so each loads into the other.
+    """
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.training = network, network.training
+
+    def state_dict(self, *given: Any, **named: Any) -> Any:
+        return self.network.state_dict(*given, **named)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *_: Any) -> None:  # type: ignore[override]
+        own = {name: state.pop(name) for name in list(state) if name.startswith(prefix)}
+        state |= {f"{prefix}network.{name.removeprefix(prefix)}": value for name, value in own.items()}
 
     def heads(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The logits (n, C), and the detectors' log-probabilities (n, 2, C) of INSIDE and OUTSIDE."""
-        outputs = self.network(images).unflatten(1, (OUTPUTS_A_CLASS, -1))
+        outputs = logits_of(self.network(images)).unflatten(1, (OUTPUTS_A_CLASS, -1))
         return outputs[:, 0], outputs[:, 1:].log_softmax(1)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -48,14 +61,14 @@ def one_against_all_loss(detectors: Tensor, labels: Tensor) -> Tensor:
     return -(inside + detectors[:, OUTSIDE].masked_fill(own, 0).amin(1)).mean()
 
 
-def open_entropy(detectors: Tensor) -> Tensor:
+def open_entropy(detectors: Tensor, weights: Tensor) -> Tensor:
     """The detectors' mean entropy. Lowering it makes each of them decide."""
-    return -(detectors.exp() * detectors).sum(1).mean()
+    return -(weights[:, None] * (detectors.exp() * detectors).sum(1)).mean()
 
 
-def soft_consistency(first: Tensor, second: Tensor) -> Tensor:
+def soft_consistency(first: Tensor, second: Tensor, weights: Tensor) -> Tensor:
     """The squared gap between the detectors' probabilities on two views, summed over the classes."""
-    return (first.exp() - second.exp()).square().sum((1, 2)).mean()
+    return (weights * (first.exp() - second.exp()).square().sum((1, 2))).mean()
 
 
 class OpenMatch(Method):
@@ -90,14 +103,14 @@ class OpenMatch(Method):
     def unlabelled_loss(self, batch: Batch) -> Tensor:
         settings = self.settings
         (weak_logits, first), (_, second) = (self.model.heads(batch.weak(batch.unlabelled)) for _ in range(2))
-        loss = ENTROPY_WEIGHT * open_entropy(torch.cat([first, second]))
-        loss = loss + CONSISTENCY_WEIGHT * soft_consistency(first, second)
+        loss = ENTROPY_WEIGHT * open_entropy(torch.cat([first, second]), batch.weights.repeat(2))
+        loss = loss + CONSISTENCY_WEIGHT * soft_consistency(first, second, batch.weights)
         if not settings.a or settings.first_epoch + self.epoch < settings.ramp_start:
             return loss
         confidence, pseudo_labels = weak_logits.detach().softmax(1).max(1)
         kept = (outlier_chance(weak_logits, first) < 0.5) & (confidence >= settings.confidence)
         self.note(kept=kept)
-        strong_logits = self.model(batch.strong(batch.unlabelled))
+        strong_logits = unrecorded(self.model, batch.strong(batch.unlabelled))
         return loss + settings.a * pseudo_label_loss(strong_logits, pseudo_labels, batch.weights * kept)
 
 

@@ -20,6 +20,7 @@ class Training:
     lr: Amount = 0.1
     gamma: Share = 0.95  # the rate in epoch t is lr * gamma ** t
     a: Amount = 1.0  # the full weight of the unlabelled loss
+    caution: Annotated[Amount, Neutral(0.0)] = 0.0  # above 0, that weight is low until the labels are learnt
 
 
 @settings_part

@@ -16,7 +16,7 @@ from fewlabel.novel.mean_teacher import MeanTeacher, consistency_loss, ema_decay
 from fewlabel.novel.pseudo_label import pseudo_label_loss
 from fewlabel.novel.settings import Settings, Training
 from fewlabel.novel.stack import Stack
-from fewlabel.novel.training import OPTIMIZERS, Data, History, drawn_rows
+from fewlabel.novel.training import OPTIMIZERS, Data, History, cautious, drawn_rows
 from fewlabel.runtime.gpu import Replayed, send, tensor_cores
 from fewlabel.runtime.resume import resumable
 
@@ -66,7 +66,9 @@ class StackedSteps:
     def _descend(self, labelled_logits: Tensor, known: Tensor, unsupervised: Tensor) -> None:
         """The seeds' losses are summed, so that each seed's weights get the gradient of its own loss."""
         supervised = vmap(cross_entropy)(labelled_logits, picked(self.data.labels, known))
-        (supervised + self.a * unsupervised).sum().backward()
+        caution = self.settings.caution
+        a = self.a * cautious(supervised, caution) if caution else self.a  # no further kernel for the paper's runs
+        (supervised + a * unsupervised).sum().backward()
         self.optimizer.param_groups[0]["lr"] = self.lr  # a checkpoint brings a copy of its own
         self.optimizer.step()
         self.optimizer.zero_grad()

@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ExponentialLR, LRScheduler
 
 from fewlabel.errors import FewlabelError
+from fewlabel.novel.borrowed import evaluating
 from fewlabel.novel.settings import Training
 from fewlabel.runtime.batching import batches
 from fewlabel.runtime.examples import loaded
@@ -59,6 +60,14 @@ def check_finite(epoch: int, means: dict[str, float]) -> None:
         raise FloatingPointError(f"The loss stopped being finite in epoch {epoch}: lower lr or a.")
 
 
+def cautious(supervised: Tensor, caution: float) -> Tensor | float:
+    """A factor on the unlabelled loss, near 0 until the labels are learnt. Earlier guesses would confirm themselves.
+
+    It is the probability of the right labels (their geometric mean), to the power `caution`.
+    """
+    return (-caution * supervised.detach()).exp() if caution else 1
+
+
 class Trainer:
     """Takes the gradient steps on supervised + a(t) * unsupervised, and keeps each epoch's means."""
 
@@ -78,7 +87,7 @@ class Trainer:
             optimizer = OPTIMIZERS[settings.optimizer](model.parameters(), lr=settings.lr, **fused)
             schedule, schedule_every = ExponentialLR(optimizer, settings.gamma), "epoch"
         self.descent = Descent(device_of(model), optimizer)
-        self.schedule, self.schedule_every = schedule, schedule_every
+        self.schedule, self.schedule_every, self.caution = schedule, schedule_every, settings.caution
         self.history: History = []
         self.steps, self.observe, self.on_step = 0, observe, on_step
         self._noted: dict[str, list[Tensor]] = defaultdict(list)
@@ -93,7 +102,7 @@ class Trainer:
         if not isinstance(unsupervised, Tensor) or unsupervised.ndim:
             got = f"the shape {tuple(unsupervised.shape)}" if isinstance(unsupervised, Tensor) else repr(unsupervised)
             raise FewlabelError(f"The unlabelled loss must be a tensor with one number, such as a mean; got {got}.")
-        self.descent.add(supervised + a * unsupervised)
+        self.descent.add(supervised + a * cautious(supervised, self.caution) * unsupervised)
         self.descent.step()
         self.steps += 1
         self.note(supervised=supervised, unsupervised=unsupervised)
@@ -123,8 +132,7 @@ class Trainer:
 @torch.no_grad()
 def predict(model: nn.Module, inputs: Any) -> Tensor:
     """The logits of a tensor of any length, or of `Examples`, in evaluation mode."""
-    was_training = model.training
-    blocks = inputs.split(2000 if inputs.device.type == "cuda" else 200)
-    logits = torch.cat([model.eval()(loaded(block)) for block in blocks])
-    model.train(was_training)
-    return logits
+    with evaluating(model):
+        return torch.cat(
+            [model(loaded(block)) for block in inputs.split(2000 if inputs.device.type == "cuda" else 200)]
+        )

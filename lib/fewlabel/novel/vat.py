@@ -1,11 +1,15 @@
 """Virtual adversarial training (Miyato et al., 2019): a prediction should withstand the worst small change."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import kl_div, normalize
 
+from fewlabel.novel.borrowed import unrecorded
 from fewlabel.novel.loop import Batch, Method
 from fewlabel.novel.views import weak_view
+from fewlabel.runtime.devices import random_state, set_random_state
 
 PROBE = 0.01  # its xi, as a share of the perturbation's length. A much smaller step would be lost to rounding
 
@@ -21,7 +25,25 @@ def _unit(directions: Tensor) -> Tensor:
     return normalize(rows / rows.abs().amax(1, keepdim=True).clamp(min=1e-30)).view(directions.shape)
 
 
-def worst_change(model: nn.Module, inputs: Tensor, targets: Tensor, length: Tensor) -> Tensor:
+def with_one_mask(model: nn.Module, inputs: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """The logits of the inputs, with no gradient, and the model as a function that repeats that pass's dropout.
+
+    Another mask would drown the probe. As in the authors' code, no pass moves batch norm's running statistics.
+    """
+    first = random_state()
+
+    def again(inputs: Tensor) -> Tensor:
+        now = random_state()
+        set_random_state(first)
+        logits = unrecorded(model, inputs)
+        set_random_state(now)
+        return logits
+
+    with torch.no_grad():
+        return unrecorded(model, inputs), again
+
+
+def worst_change(model: Callable[[Tensor], Tensor], inputs: Tensor, targets: Tensor, length: Tensor) -> Tensor:
     """For each input, the change of this length that moves its prediction most, by one step of power iteration."""
     probe = (PROBE * length * _unit(torch.randn_like(inputs))).requires_grad_()
     (gradient,) = torch.autograd.grad(divergence(targets, model(inputs + probe)).sum(), probe)
@@ -45,10 +67,9 @@ class VAT(Method):
 
     def unlabelled_loss(self, batch: Batch) -> Tensor:
         inputs = batch.weak(batch.unlabelled)
+        inputs = inputs if inputs.is_floating_point() else inputs.to(batch.weights.dtype)
         length = self.settings.radius * inputs.std() * inputs[0].numel() ** 0.5
-        self.model.eval()  # the noise of dropout would drown the probe
-        with torch.no_grad():
-            targets = self.model(inputs).softmax(1)
-        changed = inputs + worst_change(self.model, inputs, targets, length)
-        self.model.train()
-        return (batch.weights * divergence(targets, self.model(changed))).mean()
+        logits, model = with_one_mask(self.model, inputs)
+        targets = logits.softmax(1)
+        changed = inputs + worst_change(model, inputs, targets, length)
+        return (batch.weights * divergence(targets, model(changed))).mean()

@@ -25,9 +25,9 @@ def _between(limit: float, images: Tensor, count: int = 1) -> Tensor:
 
 
 def _moved(images: Tensor, turn: float, shear: float, zoom: float) -> Tensor:
-    if images.ndim != 4 or not images.is_floating_point():
+    if images.ndim != 4:
         raise FewlabelError(
-            "The built-in views take floating-point images of the shape (n, channels, height, width); got "
+            "The built-in views take images of the shape (n, channels, height, width); got "
             f"{images.dtype} {tuple(images.shape)}. For other inputs, pass views of your own as weak and strong."
         )
     (angle,), (slant,), (scale,) = _between(turn, images), _between(shear, images), 1 + _between(zoom, images)
@@ -52,7 +52,13 @@ def unchanged(inputs: Tensor) -> Tensor:
 
 def weak_view(images: Tensor) -> Tensor:
     """A small shift."""
-    return _moved(images, 0, 0, 0)
+    return _moved(images, 0, 0, 0) if images.is_floating_point() else weak_view(images.float()).to(images.dtype)
+
+
+def weak_or_unchanged(images: Tensor) -> Tensor:
+    """The weak view of about half of the images. A network that sees only shifted ones is worse on the others."""
+    shifted = weak_view(images)
+    return shifted.where(torch.rand(len(images), 1, 1, 1, device=images.device) < 0.5, images)
 
 
 def strong_view(images: Tensor) -> Tensor:
@@ -60,6 +66,8 @@ def strong_view(images: Tensor) -> Tensor:
 
     Black and white are the lowest and the highest value in the batch.
     """
+    if not images.is_floating_point():
+        return strong_view(images.float()).round().to(images.dtype)
     black, white = images.amin(), images.amax()
     (contrast,) = 1 + _between(CONTRAST, images.float())
     moved = _moved(images, TURN, SHEAR, ZOOM)

@@ -7,15 +7,16 @@ from scipy.stats import rankdata
 from torch import Tensor
 
 from fewlabel.errors import FewlabelError, first_line
+from fewlabel.runtime.examples import as_numbers
 
 
-def nearest_labelled_distance(unlabelled: Tensor, labelled: Tensor, block: int = 1024) -> Tensor:
+def nearest_labelled_distance(unlabelled: Any, labelled: Any, block: int = 1024) -> Tensor:
     """d of section 4.1: the Euclidean distance (n,) from each row of `unlabelled` to the closest of `labelled`.
 
     Only `block` x m distances exist at a time. One matrix product finds the neighbour; the distance to it is then
     taken directly, since the product loses digits.
     """
-    labelled = labelled.flatten(1).float()
+    unlabelled, labelled = as_numbers(unlabelled), as_numbers(labelled).flatten(1).float()
     centre = labelled.mean(0)
     labelled = labelled - centre
     squares = labelled.square().sum(1)
@@ -49,7 +50,7 @@ def rank_weights(strangeness: Tensor, beta: float) -> Tensor:
 def checked_weights(name: str, given: Any, count: int) -> Tensor:
     """A reader's own weights for a pool of `count` examples, as a tensor. An error calls them by their `name`."""
     try:
-        weights = torch.as_tensor(given).detach().float()
+        weights = as_numbers(given).float()
     except (TypeError, ValueError, RuntimeError) as error:
         raise FewlabelError(f"{name} must be numbers, as a tensor, an array or a list: {first_line(error)}") from error
     if weights.shape != (count,):

@@ -116,6 +116,12 @@ FOR_CEST = {
 }
 
 
+WITH_ENCODER = {
+    "encoder": digits,
+    "encoder, 82 to 18": lambda: digits((41, 9), (82, 18)),
+}
+
+
 def score(model, problem):
     return 100 * (predict(model, problem.test).argmax(1) == problem.truth).double().mean().item()
 
@@ -133,7 +139,8 @@ def by_train(name, method, seed, **settings):
 @cache
 def by_cest(name, method, seed, **settings):
     torch.manual_seed(seed)
-    problem = FOR_CEST[name]()
+    problem = (FOR_CEST | WITH_ENCODER)[name]()
+    settings |= {"encoder": dense(64)} if name in WITH_ENCODER else {}
     return score(train_cest(problem.labelled, problem.pool, method=method, progress=False, **settings)[0], problem)
 
 

@@ -128,7 +128,7 @@ class Square(FixMatch):
         ({"unlabelled": IMAGES[:0]}, "unlabelled is empty"),
         ({"unlabelled": IMAGES * math.nan}, "unlabelled holds NaN"),
         ({"unlabelled": IMAGES.transpose(2, 3)}, r"but unlabelled holds .*\(2, 6, 7\)"),
-        ({"unlabelled": IMAGES.byte()}, "model cannot read unlabelled, of torch.uint8"),
+        ({"unlabelled": IMAGES.byte()}, "but unlabelled holds torch.uint8"),
         ({"unlabelled": torch.utils.data.DataLoader(IMAGES)}, "unlabelled must be a tensor"),
         ({"unlabelled": [object()]}, "items of unlabelled .* ToTensor"),
         ({"weights": [1, 2]}, "weights must hold 40"),

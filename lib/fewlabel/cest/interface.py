@@ -15,7 +15,9 @@ from fewlabel.errors import FewlabelError, check_choice
 from fewlabel.novel.borrowed import Borrowed
 from fewlabel.runtime.examples import as_inputs, as_labelled, first_two, float_type, loaded
 
-DEFAULTS = {"labelled_weight": 1.5}  # with less, a student strays where the pool's clusters are not the classes
+# With less weight on the labels, a student strays where the pool's clusters are not the classes. The head's
+# probabilities are low, so a higher threshold would often keep one text alone.
+DEFAULTS = {"labelled_weight": 1.5, "threshold": 0.6}
 
 
 def train_cest(
@@ -53,7 +55,8 @@ def train_cest(
     progress
         Whether a run of more than a few seconds shows a progress bar.
     **settings
-        Any of `fewlabel.cest.settings`, such as `iterations=5` or `tau=2`. Here `labelled_weight` is 1.5 by default.
+        Any of `fewlabel.cest.settings`, such as `iterations=5` or `tau=2`. Two defaults differ here:
+        `labelled_weight` is 1.5, and `threshold` is 0.6.
     """
     check_choice("method", method, METHODS)
     if not isinstance(encoder, nn.Module | None):
@@ -83,6 +86,7 @@ def train_cest(
     if "validation" in labels and labels["validation"].max() >= classes:
         raise FewlabelError("validation has a class that labelled lacks.")
 
+    body.expect(len(labels["labelled"]), full.batch_size)
     with body.lent(trained, widen=True):
         for name, each in inputs.items():
             body.try_on(each, f"encoder cannot read {name}")

@@ -1,5 +1,6 @@
 """A reader's network is only borrowed. Nothing of it may change but the weights that it was lent to have trained."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
@@ -11,6 +12,7 @@ from torch.func import functional_call
 from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.examples import described, first_two, loaded
 
+FEW = 16  # examples. A smaller batch gives batch norm a poor mean and variance
 HALF = (torch.float16, torch.bfloat16)
 
 
@@ -95,6 +97,10 @@ class Borrowed(nn.Module):
         super().__init__()
         self.network, self.training = network, network.training
         self.modes, self.halves = _modes(network), dict[str, torch.dtype]()
+
+    def expect(self, labels: int, batch: int) -> None:
+        """Keep a tiny pool out of batch norm's statistics, unless the labelled examples come in batches as small."""
+        self.least_batch = max(min(FEW, labels // math.ceil(labels / batch)), 2)
 
     @contextmanager
     def lent(self, trained: Collection[Tensor] = (), widen: bool = False) -> Iterator[None]:

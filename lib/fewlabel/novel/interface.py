@@ -26,10 +26,9 @@ from fewlabel.runtime.examples import as_inputs, as_labelled, described, first_t
 from fewlabel.runtime.gpu import device_of
 
 PROGRESS_AFTER = 3  # seconds
-FULL_POOL = 100  # examples. A smaller pool would be learnt by heart, so it gets less weight by default
-FEW = 16  # examples. A pool's batch of fewer would spoil batch norm's statistics, unless the labelled ones are as few
 WITHOUT_STRONG_VIEW = ("pseudo_label", "mean_teacher", "pi_model", "vat")
-CAUTION = dict.fromkeys(("pseudo_label", "flexmatch", "freematch", "softmatch"), 3.0)  # these train on unsure guesses
+GUESSING = ("pseudo_label", "flexmatch", "freematch", "softmatch")  # these also train on unsure pseudo-labels
+CAUTION, SMALL_POOL = 3.0, 32  # their defaults hold the pool back at first, and throughout if it can be learnt by heart
 
 
 class Logits(Borrowed):
@@ -109,10 +108,10 @@ def train(
         Whether a run of more than a few seconds shows a progress bar.
     **settings
         `epochs` (25); `steps_per_epoch` (16, or 0 for one pass over the pool); `labelled_batch` and `unlabelled_batch`
-        (50 each); `a`, the weight of the unlabelled loss (1, or 0.01 for each example of a pool under 100); `caution`,
-        which holds that loss back until the labels are learnt (3 for Pseudo-Label, FlexMatch, FreeMatch and SoftMatch,
-        and otherwise 0); `lr`; `gamma`; and any setting of the method. By default a ramp runs from a sixth of the
-        epochs to three fifths, and a moving average spans a twentieth of the steps.
+        (50 each); `a`, the weight of the unlabelled loss (1); `caution`, which holds that loss back until the labels
+        are learnt (0); `lr`; `gamma`; and any setting of the method. By default a ramp runs from a sixth of the epochs
+        to three fifths, and a moving average spans a twentieth of the steps. Pseudo-Label, FlexMatch, FreeMatch and
+        SoftMatch have `caution=3` by default, and a lower `a` for a pool of under 32 examples.
     """
     if not isinstance(model, nn.Module) or not any(each.requires_grad for each in model.parameters()):
         raise FewlabelError(f"model must be a torch module with parameters to train; got {type(model).__name__}.")
@@ -135,7 +134,7 @@ def train(
     views |= {name: partial(_view_each, name, view) for name, view in (("weak", weak), ("strong", strong)) if view}
 
     network, observer = Logits(model), partial(_observed, observe) if observe else None
-    network.least_batch = max(min(FEW, len(labels) // math.ceil(len(labels) / full.labelled_batch)), 2)
+    network.expect(len(labels), full.labelled_batch)
     with network.lent(_trained_by(own_optimizer, model), widen=not own_optimizer):
         _check_network(network, data, method)
         steps = full.epochs * full.steps_per_epoch
@@ -197,7 +196,8 @@ def _settings(method: Method, given: dict[str, Any], pool_size: int) -> Settings
     end = given.get("ramp_end", max(epochs * 3 // 5, given.get("ramp_start", 0)))
     fitted = {"ramp_start": min(epochs // 6, end), "ramp_end": end, "eta": max(1 - 20 / (epochs * steps), 0)}
     fitted |= {"lr": 0.1 if values["optimizer"] == "sgd" else 1e-3, "gamma": 0.3 ** (1 / epochs)}
-    fitted |= {"caution": CAUTION.get(method.like, 0.0), "a": min(pool_size / FULL_POOL, 1)}
+    if method.like in GUESSING:
+        fitted |= {"caution": CAUTION, "a": min(pool_size / SMALL_POOL, 1) ** 2}
     return Settings(**fitted | given | {"steps_per_epoch": steps})
 
 

@@ -1,7 +1,7 @@
 """With default settings, no method may be over 2 points behind the labels alone on a plain problem.
 
-pytest tries a few cells of the grid. `python tests/novel/test_defaults.py` prints all of it, as `docs/pytorch.md`
-quotes it. The defaults were chosen on the seeds from 100 up, which it does not use.
+pytest tries part of the grid, and `python tests/novel/test_defaults.py` prints all of it in about a quarter of an hour.
+The defaults were chosen on the seeds from 100 up, which it does not use.
 """
 
 from functools import cache
@@ -69,7 +69,7 @@ def with_batch_norm(outputs):
 
 
 def pooled(outputs):
-    """It ends in an average over the image, as a ResNet does. It learns slowly, and leans on batch norm's statistics."""
+    """It ends in an average over the image, as a ResNet does. It learns slowly, and relies on batch norm."""
     return nn.Sequential(
         *(nn.Conv2d(1, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU()),
         *(nn.Conv2d(16, 32, 3, padding=1), nn.BatchNorm2d(32), nn.ReLU()),
@@ -91,6 +91,10 @@ def dense(outputs):
     )
 
 
+def perceptron(outputs):
+    return nn.Sequential(nn.Flatten(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, outputs))
+
+
 TAIL = (10, 8, 6, 5, 4, 3, 2, 2, 1, 1)
 FOR_TRAIN = {
     "plain": (digits, convolutional),
@@ -100,6 +104,7 @@ FOR_TRAIN = {
     "pooled": (digits, pooled),
     "deeper": (digits, deeper),
     "82 to 18": (lambda: digits((41, 9), (82, 18)), with_batch_norm),
+    "perceptron, 82 to 18": (lambda: digits((41, 9), (82, 18)), perceptron),
     "long tail": (lambda: digits(TAIL, TAIL), dense),
     "pool of 3": (lambda: digits(pool=3), dense),
 }
@@ -147,3 +152,36 @@ def by_cest(name, method, seed, **settings):
 def gain(accuracy, name, method, seeds):
     """The mean, in points over the labels alone, with the same labels and test set."""
     return np.mean([accuracy(name, method, seed) - accuracy(name, "supervised", seed) for seed in seeds])
+
+
+@pytest.mark.parametrize("method", IMAGE_METHODS)
+@pytest.mark.parametrize("name", ["dense, with both", "perceptron, 82 to 18"])
+def test_no_method_of_train_is_far_behind(name, method):
+    assert gain(by_train, name, method, range(3)) > -ALLOWED
+
+
+def test_mean_teacher_keeps_up_on_a_convolutional_network_with_batch_norm():
+    assert gain(by_train, "batch norm", "mean_teacher", range(3)) > -ALLOWED
+
+
+@pytest.mark.parametrize("method", TEXT_METHODS)
+@pytest.mark.parametrize("name", ["equal", "82 to 18", "equal, labels 82 to 18", "digits, 82 to 18"])
+def test_no_method_of_train_cest_is_far_behind(name, method):
+    assert gain(by_cest, name, method, range(3)) > -ALLOWED
+
+
+def test_the_grid_can_show_both_a_gain_and_a_loss():
+    assert gain(by_train, "dense, with both", "freematch", range(3)) > ALLOWED
+    assert gain(by_cest, "equal", "cest", range(3)) > ALLOWED
+    too_wide = [by_train("perceptron, 82 to 18", "vat", seed, radius=0.6) for seed in range(3)]
+    assert np.mean(too_wide) < np.mean([by_train("perceptron, 82 to 18", "supervised", s) for s in range(3)]) - ALLOWED
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    for accuracy, names, methods in (
+        (by_cest, FOR_CEST | WITH_ENCODER, TEXT_METHODS),
+        (by_train, FOR_TRAIN, IMAGE_METHODS),
+    ):
+        gains = {name: {method: gain(accuracy, name, method, range(5)) for method in methods} for name in names}
+        print(pd.DataFrame(gains).T.round(1).to_string(), flush=True)

@@ -218,7 +218,7 @@ def source_files(run: Run) -> list[str]:
     is_later = run.settings.get("algorithm", "pseudo_label") not in THE_PAPERS
     later = [f"!novel/{name}.py" for name in IMAGE_METHODS if name not in THE_PAPERS and not is_later]
     own = ["runs/image*", "!runs/image_work.py", "runs/detector.py", "runs/inside.py", "runs/plane.py"]
-    return [*SHARED, *own, "novel/*", "!novel/interface.py", *later]
+    return [*SHARED, *own, "novel/*", "!novel/interface.py", "runtime/borrowed.py", *later]
 
 
 KIND = Kind(

@@ -20,7 +20,7 @@ from fewlabel.study.places import COMMITTED
 HASHES = COMMITTED / "sources.json"
 SHARED = ("data/splits.py", "runtime/batching.py", "runtime/cpu.py", "runtime/gpu.py")  # by all kinds of run
 FOLDERS = ("cest", "uda", "novel", "encoders", "runs", "refine", "estimators")
-WATCHED = (*(f"{folder}/*.py" for folder in FOLDERS), *SHARED, "runtime/sequences.py")
+WATCHED = (*(f"{folder}/*.py" for folder in FOLDERS), *SHARED, "runtime/borrowed.py", "runtime/sequences.py")
 
 
 def read_sources(packages: Iterable[str | Path]) -> dict[str, bytes]:

@@ -11,13 +11,13 @@ from torch import Tensor, nn
 
 from fewlabel.errors import FewlabelError, check_number, first_line
 from fewlabel.estimators.base import FewLabelClassifier, training
-from fewlabel.novel.borrowed import logits_of
 from fewlabel.novel.interface import predict, train
 from fewlabel.novel.loop import Method
 from fewlabel.novel.mean_teacher import MeanTeacher
 from fewlabel.novel.networks import network_a, network_b, perceptron
 from fewlabel.novel.pseudo_label import PseudoLabel
 from fewlabel.novel.weights import distance_weights, nearest_labelled_distance
+from fewlabel.runtime.borrowed import logits_of
 from fewlabel.runtime.devices import pick_device, seeded
 
 

@@ -12,12 +12,13 @@ from fewlabel.cest.model import Head, Labelled, TextModel
 from fewlabel.cest.offsets import set_offsets
 from fewlabel.cest.settings import METHODS, Settings
 from fewlabel.errors import FewlabelError, check_choice
-from fewlabel.novel.borrowed import Borrowed
+from fewlabel.runtime.borrowed import Borrowed
 from fewlabel.runtime.examples import as_inputs, as_labelled, first_two, float_type, loaded
 
 # With less weight on the labels, a student strays where the pool's clusters are not the classes. The head's
 # probabilities are low, so a higher threshold would often keep one text alone.
 DEFAULTS = {"labelled_weight": 1.5, "threshold": 0.6}
+WITH_A_TRAINED_ENCODER = {"labelled_weight": 3.0}  # which can fit wrong pseudo-labels far better than a head can
 
 
 def train_cest(
@@ -56,17 +57,17 @@ def train_cest(
         Whether a run of more than a few seconds shows a progress bar.
     **settings
         Any of `fewlabel.cest.settings`, such as `iterations=5` or `tau=2`. Two defaults differ here:
-        `labelled_weight` is 1.5, and `threshold` is 0.6.
+        `labelled_weight` is 1.5, or 3 if an encoder is trained, and `threshold` is 0.6.
     """
     check_choice("method", method, METHODS)
     if not isinstance(encoder, nn.Module | None):
         raise FewlabelError(f"encoder must be a torch module or None; got {type(encoder).__name__}.")
     body, dtype = Borrowed(nn.Identity() if encoder is None else encoder), float_type(encoder)
     trained = {each for each in body.parameters() if each.requires_grad}
-    has = {"stopping": validation is not None} | (
-        {} if trained else {"encoder_lr": False, "student_encoder_share": False}
-    )
-    full = Settings(has, **DEFAULTS | METHODS[method] | settings)
+    has = {"stopping": validation is not None}
+    has |= {} if trained else {"encoder_lr": False, "student_encoder_share": False}
+    defaults = DEFAULTS | (WITH_A_TRAINED_ENCODER if trained else {})
+    full = Settings(has, **defaults | METHODS[method] | settings)
     if unread := settings.keys() - full.read.keys():
         raise FewlabelError(f"With these arguments, {method} does not read {min(unread)}. Take it out.")
 

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from fewlabel.errors import FewlabelError
-from fewlabel.novel.borrowed import learns_statistics, unrecorded
 from fewlabel.novel.loop import Batch, Method
 from fewlabel.novel.pseudo_label import pseudo_label_loss
 from fewlabel.novel.views import weak_view
+from fewlabel.runtime.borrowed import learns_statistics, unrecorded
 
 
 class FixMatch(Method):

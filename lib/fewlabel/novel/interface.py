@@ -13,7 +13,6 @@ from tqdm.auto import tqdm
 
 from fewlabel.errors import FewlabelError, check_choice, first_line
 from fewlabel.novel import training
-from fewlabel.novel.borrowed import HALF, Borrowed, logits_of
 from fewlabel.novel.loop import Batch, Method, fit
 from fewlabel.novel.openmatch import OUTPUTS_A_CLASS, OpenMatch, OpenSetNetwork
 from fewlabel.novel.settings import Settings
@@ -21,6 +20,7 @@ from fewlabel.novel.training import Data, History, Observer, Trainer
 from fewlabel.novel.vat import VAT
 from fewlabel.novel.views import weak_or_unchanged, weak_view
 from fewlabel.novel.weights import checked_weights
+from fewlabel.runtime.borrowed import HALF, Borrowed, logits_of
 from fewlabel.runtime.devices import random_state, set_random_state
 from fewlabel.runtime.examples import as_inputs, as_labelled, described, first_two, float_type, loaded
 from fewlabel.runtime.gpu import device_of
@@ -28,7 +28,9 @@ from fewlabel.runtime.gpu import device_of
 PROGRESS_AFTER = 3  # seconds
 WITHOUT_STRONG_VIEW = ("pseudo_label", "mean_teacher", "pi_model", "vat")
 GUESSING = ("pseudo_label", "flexmatch", "freematch", "softmatch")  # these also train on unsure pseudo-labels
-CAUTION, SMALL_POOL = 3.0, 32  # their defaults hold the pool back at first, and throughout if it can be learnt by heart
+CAUTION = 3.0  # so their defaults hold the pool back until the labels are learnt
+SMALL_POOL = 32  # and throughout, if the pool is so small that the network would learn its first guesses by heart
+RADIUS = 0.1  # VAT's. With a larger one, a common class takes over the examples at the edge of a rare one
 
 
 class Logits(Borrowed):
@@ -195,7 +197,7 @@ def _settings(method: Method, given: dict[str, Any], pool_size: int) -> Settings
     epochs, steps = values["epochs"], values["steps_per_epoch"] or math.ceil(pool_size / values["unlabelled_batch"])
     end = given.get("ramp_end", max(epochs * 3 // 5, given.get("ramp_start", 0)))
     fitted = {"ramp_start": min(epochs // 6, end), "ramp_end": end, "eta": max(1 - 20 / (epochs * steps), 0)}
-    fitted |= {"lr": 0.1 if values["optimizer"] == "sgd" else 1e-3, "gamma": 0.3 ** (1 / epochs)}
+    fitted |= {"lr": 0.1 if values["optimizer"] == "sgd" else 1e-3, "gamma": 0.3 ** (1 / epochs), "radius": RADIUS}
     if method.like in GUESSING:
         fitted |= {"caution": CAUTION, "a": min(pool_size / SMALL_POOL, 1) ** 2}
     return Settings(**fitted | given | {"steps_per_epoch": steps})
@@ -236,10 +238,8 @@ def _check_network(network: Logits, data: Data, method: Method) -> None:
         raise FewlabelError(f"labelled holds {described(first)}, but unlabelled holds {described(second)}.")
     if isinstance(method, VAT):
         network.try_on(second.to(data.weights.dtype), "VAT makes small changes, but model cannot read fractions")
-    classes, outputs_a_class = (
-        max(int(data.labels.max()) + 1, 2),
-        OUTPUTS_A_CLASS if isinstance(method, OpenMatch) else 1,
-    )
+    classes = max(int(data.labels.max()) + 1, 2)
+    outputs_a_class = OUTPUTS_A_CLASS if isinstance(method, OpenMatch) else 1
     if logits.ndim != 2 or logits.shape[1] < outputs_a_class * classes or logits.shape[1] % outputs_a_class:
         raise FewlabelError(
             f"model must give {outputs_a_class * classes} outputs an example, for the classes 0 to {classes - 1} of "

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from fewlabel.errors import FewlabelError
-from fewlabel.novel.borrowed import evaluating
 from fewlabel.novel.settings import Settings
 from fewlabel.novel.training import Data, History, Observer, Trainer, epochs
 from fewlabel.novel.views import View, strong_view, unchanged
+from fewlabel.runtime.borrowed import evaluating
 from fewlabel.runtime.examples import loaded
 from fewlabel.runtime.resume import Attributes, resumable
 

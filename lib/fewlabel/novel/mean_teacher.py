@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from fewlabel.novel.borrowed import learns_statistics
 from fewlabel.novel.loop import Batch, Method
+from fewlabel.runtime.borrowed import learns_statistics
 
 
 def gaussian_ramp(epoch: int, a: float, end: int) -> float:

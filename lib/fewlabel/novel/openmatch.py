@@ -13,10 +13,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
-from fewlabel.novel.borrowed import logits_of, unrecorded
 from fewlabel.novel.loop import Batch, Method
 from fewlabel.novel.pseudo_label import pseudo_label_loss
 from fewlabel.novel.views import weak_view
+from fewlabel.runtime.borrowed import logits_of, unrecorded
 
 OUTPUTS_A_CLASS = 3
 ENTROPY_WEIGHT, CONSISTENCY_WEIGHT = 0.1, 0.5  # the authors' lambda_em and lambda_oc

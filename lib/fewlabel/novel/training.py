@@ -12,9 +12,9 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ExponentialLR, LRScheduler
 
 from fewlabel.errors import FewlabelError
-from fewlabel.novel.borrowed import evaluating
 from fewlabel.novel.settings import Training
 from fewlabel.runtime.batching import batches
+from fewlabel.runtime.borrowed import evaluating
 from fewlabel.runtime.examples import loaded
 from fewlabel.runtime.gpu import Descent, device_of, send
 
@@ -132,7 +132,6 @@ class Trainer:
 @torch.no_grad()
 def predict(model: nn.Module, inputs: Any) -> Tensor:
     """The logits of a tensor of any length, or of `Examples`, in evaluation mode."""
+    blocks = inputs.split(2000 if inputs.device.type == "cuda" else 200)
     with evaluating(model):
-        return torch.cat(
-            [model(loaded(block)) for block in inputs.split(2000 if inputs.device.type == "cuda" else 200)]
-        )
+        return torch.cat([model(loaded(block)) for block in blocks])

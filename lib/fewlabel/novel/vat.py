@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import kl_div, normalize
 
-from fewlabel.novel.borrowed import unrecorded
 from fewlabel.novel.loop import Batch, Method
 from fewlabel.novel.views import weak_view
+from fewlabel.runtime.borrowed import unrecorded
 from fewlabel.runtime.devices import random_state, set_random_state
 
 PROBE = 0.01  # its xi, as a share of the perturbation's length. A much smaller step would be lost to rounding
@@ -58,8 +58,9 @@ class VAT(Method):
     Parameters
     ----------
     radius
-        The root mean square of the change, as a share of the batch's standard deviation. The default is 0.3. The
-        paper's epsilon is the change's whole length, which depends on the size and the scale of the images.
+        The root mean square of the change, as a share of the batch's standard deviation. The default is 0.1 in
+        `train`, and 0.3 in a `Study`. The paper's epsilon is the change's whole length, which depends on the size and
+        the scale of the images.
     """
 
     like = "vat"

@@ -35,12 +35,11 @@ class Stacking(Generic[Spec]):
 
 
 # A kind's functions have names, since a lambda would be pickled as bytecode, which another Python cannot read.
-def nothing(*_: Any) -> Any:
-    """The default of a kind's functions, which gives an empty tuple."""
+def nothing(run: Any, count: int = 0) -> Any:
     return ()
 
 
-def always(*_: Any) -> bool:
+def always(run: Any) -> bool:
     return True
 
 

@@ -35,11 +35,11 @@ class Stacking(Generic[Spec]):
 
 
 # A kind's functions have names, since a lambda would be pickled as bytecode, which another Python cannot read.
-def nothing(run: Any, count: int = 0) -> Any:
+def nothing(*_: Any) -> Any:
     return ()
 
 
-def always(run: Any) -> bool:
+def always(*_: Any) -> bool:
     return True
 
 
@@ -64,7 +64,7 @@ class Kind(Generic[Spec]):
     #: The steps of a run, or of a stack of so many seeds, as a list of `Work`. Timing a few of them gives an estimate.
     work: Callable[["Run[Spec]", int], Sequence[Work]] = nothing
     models: tuple[str, ...] = ()  #: the settings that name a model, which a job must carry
-    #: The files of fewlabel that make a run's scores, as patterns such as "cest/*". An edit to one outdates its record.
+    #: The files of fewlabel that make a run's scores, as patterns such as `cest/*`. An edit to one outdates its record.
     sources: Callable[["Run[Spec]"], Sequence[str]] = nothing
     stacking: Stacking[Spec] | None = None  #: how a GPU trains several seeds at once, if it can
 

@@ -36,7 +36,8 @@ def old_checkout(folder: Path, stored: dict[str, str]) -> Path:
     archive = git("archive", commit or "HEAD", *PARTS, "run_all.sh", str(HASHES))
     folder.mkdir()
     subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-    if hashes_in(folder) != stored:
+    files = {name: file for name in stored for part in PARTS if (file := folder / part / "fewlabel" / name).exists()}
+    if hashes_of({name: file.read_bytes() for name, file in files.items()}) != stored:
         raise FewlabelError(f"No commit has the code that {HASHES.name} describes. Restore that file with git.")
     return folder
 

@@ -15,8 +15,7 @@ def programs(checkout, tmp_path, monkeypatch, reviews, tiny_encoder):
     page = (checkout / "docs/pytorch.md").read_text().replace("intfloat/e5-small-v2", tiny_encoder)
     sections = {section.split("\n")[0]: section for section in page.split("\n## ")}
 
-    def run(heading):
-        names = {}
+    def run(heading, **names):
         exec("\n".join(re.findall(r"```python\n(.*?)```", sections[heading], re.DOTALL)), names)
         return names
 
@@ -26,7 +25,9 @@ def programs(checkout, tmp_path, monkeypatch, reviews, tiny_encoder):
 def test_images_and_a_method_of_ones_own(programs):
     names = programs("Images")
     assert names["accuracy"] > 0.7 and names["optimizer"].param_groups[0]["lr"] == pytest.approx(0)
-    entropy = programs("A method of your own")["entropy"]
+    names = programs("A method of your own", **names)
+    entropy = names["entropy"]
+    assert names["history"][-1]["unsupervised"] > 0 and names["Contrasted"]().lam == 0.75
     _, history = train(names["network"](), entropy, names["labelled"], names["images"], epochs=2)
     assert history[1]["unsupervised"] < history[0]["unsupervised"]
 

@@ -1,11 +1,12 @@
 """Settings are a tree of typed, frozen parts. People and records name each setting without its part, as in `tau`.
 
-A part holds the settings that one piece of code reads. If a run does not use that code, the part is None.
+A part holds the settings that one piece of code reads. If a run does not use that code, the part is None. Any dataclass
+that checks its fields can be a part, and so the methods for images are.
 """
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from functools import cache, wraps
 from typing import (
     Annotated,
@@ -31,6 +32,7 @@ Positive = Annotated[int, Field(ge=1)]
 Amount = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Dropped = Annotated[float, Field(ge=0, le=0.95)]  # the probability of a dropout
+FirstEpoch = Annotated[int, Field(ge=0, le=1)]  # t in the first epoch. The second paper counts from 1
 
 Part = TypeVar("Part")
 Flat = dict[str, Any]  # settings by their names
@@ -52,15 +54,6 @@ class When:
         return " or ".join([*(f"{name} above 0" for name in self.switches), *equal])
 
 
-class Neutral(NamedTuple):
-    """Marks a setting that came after records were stored. At this value a run does what it did before."""
-
-    value: Any
-
-
-Hash = Annotated[str, Neutral("")]  # of a reader's own function, if the run has one
-
-
 @dataclass_transform(frozen_default=True)
 def settings_part(kind: type[Part]) -> type[Part]:
     """A frozen dataclass whose values pydantic checks. 5 and 5.0 become one value, and "5" is refused."""
@@ -79,6 +72,19 @@ def settings_part(kind: type[Part]) -> type[Part]:
 
     made.__init__ = checked
     return made
+
+
+def check_fields(owner: Any) -> None:
+    """Check the fields of a plain dataclass that have a range or are switches, as a part would check them."""
+    checker = _checker_of(owner.__class__)
+    checked = checker(**{name: getattr(owner, name) for name in _fields(checker)})
+    vars(owner).update({name: value for name, value in vars(checked).items() if name in vars(owner)})
+
+
+@cache
+def _checker_of(kind: Any) -> type:
+    checked = {each.name: each.type for each in fields(kind) if each.type is bool or get_origin(each.type) is Annotated}
+    return settings_part(type(kind.__name__, (), {"__annotations__": checked}))
 
 
 def _in_words(kind: type, fault: Any) -> FewlabelError:
@@ -109,20 +115,19 @@ def _pieces(annotation: Any) -> list[Any]:
 class _Field(NamedTuple):
     part: Any  # its class, if it is a part and not a single setting
     when: When | None
-    neutral: Neutral | None
 
 
 @cache
 def _fields(kind: type) -> dict[str, _Field]:
     """What the annotations of a part, or of a tree, say about each field."""
     found = {}
-    for name, annotation in get_type_hints(kind, include_extras=True).items():
+    named = {each.name: each.type for each in fields(kind)} if is_dataclass(kind) else None
+    for name, annotation in (named or get_type_hints(kind, include_extras=True)).items():
         pieces = _pieces(annotation)
         classes = [each for each in pieces if isinstance(each, type) and get_origin(each) is None]
         found[name] = _Field(
             next((each for each in classes if is_dataclass(each) or issubclass(each, Tree)), None),
             next((each for each in pieces if isinstance(each, When)), None),
-            next((each for each in pieces if isinstance(each, Neutral)), None),
         )
     return found
 
@@ -177,10 +182,6 @@ class Tree:
     def names(cls) -> list[str]:
         return sorted({name for _, name, _, _ in _walk(cls)})
 
-    @classmethod
-    def neutral(cls) -> Flat:
-        return {name: each.neutral.value for _, name, each, _ in _walk(cls) if each.neutral}
-
     def needs(self, setting: str) -> list[When]:
         """The conditions that this tree would have to meet, and does not, in order to read a setting."""
         on_the_way = (when for _, name, _, above in _walk(type(self)) if name == setting for when in above)
@@ -210,7 +211,7 @@ class Tree:
 def _grown(kind: type, values: Flat, has: Mapping[str, bool], read: Flat) -> dict[str, Any]:
     """The fields of `kind`, from flat values. Each setting that they hold, or that decides on one, joins `read`."""
     found: dict[str, Any] = {}
-    for name, (inner, when, _) in _fields(kind).items():
+    for name, (inner, when) in _fields(kind).items():
         if when and name not in has:
             read |= {each: values[each] for each in when.names}
         if not has.get(name, when is None or when.holds(values)):

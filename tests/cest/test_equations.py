@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy.stats import entropy
 
-from fewlabel.cest import certainty, controls, graph, losses
+from fewlabel.cest import certainty, graph, losses
 from fewlabel.cest.model import Head, TextModel
 from fewlabel.cest.settings import Settings
+from fewlabel.later.shares import shift_to_guess_shares
 from fewlabel.runtime.cpu import Dropout
 
 seeds = st.integers(0, 10_000)
@@ -142,5 +143,5 @@ def test_a_threshold_keeps_the_confident_guesses():
 def test_the_control_moves_guesses_to_equal_shares(seed, classes):
     torch.manual_seed(seed)
     logits = torch.randn(600, classes) + 2 * torch.randn(classes)
-    guesses = (logits + controls.shift_to_guess_shares(logits, torch.ones(classes) / classes)).argmax(1)
+    guesses = (logits + shift_to_guess_shares(logits, torch.ones(classes) / classes)).argmax(1)
     assert guesses.bincount().tolist() == approx([600 / classes] * classes, abs=5)

@@ -3,10 +3,10 @@ from itertools import combinations
 import pytest
 import torch
 
-from fewlabel.cest.controls import flip
 from fewlabel.cest.loop import annotate, self_train
 from fewlabel.cest.losses import student_losses
 from fewlabel.cest.model import Head, Labelled, TextModel
+from fewlabel.cest.selection import flip
 from fewlabel.cest.settings import METHODS, Settings
 from fewlabel.study.recipes import RELEASED
 

@@ -10,8 +10,8 @@ import transformers
 from fewlabel.cest.pretraining import NOT_MASKED, batches_of, masked, masked_loss
 from fewlabel.report.provenance import budget_and_machine
 from fewlabel.runs import pretrained, text_data
-from fewlabel.runtime.gpu import Descent
 from fewlabel.runtime.sequences import Sequences
+from fewlabel.training.descent import Descent
 
 pytestmark = pytest.mark.usefixtures("one_job")
 SHORT = {"mlm_steps": 30, "mlm_batch_tokens": 128, "mlm_lr": 0.01, "trainable_layers": 1, "pooling": "cls"}
@@ -131,7 +131,7 @@ def test_it_says_its_cost_and_goes_on_after_an_interruption_to_the_same_weights(
     text_study, tmp_path, monkeypatch, capsys
 ):
     runs = text_study.text_runs("pretrained", **SHORT)
-    monkeypatch.setattr("fewlabel.runtime.resume.SAVE_EVERY", 0)
+    monkeypatch.setattr("fewlabel.training.resume.SAVE_EVERY", 0)
     monkeypatch.setattr("fewlabel.sweep.estimate.measure", lambda *_: {1: 10})
     whole = text_study.collect(runs)["pretrained_weights"][0]
     assert "further pre-training" in capsys.readouterr().out
@@ -140,12 +140,12 @@ def test_it_says_its_cost_and_goes_on_after_an_interruption_to_the_same_weights(
     pretrained._latest.clear()
     steps, real = [], Descent.step
 
-    def step(self, clip=0):
-        steps.extend([1] if clip else [])  # only pre-training clips
+    def step(self, parts):
+        steps.extend([1] if self.clip else [])  # only pre-training clips
         if len(steps) == 28:
             steps.append(1)
             raise KeyboardInterrupt
-        real(self, clip)
+        return real(self, parts)
 
     monkeypatch.setattr(Descent, "step", step)
     with pytest.raises(KeyboardInterrupt):

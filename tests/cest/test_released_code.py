@@ -11,7 +11,7 @@ from fewlabel.cest.graph import authors_contrastive
 from fewlabel.cest.model import Head, Labelled, TextModel
 from fewlabel.cest.selection import candidates
 from fewlabel.cest.settings import Settings
-from fewlabel.cest.training import optimisers, train_teacher
+from fewlabel.cest.training import descent_for, train_teacher
 from fewlabel.runtime.batching import batches
 from fewlabel.study.recipes import RELEASED
 from fewlabel.study.study import Study
@@ -81,7 +81,8 @@ def test_the_baselines_follow_their_own_authors_at_paper(tmp_path):
 
 def test_a_learning_rate_may_first_rise():
     settings = Settings(falling_rate=False)
-    (optimizer,), (schedule,) = optimisers(TextModel(Head(2, 2, settings)), 0.8, None, 9, settings.optimiser, 4)
+    descent = descent_for(TextModel(Head(2, 2, settings)), 0.8, None, 9, settings.optimiser, 4)
+    (optimizer,), (schedule,) = descent.optimizers, descent.schedules
     rates = []
     for _ in range(6):
         rates.append(optimizer.param_groups[0]["lr"])

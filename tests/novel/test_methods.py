@@ -10,15 +10,17 @@ from pytest import approx
 from scipy.spatial.distance import cdist
 from torch import nn
 
+from fewlabel.interface.flat import Settings, configured
+from fewlabel.later.networks import perceptron
 from fewlabel.novel import mean_teacher as mt
 from fewlabel.novel import pseudo_label as pl
-from fewlabel.novel.networks import network_a, network_b, perceptron
-from fewlabel.novel.settings import Settings
-from fewlabel.novel.training import Data, epochs, predict
+from fewlabel.novel.networks import network_a, network_b
 from fewlabel.novel.vae import convolutional_vae, dense_vae, train_vae, vae_loss
 from fewlabel.novel.weights import distance_weights, nearest_labelled_distance
+from fewlabel.training import loop
+from fewlabel.training.data import Data, drawn_rows, predict
 
-both = pytest.mark.parametrize("method", [pl.pseudo_label, mt.mean_teacher])
+both = pytest.mark.parametrize("method", [pl.PseudoLabel(), mt.MeanTeacher()])
 SHORT = {"epochs": 5, "steps_per_epoch": 6, "ramp_start": 1, "ramp_end": 3, "eta": 0.8}
 
 
@@ -29,7 +31,8 @@ def plane(count, seed):
 
 def fit(method, pool, weights, **changes):
     torch.manual_seed(0)
-    model, history = method(perceptron(2, 2, 8), Data(*plane(6, 0), pool, weights), Settings(**SHORT | changes))
+    settings, data = Settings(**SHORT | changes), Data(*plane(6, 0), pool, weights)
+    model, history = loop.fit(configured(method, settings), perceptron(2, 2, 8), data, settings)
     return model, history, nn.utils.parameters_to_vector(model.parameters())
 
 
@@ -91,7 +94,7 @@ def test_a_method_learns(method):
 def test_pseudo_labels_are_renewed_once_an_epoch(monkeypatch):
     calls = []
     monkeypatch.setattr(pl, "predict", lambda model, inputs: calls.append(1) or predict(model, inputs))
-    fit(pl.pseudo_label, plane(100, 1)[0], torch.ones(100))
+    fit(pl.PseudoLabel(), plane(100, 1)[0], torch.ones(100))
     assert len(calls) == 3  # epochs 2, 3 and 4; a(t) is 0 before
 
 
@@ -100,7 +103,9 @@ def test_labelled_batches_do_not_depend_on_the_pool():
         torch.manual_seed(0)
         data = Data(*plane(20, 0), torch.zeros(pool_size, 2), torch.ones(pool_size))
         return [
-            rows.tolist() for steps in epochs(data, Settings(**SHORT, labelled_batch=5).training) for rows, _ in steps
+            rows.tolist()
+            for steps in drawn_rows(data, Settings(**SHORT, labelled_batch=5).training)
+            for rows, _ in steps
         ]
 
     assert labelled_rows(60) == labelled_rows(500)

@@ -6,9 +6,9 @@ from fewlabel.data import sources
 from fewlabel.data.splits import split_images
 from fewlabel.novel.mean_teacher import gaussian_ramp
 from fewlabel.novel.pseudo_label import linear_ramp
-from fewlabel.runs import image as image_runs
 from fewlabel.study.profile import OURS, read_profile
 from fewlabel.study.study import Study
+from fewlabel.training import loop
 
 pytestmark = pytest.mark.usefixtures("one_job")
 
@@ -28,14 +28,13 @@ def test_novel_images_are_only_in_the_dirty_pool(data, pool_size):
 
 @pytest.fixture
 def given_to_methods(monkeypatch):
-    seen = []
-    for name, real in image_runs.IMAGE_METHODS.items():
+    seen, real = [], loop.fit
 
-        def spy(model, data, *rest, real=real):
-            seen.append((torch.cat([weight.detach().flatten() for weight in model.parameters()]), data))
-            return real(model, data, *rest)
+    def spy(method, model, data, *rest):
+        seen.append((torch.cat([weight.detach().flatten() for weight in model.parameters()]), data))
+        return real(method, model, data, *rest)
 
-        monkeypatch.setitem(image_runs.IMAGE_METHODS, name, spy)
+    monkeypatch.setattr(loop, "fit", spy)
     return seen
 
 

@@ -18,13 +18,17 @@ from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.layers import Bottom
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.errors import FewlabelError
+from fewlabel.interface.flat import Settings as NovelSettings
+from fewlabel.interface.flat import configured
 from fewlabel.methods import IMAGE_METHODS as METHODS
 from fewlabel.novel.networks import network_a
-from fewlabel.novel.settings import Settings as NovelSettings
-from fewlabel.novel.training import Data
 from fewlabel.runs import text as text_runs
 from fewlabel.runtime import devices, gpu
 from fewlabel.sweep import tasks as sweep
+from fewlabel.training.data import Data
+from fewlabel.training.descent import Descent
+from fewlabel.training.loop import fit
+from fewlabel.training.stack import Member, fit_stack
 from fewlabel.uda.training import UdaSettings, train_uda
 
 META, aten = torch.device("meta"), torch.ops.aten
@@ -82,9 +86,14 @@ def test_an_image_step_never_waits(method):
 
     def train(steps):
         settings = NovelSettings(epochs=2, steps_per_epoch=steps, ramp_start=0, ramp_end=0, unlabelled_batch=10)
-        METHODS[method](network_a(15, 0.1).to(META), data, settings)
+        fit(configured(METHODS[method], settings), network_a(15, 0.1).to(META), data, settings)
 
-    assert waits(train, 1) == waits(train, 3)
+    def train_stacked(steps):
+        settings = NovelSettings(epochs=2, steps_per_epoch=steps, ramp_start=0, ramp_end=0, unlabelled_batch=10)
+        chosen = configured(METHODS[method], settings)
+        fit_stack([Member(chosen, network_a(15, 0.1).to(META), data, settings) for _ in range(2)])
+
+    assert waits(train, 1) == waits(train, 3) and waits(train_stacked, 1) == waits(train_stacked, 3)
 
 
 @pytest.fixture
@@ -130,7 +139,7 @@ def test_early_stopping_asks_the_device_only_when_it_could_stop(on_meta):
         settings = Settings(teacher_steps=steps, teacher_epochs=0, check_every=1, patience=10)
         train_teacher(TextModel(Head(32, 2, settings)).to(META), known, settings, known)
 
-    assert waits(train, 1) == waits(train, 9) == waits(train, 10) - 1
+    assert waits(train, 1) == waits(train, 10) == waits(train, 11) - 1
 
 
 def test_a_step_of_pretraining_never_waits(on_meta, tiny_encoder, reviews):
@@ -156,11 +165,10 @@ def test_half_precision_takes_nearly_the_same_step(half, monkeypatch):
 
     def moved():
         model = copy.deepcopy(start)
-        descent = gpu.Descent(torch.device("cpu"), torch.optim.SGD(model.parameters(), 1e5))
+        descent = Descent(torch.device("cpu"), [torch.optim.SGD(model.parameters(), 1e5)])
         with gpu.mixed_precision(inputs.device):
             outputs = model(inputs).float()
-        descent.add(1e-6 * outputs.square().mean())  # unscaled, fp16 would round it to 0
-        descent.step()
+        descent.step([{"loss": 1e-6 * outputs.square().mean()}])  # unscaled, fp16 would round it to 0
         return (model.weight - start.weight).detach()
 
     exact = moved()

@@ -1,6 +1,9 @@
 """A key covers all that can change a score, and stays the same for runs that are stored."""
 
+import os
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -72,8 +75,12 @@ def test_a_misspelt_setting_is_an_error(ask):
         ask(Study())
 
 
-def test_a_profile_that_is_older_than_a_notebook_takes_laptops_sizes(tmp_path):
-    (tmp_path / "mine.toml").write_text(re.sub(r"\[notebooks.cest_figure5]\n.*\n", "", OURS["laptop"].read_text()))
+def test_a_profile_says_whose_sizes_its_other_notebooks_take(tmp_path):
+    shorter = re.sub(r"\[notebooks.cest_figure5]\n.*\n", "", OURS["laptop"].read_text())
+    (tmp_path / "mine.toml").write_text(shorter)
+    with pytest.raises(FewlabelError, match=r"no table \[notebooks.cest_figure5].*other_notebooks"):
+        Study(tmp_path / "mine.toml").profile.notebooks["cest_figure5"]
+    (tmp_path / "mine.toml").write_text(f'other_notebooks = "laptop"\n{shorter}')
     assert Study(tmp_path / "mine.toml").profile.notebooks == Study().profile.notebooks
 
 
@@ -86,3 +93,41 @@ def test_a_profile_of_ones_own(tmp_path):
         copy.write_text(OURS["laptop"].read_text().replace(content, content[:-1]))
         with pytest.raises(FewlabelError, match=message):
             Study(copy)
+
+
+OWN_CODE = """
+from dataclasses import dataclass
+from torch import nn
+from fewlabel.methods import FixMatch
+from fewlabel.study.own import ImageMethod
+from fewlabel.study.study import Study
+
+def loss(batch):
+    return batch.logits.mean() * ("b" in {"a", "b", "c", "d", "e"})
+
+@dataclass
+class Typed(FixMatch):
+    width: int = 3
+
+    def __post_init__(self):
+        self.head = nn.Linear(2, self.width)
+
+methods = ImageMethod("Set", like="vat", loss=loss), ImageMethod("Typed", Typed)
+print([Study(seeds=1, datasets="mnist").image_runs(each, "include_pure")[0].key for each in methods])
+"""
+
+
+def test_a_readers_code_has_the_same_key_in_every_process():
+    def keys(seed):
+        variables = os.environ | {"PYTHONHASHSEED": seed}
+        return subprocess.run([sys.executable, "-c", OWN_CODE], env=variables, capture_output=True, check=True).stdout
+
+    assert keys("1") == keys("2")
+
+
+@pytest.mark.parametrize("algorithm", ["pseudo_label", "mean_teacher"])
+def test_a_baseline_may_be_shorter_than_the_profiles_ramp(algorithm):
+    study = Study(seeds=1, datasets="mnist")
+    assert study.image_runs(algorithm, "exclude", epochs=2)[0].spec.loop.epochs == 2
+    with pytest.raises(FewlabelError, match="ramp must fit"):
+        study.image_runs(algorithm, "include_pure", epochs=2)

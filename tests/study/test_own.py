@@ -15,7 +15,7 @@ from torch.nn.functional import cross_entropy
 from fewlabel import FewlabelError
 from fewlabel.data import sources
 from fewlabel.data.catalogue import SOURCES
-from fewlabel.novel.pseudo_label import pseudo_label
+from fewlabel.novel.pseudo_label import PseudoLabel
 from fewlabel.report.ranks import diagrams
 from fewlabel.study.own import ImageMethod, TextMethod, Weighting, image_set, text_set
 from fewlabel.study.study import Study
@@ -119,7 +119,7 @@ def test_a_method_for_images(image_study, one_job):
         return model, []
 
     runs = [
-        *image_study.image_runs(ImageMethod("Same", pseudo_label), "include_dirty"),
+        *image_study.image_runs(ImageMethod("Same", PseudoLabel()), "include_dirty"),
         *image_study.image_runs("pseudo_label", "include_dirty"),
         *image_study.image_runs(ImageMethod("Idle", untrained), "include_dirty"),
     ]

@@ -53,11 +53,11 @@ def edit(monkeypatch):
     [
         ("cest/losses.py", {"cest", "uda", "safe"}),
         ("uda/training.py", {"uda"}),
-        ("novel/fixmatch.py", {"flexmatch"}),
+        ("later/fixmatch.py", {"flexmatch"}),
         ("novel/weights.py", {"pseudo_label", "flexmatch"}),
         ("refine/head.py", {"safe"}),
         ("data/splits.py", {"cest", "uda", "safe", "pseudo_label", "flexmatch"}),
-        ("cest/interface.py", set()),
+        ("training/descent.py", {"cest", "uda", "safe", "pseudo_label", "flexmatch"}),
     ],
 )
 def test_an_edit_outdates_the_runs_that_use_the_file(edit, name, outdated):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from fewlabel.cest.model import Head, Labelled, TextModel
 from fewlabel.cest.settings import Settings
 from fewlabel.errors import FewlabelError
-from fewlabel.uda import augment
+from fewlabel.uda import augment, translate
 from fewlabel.uda.training import UdaSettings, annealed_loss, annealing_threshold, consistency_loss, train_uda
 
 
@@ -77,17 +77,17 @@ def test_back_translation_keeps_each_sentence_with_its_text(monkeypatch):
         def batch_decode(self, written, **_):
             return written
 
-    monkeypatch.setattr(augment, "load_translator", lambda _: (Translator(), Translator()))
-    assert augment.back_translate(["A long one. Hi!", "So"], "any") == [
+    monkeypatch.setattr(translate, "load_translator", lambda _: (Translator(), Translator()))
+    assert translate.back_translate(["A long one. Hi!", "So"], "any") == [
         "nglish*(German(A long one.)) nglish*(German(Hi!))",
         "nglish*(German(So))",
     ]
-    assert augment.back_translate(["So"], "any", samples_both=True) == ["nglish*(German*(So))"]
+    assert translate.back_translate(["So"], "any", samples_both=True) == ["nglish*(German*(So))"]
 
 
 def test_a_missing_translator_is_named():
     with pytest.raises(FewlabelError, match="Cannot load the translator '/no/such/model'"):
-        augment.back_translate(["Hello."], "/no/such/model")
+        translate.back_translate(["Hello."], "/no/such/model")
 
 
 def test_consistency_improves_on_the_labels_alone():

@@ -14,9 +14,9 @@ from torch.utils.data import DataLoader, Dataset
 
 from fewlabel.benchmarks.measure import Task, Timed, Work, torch_profile
 from fewlabel.data import sources
+from fewlabel.interface.flat import Settings
 from fewlabel.novel.networks import network_a
 from fewlabel.novel.pseudo_label import linear_ramp
-from fewlabel.novel.settings import Settings
 from fewlabel.runs import image as image_runs
 from fewlabel.runs import image_data
 from fewlabel.runs.image_settings import ImageSpec

@@ -34,6 +34,7 @@ from fewlabel.study.study import Study
 from fewlabel.sweep.records import Store
 from fewlabel.sweep.run import Kind, Outcome, Run
 from fewlabel.sweep.schedule import sweep
+from fewlabel.training.views import strong_view, weak_view
 
 BATCH, WARM_UP_STEPS = 32, 10
 
@@ -125,10 +126,10 @@ def plain_scoring(task: Task) -> Timed:
 
 
 def _image_run(task: Task, steps: int) -> Run[ImageSpec]:
-    """Mean Teacher on a pure pool, for one epoch of so many steps."""
+    """Mean Teacher or FixMatch on a pure pool, for one epoch of so many steps."""
     given = {name: value for name, value in task.settings.items() if name in ImageSpec.names()}
-    given |= {"algorithm": "mean_teacher", "scenario": "include_pure", "epochs": 1, "steps_per_epoch": steps}
-    return image.specify(task.dataset, "mean_teacher", given)
+    given = {"algorithm": "mean_teacher", "scenario": "include_pure", "epochs": 1, "steps_per_epoch": steps} | given
+    return image.specify(task.dataset, given["algorithm"], given)
 
 
 def _through_the_sweep(task: Task, seeds: int, jobs: int | None) -> Timed:
@@ -151,20 +152,32 @@ def plain_image_steps(task: Task) -> Timed:
     loop, (student, data, *_) = run.spec.loop, image.set_up(run, device)
     teacher, optimizer = copy.deepcopy(student), torch.optim.SGD(student.parameters(), loop.lr)
 
+    def mean_teacher(labelled: Tensor, labels: Tensor, unlabelled: Tensor) -> Tensor:
+        for average, current in zip(teacher.parameters(), student.parameters(), strict=True):
+            average.data.lerp_(current.data, 1 - loop.eta)
+        images = torch.cat([labelled, unlabelled])
+        logits = student(images)
+        with torch.no_grad():
+            targets = teacher(images).softmax(1)
+        return cross_entropy(logits[: len(labels)], labels) + loop.a * mse_loss(logits.softmax(1), targets)
+
+    def fixmatch(labelled: Tensor, labels: Tensor, unlabelled: Tensor) -> Tensor:
+        with torch.no_grad():
+            confidence, guesses = student(weak_view(unlabelled)).softmax(1).max(1)
+        logits = student(torch.cat([weak_view(labelled), strong_view(unlabelled)]))
+        losses = cross_entropy(logits[len(labels) :], guesses, reduction="none") * (confidence >= loop.confidence)
+        return cross_entropy(logits[: len(labels)], labels) + loop.a * losses.mean()
+
+    loss_of = {"mean_teacher": mean_teacher, "fixmatch": fixmatch}[run.method]
+
     def train(steps: int) -> int:
         for _ in range(steps):
             known = torch.randint(len(data.labelled), (loop.labelled_batch,), device=device)
             rows = torch.randint(len(data.unlabelled), (loop.unlabelled_batch,), device=device)
-            images = torch.cat([data.labelled[known], data.unlabelled[rows]])
-            logits = student(images)
-            with torch.no_grad():
-                targets = teacher(images).softmax(1)
-            loss = cross_entropy(logits[: len(known)], data.labels[known])
-            (loss + loop.a * mse_loss(logits.softmax(1), targets)).backward()
+            loss = loss_of(data.labelled[known], data.labels[known], data.unlabelled[rows])
+            loss.backward()
             optimizer.step()
             optimizer.zero_grad()
-            for average, current in zip(teacher.parameters(), student.parameters(), strict=True):
-                average.data.lerp_(current.data, 1 - loop.eta)
         loss.item()  # waits for the GPU
         return steps
 
@@ -174,20 +187,16 @@ def plain_image_steps(task: Task) -> Timed:
 
 TEXT_STEP = Work({"plain PyTorch": plain_text_steps, "fewlabel": our_text_steps})
 SCORING = Work({"plain PyTorch": plain_scoring, "fewlabel": our_scoring})
-WORKS = {
-    "text_step": TEXT_STEP,
-    "long_text_step": TEXT_STEP,
-    "scoring": SCORING,
-    "long_scoring": SCORING,
-    "image_step": Work(
-        {
-            "plain PyTorch": plain_image_steps,
-            "fewlabel, one seed": lambda task: _through_the_sweep(task, 1, 1),
-            "fewlabel, a process for each seed": lambda task: _through_the_sweep(task, *[task.settings["jobs"]] * 2),
-            "fewlabel, stacked seeds": lambda task: _through_the_sweep(task, task.settings["seeds"], None),
-        }
-    ),
-}
+IMAGE_STEP = Work(
+    {
+        "plain PyTorch": plain_image_steps,
+        "fewlabel, one seed": lambda task: _through_the_sweep(task, 1, 1),
+        "fewlabel, a process for each seed": lambda task: _through_the_sweep(task, *[task.settings["jobs"]] * 2),
+        "fewlabel, stacked seeds": lambda task: _through_the_sweep(task, task.settings["seeds"], None),
+    }
+)
+WORKS = dict.fromkeys(("text_step", "long_text_step"), TEXT_STEP) | dict.fromkeys(("scoring", "long_scoring"), SCORING)
+WORKS |= dict.fromkeys(("image_step", "fixmatch_image_step", "colour_image_step"), IMAGE_STEP)
 
 
 def train(run: Run, device: torch.device) -> Outcome:

@@ -21,15 +21,15 @@ from torchvision import transforms
 from fewlabel.benchmarks.measure import Task, Timed, Work
 from fewlabel.data import sources
 from fewlabel.errors import FewlabelError
+from fewlabel.interface.flat import Settings
 from fewlabel.methods import IMAGE_METHODS, Batch, predict
-from fewlabel.novel.settings import Settings
-from fewlabel.novel.training import Data
-from fewlabel.novel.views import SHIFT, unchanged
 from fewlabel.runs import image as image_runs
 from fewlabel.runs.image_settings import ImageSpec
 from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import seeded
 from fewlabel.sweep.run import Run
+from fewlabel.training.data import Data
+from fewlabel.training.views import SHIFT, unchanged
 
 CPU = torch.device("cpu")
 COMPARED = ("fixmatch", "flexmatch", "freematch", "softmatch")
@@ -84,7 +84,7 @@ def disagreement(name: str, steps: int = 200, classes: int = 5, pool_size: int =
     theirs.consistency_loss.register_forward_hook(lambda *given: masks.append(given[2]["mask"]), with_kwargs=True)
     labels, weights = torch.arange(classes), torch.ones(50)
     data = Data(labels, labels, torch.zeros(pool_size), torch.ones(pool_size))
-    ours: Any = IMAGE_METHODS[name].changed(data=data, settings=settings, note=lambda **_: None)
+    ours: Any = IMAGE_METHODS[name].changed(data=data, note=lambda **_: None)
     ours.start()
     with seeded(0):
         for step in range(steps):  # the network grows more confident, and prefers some classes

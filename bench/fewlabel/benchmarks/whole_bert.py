@@ -15,13 +15,12 @@ from fewlabel.benchmarks.measure import Task, Timed, Work
 from fewlabel.cest.model import Head, TextModel
 from fewlabel.cest.pretraining import Pretraining, pretrain
 from fewlabel.cest.settings import Optimiser, Settings
-from fewlabel.cest.training import optimisers
+from fewlabel.cest.training import descent_for
 from fewlabel.data import sources
 from fewlabel.data.splits import fixed_sample
 from fewlabel.encoders.encoder import Encoder
 from fewlabel.encoders.settings import EncoderSettings
 from fewlabel.runtime.cpu import cpu_precision
-from fewlabel.runtime.gpu import Descent
 
 MAX_TOKENS, BATCH, MLM_STEPS = 128, 32, 2
 
@@ -58,12 +57,11 @@ def _warmed_up(call: Timed, task: Task) -> Timed:
 
 def our_step(task: Task) -> Timed:
     encoder, model = _ours(task)
-    descent = Descent(model.device, *optimisers(model, 1e-3, 1e-5, 100, Optimiser(head_optimizer="adamw"))[0])
+    descent = descent_for(model, 1e-3, 1e-5, 100, Optimiser(head_optimizer="adamw", falling_rate=False))
 
     def step(repeat: int) -> None:
         texts, labels = text_sample(task, repeat)
-        descent.add(cross_entropy(model.train()(encoder.tokens(texts))[0], labels))
-        descent.step()
+        descent.step([{"loss": cross_entropy(model.train()(encoder.tokens(texts))[0], labels)}])
 
     return _warmed_up(step, task)
 

@@ -12,12 +12,12 @@ from fewlabel.errors import FewlabelError, counted, exit_status
 from fewlabel.job.contents import Job, Stage
 from fewlabel.runtime.cache import Arrays
 from fewlabel.runtime.devices import device_and_why
-from fewlabel.runtime.resume import DEADLINE
 from fewlabel.study.trials import best_values
 from fewlabel.sweep.estimate import Estimator, duration
 from fewlabel.sweep.records import Record, Store
 from fewlabel.sweep.run import Run
 from fewlabel.sweep.schedule import sweep
+from fewlabel.training.resume import DEADLINE
 
 
 class JobStore(Store):

@@ -30,7 +30,7 @@ def compared_runs(
     if not isinstance(method, str):
         method = ImageMethod.of(method, like, name)
         own = replace(method, settings=settings).parameters()
-        method = replace(method, settings=own)
+        method = replace(method, settings=method.settings | own)
         settings = {setting: value for setting, value in settings.items() if setting not in own}
     elif (name or method) == like:
         raise FewlabelError(
@@ -56,6 +56,7 @@ def compare(
     tuning: bool = False,
     profile: str | Path = "laptop",
     results: str | Path = "results",
+    jobs: int | None = None,
     study: Study | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
@@ -68,7 +69,7 @@ def compare(
     ----------
     method
         A `Method` or its class; a function from a `Batch` to its unlabelled loss, which then replaces that of `like`;
-        or the name of another of our methods.
+        an `ImageMethod`; or the name of another of our methods.
     like
         The method to compare with, whose settings yours takes: "pseudo_label", "mean_teacher", "pi_model", "vat",
         "fixmatch", "flexmatch", "freematch", "softmatch" or "openmatch".
@@ -82,10 +83,10 @@ def compare(
         How many seeds, or which. The default is the profile's, which is 10 at `laptop`.
     tuning
         If true, other seeds are used and the validation images are scored. Do that while you choose among ideas.
-    profile, results
+    profile, results, jobs
         As in `Study`. The table and the plot are saved under `<results>/<profile>`.
     study
-        A `Study` that you already have, in place of `profile`, `results` and `seeds`.
+        A `Study` that you already have, in place of `profile`, `results`, `seeds` and `jobs`.
     **settings
         A parameter of your own class or function goes to your method alone. Any other setting, such as `epochs` or
         `labels`, changes both methods. A list of values gives rows for each.
@@ -98,9 +99,9 @@ def compare(
         the runs that had to be left out. `seeds_needed` is how many seeds give 80% power to detect `effect`.
     """
     check_number("effect", effect, 0.01, 100)
-    if study and (profile, results, seeds) != ("laptop", "results", None):
-        raise FewlabelError("A study has its own profile, results and seeds. Give either the study or those.")
-    study = study or Study(profile, results, seeds)
+    if study and (profile, results, seeds, jobs) != ("laptop", "results", None, None):
+        raise FewlabelError("A study has its own profile, results, seeds and jobs. Give either the study or those.")
+    study = study or Study(profile, results, seeds, jobs=jobs)
     runs = study.collect(compared_runs(study, method, like, name, datasets, tuning, **settings))
     mine = runs["method"].iloc[0]
 

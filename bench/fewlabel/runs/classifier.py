@@ -15,6 +15,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, f1_score, roc_auc_score
 
+from fewlabel import keys
 from fewlabel.data.catalogue import GENERATED, SOURCES
 from fewlabel.data.splits import shuffled
 from fewlabel.encoders.settings import folder_revision
@@ -23,23 +24,17 @@ from fewlabel.estimators.cest import CESTClassifier
 from fewlabel.estimators.inputs import Encoded
 from fewlabel.refine.harm import FEW_LABELS
 from fewlabel.runs import classifier_audit, classifier_trust, peers, text_data, text_work
-from fewlabel.runs.classifier_data import Case, Cell, ClassifierSpec, Part, Problem, problem, reads_texts
+from fewlabel.runs.classifier_data import ClassifierSpec, Part, Problem, problem, reads_texts
 from fewlabel.sweep.run import Kind, Outcome, Run, always, nothing
 from fewlabel.sweep.source import SHARED
 from fewlabel.sweep.timing import Work
 
 OURS: dict[str, dict[str, Any]] = {"safe": {}, "plain": {"novel_safe": False}, "alone": {"iterations": 0}}
 LOOP = ("iterations", "tau", "lam", "k")
-TEXTS = ("encoder", "encoder_files", "max_tokens", "pool_size", "test_size", "labels_per_class")
-FEW_LABELS_VERSION, PRECISION_VERSION = 4, 7
-LABELLING = ("rounds", "each_round", "strategy")
 
 
 def specify(dataset: str, method: str, changes: dict[str, Any]) -> Run[ClassifierSpec]:
-    """The estimator's own parameters are settings too, so a new default for one outdates the records.
-
-    A record is filed under what its run is for, which also says which settings it keeps.
-    """
+    """The estimator's own parameters are settings too, so a new default for one outdates the records."""
     check_choice("method", method, [*OURS, "tuned", *peers.PEERS, "setfit"])
     defaults = {name: CESTClassifier().get_params()[name] for name in LOOP} | {"encoder_steps": 60}
     estimator = "safe" if method in ("tuned", "setfit") else method
@@ -50,28 +45,13 @@ def specify(dataset: str, method: str, changes: dict[str, Any]) -> Run[Classifie
         settings["encoder_files"] = revision
 
     own = {"safe": LOOP, "plain": LOOP, "alone": (), **peers.PEERS}[estimator]
-    if dataset == GENERATED and spec.case.precision:
-        name, read = "audit", ["precision"]
-    elif dataset == GENERATED:
-        name, read = "grid", ["estimator", *vars(Cell()), *(own if estimator in OURS else ())]
-    elif method == "tuned":
-        name, read = "tuned", [*TEXTS, *own, "backend", "encoder_steps"]
-    elif method == "setfit":
-        name, read = "setfit", [*TEXTS, "prefix", "num_iterations", "batch_size"]
-        settings |= {"num_iterations": 20, "batch_size": 16}
-    else:
-        case = [each for each in vars(Case()) if each not in (*LABELLING, "names", "encoder_steps", "audits")]
-        name, read = "pool", [*TEXTS, *own, *vars(spec.encoder), "scored_on", *case]
-        if spec.case.rounds:
-            name, read = "labelling", [*read, *LABELLING]
-        elif "names" in changes:
-            name, read = "names", [*read, "names"]
-    read += ["audits"] if "precision" in read and spec.case.precision else []
+    name, read = keys.filed_for_the_classifier(dataset, method, spec, own, "names" in changes)
+    settings |= {"num_iterations": 20, "batch_size": 16} if name == "setfit" else {}
     kept = {each: settings[each] for each in read if each in settings}
     whole = dataset != GENERATED and text_data.needs_whole_set(dataset, spec.setup.pool_size)
-    code = replace(KINDS[name], version=FEW_LABELS_VERSION) if _has_few_labels(dataset, spec) else KINDS[name]
+    code = replace(KINDS[name], version=keys.FEW_LABELS_VERSION) if _has_few_labels(dataset, spec) else KINDS[name]
     if spec.case.precision:
-        code = replace(code, version=PRECISION_VERSION)
+        code = replace(code, version=keys.PRECISION_VERSION)
     return Run(code, dataset, method, 0, kept, whole=whole)
 
 
@@ -177,19 +157,15 @@ def shared_work(run: Run, seeds: int) -> list[Work]:
 
 def source_files(run: Run) -> list[str]:
     own = ["refine/*", "estimators/*", "!estimators/novel.py", "runs/classifier*", "runs/peers.py", "runs/text_data.py"]
-    return [*SHARED, *own, "cest/*", "!cest/interface.py", "encoders/*", "runtime/sequences.py"]
+    return [*SHARED, *own, "cest/*", "later/shares.py", "encoders/*", "runtime/sequences.py"]
 
 
-NEUTRAL: dict[str, Any] = {"iterations": 10, "tau": 10.0, "lam": 0.75, "k": 2}
-NEUTRAL |= {"regression_c": 10.0, "self_training_c": 100.0}
-NEUTRAL |= {"least_confidence": 0.75, "neighbours": 40, "clamping": 0.5, "kept_classes": 0, "wrong_labels": 0.0}
-NEUTRAL |= {"kept_tokens": "ends", "precision": 0.0, "novel_set": ""}
 KIND = Kind(
     "pool",
     3,
     train,
     prepare=problem,
-    neutral=NEUTRAL,
+    neutral=keys.NEUTRAL_FOR_THE_CLASSIFIER,
     spec=ClassifierSpec,
     work=shared_work,
     models=("encoder",),
@@ -200,7 +176,7 @@ KINDS = {
     "labelling": replace(KIND, name="labelling"),
     "names": replace(KIND, name="names"),
     "grid": replace(KIND, name="grid", neutral={}, prepare=nothing),
-    "audit": Kind("audit", PRECISION_VERSION, classifier_audit.train, spec=ClassifierSpec, sources=source_files),
+    "audit": Kind("audit", keys.PRECISION_VERSION, classifier_audit.train, spec=ClassifierSpec, sources=source_files),
     "tuned": replace(KIND, name="tuned", fills_a_gpu=always),
     "setfit": replace(KIND, name="setfit", version=1, fills_a_gpu=always, packages=("setfit",)),
 }

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from fewlabel.data import sources
-from fewlabel.novel.detectors import DETECTORS
+from fewlabel.later.detectors import DETECTORS
 from fewlabel.runs import image_data
 from fewlabel.runs.image import prepare, source_files
 from fewlabel.runs.image_data import auroc

@@ -1,5 +1,7 @@
 """One run of paper 2: a method, a scenario and a seed on an image set."""
 
+import copy
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,49 +9,45 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fewlabel import keys
 from fewlabel.data import sources
 from fewlabel.data.catalogue import SOURCES
 from fewlabel.data.splits import Split
 from fewlabel.encoders.settings import folder_revision
-from fewlabel.methods import IMAGE_METHODS
-from fewlabel.novel.networks import perturbed
-from fewlabel.novel.openmatch import OpenSetNetwork, outlier_chance
-from fewlabel.novel.settings import Settings
-from fewlabel.novel.stacked_loop import Member, fit_stack
-from fewlabel.novel.training import Data, History, check_finite, predict
-from fewlabel.novel.weights import checked_weights, distance_weights, rank_weights
+from fewlabel.interface.flat import IMAGE_METHODS, Settings, configured
+from fewlabel.later.detectors import rank_weights
+from fewlabel.later.networks import perturbed
+from fewlabel.later.openmatch import OpenSetNetwork, outlier_chance
+from fewlabel.novel.weights import distance_weights
 from fewlabel.runs import image_data, image_work
 from fewlabel.runs.image_data import auroc, pixels, split_of
-from fewlabel.runs.image_settings import ImageSpec, Own
+from fewlabel.runs.image_settings import THE_PAPERS, ImageSpec
 from fewlabel.runtime.devices import seeded
+from fewlabel.runtime.examples import checked_weights
 from fewlabel.settings import Flat
+from fewlabel.sweep.by_value import OwnFunction
 from fewlabel.sweep.run import Kind, Outcome, Run, Stacking
 from fewlabel.sweep.source import SHARED
-
-THE_PAPERS = ("pseudo_label", "mean_teacher")
+from fewlabel.training import loop as single
+from fewlabel.training.data import Data, predict
+from fewlabel.training.loop import History, Observer
+from fewlabel.training.method import Method
+from fewlabel.training.stack import Member, fit_stack
 
 
 def specify(dataset: str, name: str, changes: Flat) -> Run[ImageSpec]:
     """A run with the settings of its parts, so that equal runs get one key."""
-    spec = ImageSpec(**changes)
-    asked, own = spec.setup.algorithm, spec.own or Own()
-    is_plain = asked in THE_PAPERS and not (own.own_algorithm or own.own_unlabelled_loss)
-    if spec.setup.scenario == "exclude" and is_plain:
+    flat = ImageSpec.checked(changes)
+    asked, has = flat["algorithm"], {}
+    if (
+        flat["scenario"] == "exclude"
+        and asked in THE_PAPERS
+        and not (flat["own_algorithm"] or flat["own_unlabelled_loss"])
+    ):
         # With no pool, both are supervised training.
-        spec = ImageSpec({"pseudo_label": bool(own.own_method)}, **changes | {"algorithm": "pseudo_label", "a": 0})
-    elif asked == "openmatch":  # format 1 of the records keys its ramp_end, which it does not read
-        spec = ImageSpec({"pseudo_label": True}, **changes)
-    settings = dict(spec.read)
-    if "vae_steps" in settings and SOURCES[dataset].colour:
-        settings["vae_version"] = image_data.COLOUR_VAE_VERSION
-    if asked in ("fixmatch", "openmatch") and (spec.setup.standardise or SOURCES[dataset].own):
-        settings["views_version"] = 2  # the first took every batch's pixels to span 0 to 1
-    if SOURCES[dataset].own:
-        settings["split_version"] = 2  # the first held out equally many images of each class
-    if (asked == "vat" or own.own_algorithm) and (spec.setup.dropout or spec.setup.input_noise):
-        settings["vat_version"] = 2  # its passes share one draw of the noise. A reader's class may be built on VAT
-    if asked == "openmatch" and (spec.by_distance or spec.by_detector or own.own_weighting):
-        settings["openmatch_version"] = 2  # the weights act on all three terms
+        changes, has = changes | {"algorithm": "pseudo_label", "a": 0}, {"pseudo_label": bool(flat["own_method"])}
+    spec = ImageSpec(has, **changes)
+    settings = spec.read | keys.further_for_images(dataset, asked, spec)
     if revision := "pretrained" in settings and folder_revision(settings["pretrained"]):
         settings["pretrained_files"] = revision
     return Run(KIND, dataset, name, 0, settings, asked={"algorithm": asked})
@@ -126,26 +124,35 @@ def _scores(run: Run[ImageSpec], problem: Problem, labeller: nn.Module) -> dict[
     return both | {"accuracy": both[f"{run.spec.setup.scored_network}_accuracy"]}
 
 
-def fit(
-    run: Run[ImageSpec], problem: Problem, watch: Callable[[nn.Module], None] | None = None
-) -> tuple[Outcome, nn.Module]:
-    """The outcome, and the network that was scored. `watch` sees the one that sets the targets, after each epoch."""
+def _method(run: Run[ImageSpec], loop: Settings) -> Method:
+    """A reader's own is copied whole, so that each run starts with the same modules."""
+    given: Any = run.functions.get("algorithm", IMAGE_METHODS[run.spec.setup.algorithm])
+    method = copy.deepcopy(given.function if isinstance(given, OwnFunction) else given)
+    if own_loss := run.functions.get("unlabelled_loss"):
+        method = method.changed(unlabelled_loss=own_loss)
+    return configured(method, loop)
 
+
+def _observer(run: Run[ImageSpec], problem: Problem, watch: Callable[[nn.Module], None] | None = None) -> Observer:
     def observe(labeller: nn.Module) -> dict[str, float]:
         if watch:
             watch(labeller)
         return _scores(run, problem, labeller) if run.spec.setup.scored_each_epoch else {}
 
-    loop = _loop_settings(run.spec, problem.split)
+    return observe
+
+
+def fit(
+    run: Run[ImageSpec], problem: Problem, watch: Callable[[nn.Module], None] | None = None
+) -> tuple[Outcome, nn.Module]:
+    """The outcome, and the network that was scored. `watch` sees the one that sets the targets, after each epoch."""
+    loop, observe = _loop_settings(run.spec, problem.split), _observer(run, problem, watch)
     if own_method := run.functions.get("method"):
         trained, history = own_method(problem.student, problem.data, loop)
         observe(trained)
     else:
-        method: Any = run.functions.get("algorithm", IMAGE_METHODS[run.spec.setup.algorithm])
-        if own_loss := run.functions.get("unlabelled_loss"):
-            method = method.changed(unlabelled_loss=own_loss)
-        trained, history = method(problem.student, problem.data, loop, observe)
-    return _outcome(run, problem, trained, history)
+        trained, history = single.fit(_method(run, loop), problem.student, problem.data, loop, observe)
+    return _outcome(run, problem, trained.eval(), history)
 
 
 def _outcome(run: Run[ImageSpec], problem: Problem, trained: nn.Module, history: History) -> tuple[Outcome, nn.Module]:
@@ -185,25 +192,29 @@ def train(run: Run[ImageSpec], device: torch.device) -> Outcome:
 
 
 def can_stack(run: Run[ImageSpec]) -> bool:
-    """The paper's own methods can, on its own grey images, if their steps draw no random numbers."""
-    setup, source = run.spec.setup, SOURCES[run.dataset]
-    is_the_papers = setup.algorithm in THE_PAPERS and not (source.own or source.colour)
-    return is_the_papers and not (run.functions or setup.input_noise or setup.dropout or setup.scored_each_epoch)
+    """Any `Method` may try. A reader's whole loop is not one."""
+    return "method" not in run.functions
+
+
+def room_of(run: Run[ImageSpec]) -> int:
+    """A seed's memory in a stack, where that of the paper's methods on network A is 1."""
+    return (1 + SOURCES[run.dataset].colour) * (1 + (run.spec.setup.algorithm not in THE_PAPERS))
 
 
 def train_stack(runs: list[Run[ImageSpec]], device: torch.device) -> list[Outcome | FloatingPointError]:
-    problems, members = [], []
+    problems, members, first = [], [], runs[0]
     for run in runs:
         with seeded(run.seed):
             problems.append(problem := set_up(run, device))
-            method, loop = IMAGE_METHODS[run.spec.setup.algorithm], _loop_settings(run.spec, problem.split)
-            members.append(Member(method, problem.student, problem.data, loop))
+            loop = _loop_settings(run.spec, problem.split)
+            members.append(Member(_method(run, loop), problem.student, problem.data, loop, _observer(run, problem)))
+    replay = first.spec.setup.algorithm in THE_PAPERS and not (first.functions or first.edited)  # those were measured
     outcomes: list[Outcome | FloatingPointError] = []
-    for run, problem, (trained, history) in zip(runs, problems, fit_stack(members), strict=True):
+    for run, problem, (trained, history) in zip(runs, problems, fit_stack(members, replay), strict=True):
         try:
-            for epoch, means in enumerate(history):
-                check_finite(epoch, means)
-            outcomes.append(_outcome(run, problem, trained, history)[0])
+            if not math.isfinite(sum(entry["supervised"] + entry["unsupervised"] for entry in history)):
+                raise FloatingPointError("The loss is no longer finite: lower lr or a.")
+            outcomes.append(_outcome(run, problem, trained.eval(), history)[0])
         except FloatingPointError as error:
             outcomes.append(error)
     return outcomes
@@ -216,9 +227,9 @@ def prepare(run: Run, jobs: int) -> None:
 def source_files(run: Run) -> list[str]:
     """The paper's two methods use none of the later ones."""
     is_later = run.settings.get("algorithm", "pseudo_label") not in THE_PAPERS
-    later = [f"!novel/{name}.py" for name in IMAGE_METHODS if name not in THE_PAPERS and not is_later]
+    later = ["later/*"] if is_later else ["later/detectors.py", "later/features.py", "later/networks.py"]
     own = ["runs/image*", "!runs/image_work.py", "runs/detector.py", "runs/inside.py", "runs/plane.py"]
-    return [*SHARED, *own, "novel/*", "!novel/interface.py", "runtime/borrowed.py", *later]
+    return [*SHARED, *own, "novel/*", "training/*", "interface/flat.py", *later, "!later/shares.py"]
 
 
 KIND = Kind(
@@ -226,10 +237,10 @@ KIND = Kind(
     image_data.VERSION,
     train,
     prepare=prepare,
-    neutral=ImageSpec.neutral(),
+    neutral=keys.NEUTRAL_FOR_IMAGES,
     spec=ImageSpec,
     work=image_work.work,
     sources=source_files,
     models=("pretrained",),
-    stacking=Stacking(can_stack, train_stack),
+    stacking=Stacking(can_stack, train_stack, room_of),
 )

@@ -13,11 +13,10 @@ from torch import Tensor, nn
 
 from fewlabel.data import sources
 from fewlabel.data.splits import Split, hold_out, split_images
-from fewlabel.novel import features
-from fewlabel.novel.detectors import DETECTORS
+from fewlabel.interface.flat import IMAGE_METHODS, Settings
+from fewlabel.later import features
+from fewlabel.later.detectors import DETECTORS
 from fewlabel.novel.networks import network_a, network_b
-from fewlabel.novel.openmatch import OUTPUTS_A_CLASS
-from fewlabel.novel.settings import Settings
 from fewlabel.novel.vae import VAE, convolutional_vae, dense_vae, train_vae
 from fewlabel.novel.weights import nearest_labelled_distance
 from fewlabel.runs.image_settings import Images, ImageSpec
@@ -28,7 +27,6 @@ from fewlabel.sweep.run import Run
 
 VERSION = 1  # of the image runs, and of what is cached for them
 DETECTOR_VERSION = 1
-COLOUR_VAE_VERSION = 2
 
 
 def split_of(run: Run) -> Split:
@@ -60,7 +58,7 @@ def loop_settings(spec: ImageSpec, labelled: int, pure: int, dirty: int) -> Sett
 
 
 def network_for(algorithm: str, colour: bool, classes: int, width: float) -> nn.Module:
-    outputs = classes * (OUTPUTS_A_CLASS if algorithm == "openmatch" else 1)
+    outputs = classes * IMAGE_METHODS[algorithm].outputs_a_class
     return (network_b if colour else network_a)(outputs, width)
 
 

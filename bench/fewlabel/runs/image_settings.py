@@ -4,12 +4,13 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
-from fewlabel.novel.settings import Settings
-from fewlabel.settings import Amount, Count, Dropped, Flat, Hash, Neutral, Positive, Share, Tree, When, settings_part
+from fewlabel.interface.flat import Settings
+from fewlabel.settings import Amount, Count, Dropped, Flat, Positive, Share, Tree, When, settings_part
 
 Algorithm = Literal[
     "pseudo_label", "mean_teacher", "fixmatch", "openmatch", "pi_model", "vat", "flexmatch", "freematch", "softmatch"
 ]
+THE_PAPERS = ("pseudo_label", "mean_teacher")
 START_AS_FIXMATCH = ("pi_model", "vat", "flexmatch", "freematch", "softmatch")  # in a profile
 Scenario = Literal["exclude", "include_pure", "include_dirty", "with_weights_raw", "with_weights_vae"]
 Detector = Literal["nearest", "isolation_forest", "local_outlier_factor", "graph_distance", "random_walk"]
@@ -21,7 +22,7 @@ OTHER_WEIGHTS = "with_weights_other"  # not in the paper: a dirty pool, weighted
 class Images:
     labels: Annotated[int, Field(ge=2)] = 50  # in all, equally many of each known class
     pool_images: Count = 10_000  # of known classes; a dirty pool adds as many novel ones. 0: all there are
-    mixed_pool: Annotated[bool | None, Neutral(False)] = False  # a dirty pool is only as large as the pure one,
+    mixed_pool: bool | None = False  # a dirty pool is only as large as the pure one,
     novel_share: Annotated[Share | None, When(mixed_pool=True)] = 0.5  # and this share of it is novel
     validation_images: Annotated[int, Field(ge=10)] = 5000  # held out from all ten classes
 
@@ -31,15 +32,13 @@ class ImageSettings:
     algorithm: Algorithm = "pseudo_label"
     scenario: Literal[Scenario, "with_weights_other"] = "exclude"
     scored_on: Literal["test", "validation"] = "test"  # a tuning run never sees the test images
-    scored_each_epoch: Annotated[bool, Neutral(False)] = False  # for the history; the last epoch's score still stands
+    scored_each_epoch: bool = False  # for the history; the last epoch's score still stands
     width: Annotated[float, Field(ge=0.01, le=16)] = 1.0  # of the network; 1 is the paper's
-    standardise: Annotated[bool, Neutral(True)] = True  # by the labelled images; or else pixels run from 0 to 1
-    input_noise: Annotated[Amount, Neutral(0.0)] = 0.0  # its standard deviation, in the units that the network reads
-    dropout: Annotated[Dropped, Neutral(0.0)] = 0.0
+    standardise: bool = True  # by the labelled images; or else pixels run from 0 to 1
+    input_noise: Amount = 0.0  # its standard deviation, in the units that the network reads
+    dropout: Dropped = 0.0
     # Which of Mean Teacher's two networks is scored.
-    scored_network: Annotated[
-        Literal["teacher", "student"] | None, When(algorithm="mean_teacher"), Neutral("teacher")
-    ] = "teacher"
+    scored_network: Annotated[Literal["teacher", "student"] | None, When(algorithm="mean_teacher")] = "teacher"
     equal_steps: bool = False  # with steps_per_epoch = 0: every scenario's epoch is as long as a pure pool's
 
     @property
@@ -70,10 +69,10 @@ class ByDetector:
 class Own:
     """The hash of each function that a reader has brought. Their parameters are no settings of ours."""
 
-    own_algorithm: Hash = ""
-    own_unlabelled_loss: Hash = ""
-    own_method: Hash = ""
-    own_weighting: Hash = ""
+    own_algorithm: str = ""
+    own_unlabelled_loss: str = ""
+    own_method: str = ""
+    own_weighting: str = ""
 
 
 class SplitSpec(Tree):

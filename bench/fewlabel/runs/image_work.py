@@ -1,5 +1,6 @@
 """What an image run has to compute, as steps that can be timed on random images."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,16 +9,17 @@ from torch import Tensor
 
 from fewlabel.data.catalogue import SOURCES, is_here
 from fewlabel.errors import FewlabelError
+from fewlabel.interface.flat import Settings, configured
 from fewlabel.methods import IMAGE_METHODS
-from fewlabel.novel.settings import Settings
-from fewlabel.novel.stacked_loop import Member, fit_stack
-from fewlabel.novel.training import Data
 from fewlabel.novel.vae import train_vae
 from fewlabel.runs import image_data
-from fewlabel.runs.image_settings import ImageSpec
+from fewlabel.runs.image_settings import THE_PAPERS, ImageSpec
 from fewlabel.runtime.cache import is_in_cache
 from fewlabel.sweep.run import Run
 from fewlabel.sweep.timing import Work
+from fewlabel.training.data import Data
+from fewlabel.training.loop import fit
+from fewlabel.training.stack import Member, fit_stack
 
 GPU_STEPS, CPU_STEPS = 100, 3  # in one timing
 
@@ -41,10 +43,11 @@ class MethodSteps:
     stacked: bool
 
     def __call__(self, device: torch.device) -> Callable[[int], int]:
-        steps, method = CPU_STEPS if device.type == "cpu" else GPU_STEPS, IMAGE_METHODS[self.algorithm]
+        steps = CPU_STEPS if device.type == "cpu" else GPU_STEPS
         sizes = {"labelled_batch": self.labelled_batch, "unlabelled_batch": self.unlabelled_batch}
         short = {"epochs": 1, "steps_per_epoch": steps, "ramp_start": 0, "ramp_end": 0}
         settings = Settings(**sizes, **short, optimizer=self.optimizer, lr=0, a=float(self.reads_pool))
+        method = configured(IMAGE_METHODS[self.algorithm], settings)
         labelled = _random_images(self.labelled_batch, self.colour, device)
         pool = _random_images(steps * self.unlabelled_batch, self.colour, device)
         data = Data(labelled, torch.arange(len(labelled), device=device) % 5, pool, pool.new_ones(len(pool)))
@@ -53,9 +56,10 @@ class MethodSteps:
 
         def step(seeds: int) -> int:
             if self.stacked:
-                fit_stack([Member(method, network, data, settings) for _ in range(seeds)])
+                members = [Member(method, copy.deepcopy(network), data, settings) for _ in range(seeds)]
+                fit_stack(members, replay=self.algorithm in THE_PAPERS)
             else:
-                method(network, data, settings)
+                fit(method, network, data, settings)
             return steps
 
         return step

@@ -15,12 +15,12 @@ from fewlabel.cest.selection import Selection
 from fewlabel.data import sources
 from fewlabel.data.catalogue import SOURCES
 from fewlabel.errors import FewlabelError
-from fewlabel.novel.training import predict
 from fewlabel.runs import image, text, text_data
 from fewlabel.runs.text_settings import TextSpec
 from fewlabel.runtime.cache import Arrays
-from fewlabel.runtime.resume import saving_to
 from fewlabel.sweep.run import Outcome, Run
+from fewlabel.training.data import predict
+from fewlabel.training.resume import saving_to
 
 EXAMPLES = 12  # texts that are stored with the record
 latest_model: dict[str, nn.Module] = {}  # of this process, under its run's key. Weights are never stored

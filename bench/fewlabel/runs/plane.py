@@ -5,19 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from fewlabel import keys
 from fewlabel.data.catalogue import GENERATED
-from fewlabel.novel.mean_teacher import mean_teacher
-from fewlabel.novel.networks import perceptron
-from fewlabel.novel.pseudo_label import pseudo_label
-from fewlabel.novel.settings import Settings
-from fewlabel.novel.training import Data, predict
+from fewlabel.interface.flat import IMAGE_METHODS, Settings, configured
+from fewlabel.later.networks import perceptron
 from fewlabel.novel.weights import distance_weights, nearest_labelled_distance
 from fewlabel.runs.image import source_files
 from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import seeded
+from fewlabel.settings import Flat
 from fewlabel.sweep.run import Kind, Outcome, Run
+from fewlabel.training.data import Data, predict
+from fewlabel.training.loop import History, fit
 
 Place = tuple[float, float]
 CENTRES = [(-1.2, 0.0), (1.2, 0.0)]
@@ -38,6 +39,14 @@ def clusters(centres: list[Place], each: int, spread: Place, seed: int) -> Point
     labels = torch.arange(len(centres)).repeat_interleave(each)
     noise = torch.randn(len(labels), 2, generator=torch.Generator().manual_seed(seed))
     return Points(torch.tensor(centres)[labels] + noise * torch.tensor(spread), labels)
+
+
+def trained(algorithm: str, scenario: str, network: nn.Module, data: Data, changes: Flat) -> tuple[nn.Module, History]:
+    """By one of the paper's methods in a short run, or by the labels alone."""
+    settings = Settings(**SMALL | {"a": A[algorithm]} | changes | ({"a": 0} if scenario == "exclude" else {}))
+    method = IMAGE_METHODS["pseudo_label" if scenario == "exclude" else algorithm]
+    model, history = fit(configured(method, settings), network, data, settings)
+    return model.eval(), history
 
 
 class PlaneRun:
@@ -67,12 +76,9 @@ class PlaneRun:
         self.weights = torch.ones(len(self.pool))
         if scenario.startswith("with_weights"):
             self.weights = distance_weights(nearest_labelled_distance(self.pool, self.labelled.xy), beta)
-        method = pseudo_label if algorithm == "pseudo_label" or scenario == "exclude" else mean_teacher
-        settings = Settings(**SMALL | {"a": A[algorithm]} | changes | ({"a": 0} if scenario == "exclude" else {}))
         with seeded(seed), threads(1):
-            self.model, self.history = method(
-                perceptron(2, 2, 32), Data(*self.labelled, self.pool, self.weights), settings
-            )
+            data = Data(*self.labelled, self.pool, self.weights)
+            self.model, self.history = trained(algorithm, scenario, perceptron(2, 2, 32), data, changes)
 
     @property
     def accuracy(self) -> float:
@@ -104,7 +110,4 @@ def train(run: Run, device: torch.device) -> Outcome:
     return Outcome({"accuracy": pure, "exclude_accuracy": alone}, history)
 
 
-_FIRST_LOOP = {"epochs": 10, "steps_per_epoch": 12, "ramp_start": 2, "ramp_end": 6, "lr": 0.3, "eta": 0.9}
-KIND: Kind = Kind(
-    "plane", 1, train, neutral={"loop": _FIRST_LOOP, "a": {"pseudo_label": 1, "mean_teacher": 10}}, sources=source_files
-)
+KIND: Kind = Kind("plane", 1, train, neutral=keys.NEUTRAL_FOR_THE_PLANE, sources=source_files)

@@ -15,7 +15,7 @@ from fewlabel.runtime.cache import Arrays, cached
 from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import pick_device, seeded
 from fewlabel.runtime.files import digest
-from fewlabel.runtime.resume import checkpoint_of, saving_to
+from fewlabel.training.resume import checkpoint_of, saving_to
 
 CHANGE = "change."  # before a weight's name, in the cache's file
 

@@ -11,16 +11,17 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
-from fewlabel.cest.controls import even_out
+from fewlabel import keys
 from fewlabel.cest.loop import Steps, self_train, train_teacher
 from fewlabel.cest.model import CENTRED_ON, Centre, Head, Inputs, Labelled, TextModel
 from fewlabel.cest.selection import Selection, annotate
 from fewlabel.cest.settings import Settings
 from fewlabel.encoders.settings import folder_revision
 from fewlabel.errors import FewlabelError, check_choice, check_number
+from fewlabel.later.shares import even_out
 from fewlabel.runs import text_data, text_scores, text_work
 from fewlabel.runs.text_data import draw, parts_of, states_of
-from fewlabel.runs.text_settings import ALL_METHODS, KEYED_IF_ABSENT, TextSpec
+from fewlabel.runs.text_settings import ALL_METHODS, TextSpec
 from fewlabel.runtime.devices import random_state, seeded, set_random_state
 from fewlabel.runtime.gpu import resident
 from fewlabel.runtime.sequences import Sequences
@@ -38,7 +39,7 @@ def specify(dataset: str, method: str, changes: Flat, last: Flat | None = None) 
     The method's own settings replace `changes`, and `last` replaces those.
     """
     check_choice("method", method, ALL_METHODS)
-    spec = TextSpec(KEYED_IF_ABSENT, **changes | ALL_METHODS[method] | (last or {}))
+    spec = TextSpec(keys.KEYED_IF_ABSENT, **changes | ALL_METHODS[method] | (last or {}))
     if spec.method.classifier == "logistic_regression" and spec.encoder.trainable_layers == "all":
         # Any other number of layers only says which cached states it starts from.
         spec = spec.changed(trainable_layers=0, pooling=spec.encoder.pooling.removeprefix("padded_"))
@@ -245,7 +246,7 @@ def trains_encoder(run: Run[TextSpec]) -> bool:
 
 
 def source_files(run: Run) -> list[str]:
-    own = ["cest/*", "!cest/interface.py", "runs/text*", "!runs/text_work.py", "runs/pretrained.py", "runs/inside.py"]
+    own = ["cest/*", "later/shares.py", "runs/text*", "!runs/text_work.py", "runs/pretrained.py", "runs/inside.py"]
     return [*SHARED, *own, "encoders/*", "runtime/sequences.py", *["uda/*"] * (run.settings.get("classifier") == "uda")]
 
 
@@ -254,7 +255,7 @@ KIND = Kind(
     text_data.VERSION,
     train,
     prepare=prepare,
-    neutral=TextSpec.neutral(),
+    neutral=keys.NEUTRAL_FOR_TEXTS,
     grouped_by="labels_per_class",
     fills_a_gpu=trains_encoder,
     spec=TextSpec,

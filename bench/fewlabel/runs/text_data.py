@@ -22,7 +22,7 @@ from fewlabel.runtime.cache import cache_folder, cached
 from fewlabel.runtime.devices import seeded
 from fewlabel.runtime.files import digest, write_text
 from fewlabel.sweep.run import Run
-from fewlabel.uda import augment
+from fewlabel.uda import augment, translate
 
 VERSION = 1  # of the text runs, and of what is cached for them
 TRANSLATED_AT_ONCE = 200
@@ -87,13 +87,13 @@ def _altered(run: Run[TextSpec], pool: list[str]) -> list[str]:
     def translated(texts: list[str]) -> list[str]:
         key = digest(VERSION, run.settings.get("translator_files", translator), texts, both)
         stored = cached(
-            "translated", key, lambda: {"texts": np.array(augment.back_translate(texts, translator, 0, both))}
+            "translated", key, lambda: {"texts": np.array(translate.back_translate(texts, translator, 0, both))}
         )
         return stored["texts"].tolist()
 
     starts = range(0, len(pool), TRANSLATED_AT_ONCE)
     copies = [text for start in starts for text in translated(pool[start : start + TRANSLATED_AT_ONCE])]
-    augment.load_translator.cache_clear()
+    translate.load_translator.cache_clear()
     return copies
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 from fewlabel.cest.pretraining import Pretraining
 from fewlabel.cest.settings import METHODS, Settings
 from fewlabel.encoders.settings import EncoderSettings
-from fewlabel.settings import Count, Dropped, Flat, Hash, Neutral, Share, Tree, When, settings_part
+from fewlabel.settings import Count, Dropped, Flat, Share, Tree, When, settings_part
 from fewlabel.uda.training import UdaSettings
 
 NO_POOL = {"iterations": 0, "mlm_steps": 0, "mlm_epochs": 0}  # a baseline learns nothing from unlabelled texts
@@ -41,12 +41,12 @@ class TextSettings:
 class Method:
     """What is trained, and what is noted of it."""
 
-    recipe: Annotated[Literal["equations", "released"], Neutral("equations")] = "equations"  # see `study/recipes.py`
+    recipe: Literal["equations", "released"] = "equations"  # see `study/recipes.py`
     classifier: Literal["head", "logistic_regression", "uda"] = "head"
     logistic_c: Annotated[Annotated[float, Field(ge=1e-6)] | None, When(classifier="logistic_regression")] = 10.0
-    equal_shares: Annotated[bool, Neutral(False)] = False  # a control: the guesses on the pool get equal class shares
+    equal_shares: bool = False  # a control: the guesses on the pool get equal class shares
     # Scoring only at the end saves time, and changes no score.
-    scored_each_iteration: Annotated[bool | None, When("iterations", classifier="uda"), Neutral(True)] = True
+    scored_each_iteration: Annotated[bool | None, When("iterations", classifier="uda")] = True
     tsne: bool = False  # keep a t-SNE map of the scored texts' h
 
 
@@ -58,17 +58,17 @@ class Altering:
     replaced_share: Annotated[Share | None, When(augmentation="tfidf")] = 0.2  # of a text's words
     # An instruction-tuned model that knows English and German.
     translator: Annotated[str | None, When(augmentation="back_translation")] = "google/flan-t5-base"
-    samples_both: Annotated[bool | None, When(augmentation="back_translation"), Neutral(False)] = False  # translations
+    samples_both: Annotated[bool | None, When(augmentation="back_translation")] = False  # translations
 
 
 @settings_part
 class Own:
     """The hash of each function that a reader has brought. Their parameters are no settings of ours."""
 
-    own_sampler: Hash = ""
-    own_loss: Hash = ""
-    own_train: Hash = ""
-    own_view: Hash = ""
+    own_sampler: str = ""
+    own_loss: str = ""
+    own_train: str = ""
+    own_view: str = ""
 
 
 class TextSpec(Tree):
@@ -102,11 +102,3 @@ class TextSpec(Tree):
         if flat["own_view"]:
             found |= {"altering": False}
         return found
-
-
-# Format 1 of the records keys these fields even where a run lacks them, as it keys tau for standard self-training.
-# That is settled, and no new field joins them.
-_OF_LAYERS = ["encoder_dropout", "encoder_lr", "student_encoder_share"]
-KEYED_IF_ABSENT = dict.fromkeys(
-    [*_OF_LAYERS, "weight_decay", "passes", "equal_reliability", "phce", "contrast", "k", "stopping"], True
-)

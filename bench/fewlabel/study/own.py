@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -12,11 +12,14 @@ from fewlabel.cest.losses import Loss
 from fewlabel.cest.selection import Sampler
 from fewlabel.data.catalogue import SOURCES
 from fewlabel.errors import FewlabelError, counted
-from fewlabel.novel.interface import as_method
-from fewlabel.novel.loop import Batch, Method
+from fewlabel.interface.flat import NAMES, built_on, chosen_settings, own_parameters
+from fewlabel.interface.train import as_method
+from fewlabel.runtime.devices import seeded
 from fewlabel.study.own_data import image_set, text_set
 from fewlabel.study.titles import OUR_ROWS, TITLES
 from fewlabel.sweep.by_value import OwnFunction
+from fewlabel.training.batch import Batch
+from fewlabel.training.method import Method
 
 __all__ = ["ImageMethod", "TextMethod", "Weighting", "image_set", "text_set"]
 # How many arguments we give a function in each role. An algorithm is a `Method`, and a method is a whole loop.
@@ -46,16 +49,16 @@ class Own:
         if not isinstance(self.settings, Mapping):
             raise FewlabelError(f"settings must be a dict such as {{'tau': 5}}; got {self.settings!r}.")
         for role, function in self.functions().items():
-            if not callable(function):
+            if role != "algorithm" and not callable(function):
                 raise FewlabelError(f"{role} must be a function; got {function!r}.")
 
     def _named_by(self, role: str, values: Mapping[str, Any]) -> dict[str, Any]:
         """Those of `values` that the role's function names, beyond the arguments that we give it."""
         function = self.functions()[role]
-        is_object = isinstance(function, Method)
-        further = (
-            function.own_attributes() if is_object else [*inspect.signature(function).parameters][ARGUMENTS[role] :]
-        )
+        if isinstance(function, Method):
+            further = list(own_parameters(function))
+        else:
+            further = list(inspect.signature(function).parameters)[ARGUMENTS[role] :]
         return {name: values[name] for name in further if name in values}
 
     def parameters(self) -> dict[str, Any]:
@@ -70,7 +73,7 @@ class Own:
         for role, function in self.functions().items():
             values = self._named_by(role, parameters)
             if isinstance(function, Method):  # its settings are among the run's by now
-                found[role] = OwnFunction(function.changed(**values, given={}))
+                found[role] = OwnFunction(function.changed(**values))
                 continue
             try:
                 inspect.signature(function).bind(*[None] * ARGUMENTS[role], **values)
@@ -123,8 +126,9 @@ class ImageMethod(Own):
     def __post_init__(self) -> None:
         if (self.train is None) == (self.loss is None):
             raise FewlabelError("An ImageMethod needs either train or loss.")
-        train = as_method(self.train) if isinstance(self.train, type) else self.train
-        usual = train.like if isinstance(train, Method) else "" if self.loss else "pseudo_label"
+        with seeded(0):  # so that a class which makes modules gives the same runs in every process
+            train = as_method(self.train) if isinstance(self.train, type) else self.train
+        usual = NAMES.get(built_on(train), "") if isinstance(train, Method) else "" if self.loss else "pseudo_label"
         vars(self).update(train=train, like=self.like or usual)
         super().__post_init__()
         if not self.like:
@@ -137,9 +141,13 @@ class ImageMethod(Own):
     @classmethod
     def of(cls, method: Any, like: str, name: str = "") -> "ImageMethod":
         """From a `Method`, its class or an unlabelled loss, which also gives the name if there is none."""
-        checked, own_name = as_method(method), getattr(method, "__name__", type(method).__name__)
+        if isinstance(method, ImageMethod):
+            return replace(method, like=like, name=name or method.name)
+        if not isinstance(method, type):
+            as_method(method)  # refuses what is neither
+        own_name = getattr(method, "__name__", type(method).__name__)
         name = name or (f"My {own_name}" if _is_taken(own_name) else own_name)
-        return cls(name, checked, like) if isinstance(method, Method | type) else cls(name, like=like, loss=method)
+        return cls(name, method, like) if isinstance(method, Method | type) else cls(name, like=like, loss=method)
 
     def functions(self) -> dict[str, Any]:
         if self.loss is not None:
@@ -147,7 +155,7 @@ class ImageMethod(Own):
         return {"algorithm" if isinstance(self.train, Method) else "method": self.train}
 
     def our_settings(self) -> dict[str, Any]:
-        return getattr(self.train, "given", {}) | super().our_settings()
+        return (chosen_settings(self.train) if isinstance(self.train, Method) else {}) | super().our_settings()
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,13 @@ class ImagePlan:
         return settings | self.settings | method.settings | chosen
 
 
+class NotebookSizes(dict[str, dict[str, Any]]):
+    def __missing__(self, name: str) -> dict[str, Any]:
+        raise FewlabelError(
+            f'The profile has no table [notebooks.{name}]. Add it, or add other_notebooks = "laptop" at its top.'
+        )
+
+
 @dataclass(frozen=True)
 class Profile:
     name: str
@@ -66,7 +73,7 @@ class Profile:
     model: Flat  # of paper 1's runs
     frozen: Flat  # of the runs on a frozen sentence encoder
     images: dict[str, ImagePlan]
-    notebooks: dict[str, dict[str, Any]]  # the sizes that single notebooks read; a table that is left out is laptop's
+    notebooks: dict[str, dict[str, Any]]  # the sizes that single notebooks read
     trials: Flat = field(default_factory=dict)  # the sets, the seeds and the lists of values; see `trials.py`
 
     def image_plan(self, dataset: str) -> ImagePlan:
@@ -112,8 +119,9 @@ def read_profile(profile: str | Path) -> Profile:
         raise FewlabelError(f"Give {path} another name, or its results would pass for those of our {path.stem}.")
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        usual = tomllib.loads(OURS["laptop"].read_text(encoding="utf-8"))["notebooks"]
-        tables["notebooks"] = usual | tables["notebooks"]
+        if other := tables.pop("other_notebooks", None):
+            check_choice("profile", other, OURS)
+            tables["notebooks"] = read_profile(other).notebooks | tables["notebooks"]
         methods, seeds = tables.pop("methods"), TextSeeds(**tables.pop("seeds"))
         for name in methods:
             check_choice("method", name, IMAGE_METHODS)
@@ -121,6 +129,7 @@ def read_profile(profile: str | Path) -> Profile:
             check_choice("data set", name, TEXT)
         images = {name: _image_plan(name, table, methods) for name, table in tables.pop("images").items()}
         model, frozen = (_settings(tables.pop(name), TextSpec) for name in ("model", "frozen"))
+        tables["notebooks"] = NotebookSizes(tables["notebooks"])
         return Profile(path.stem, seeds=seeds, images=images, model=model, frozen=frozen, **tables)
     except KeyError as error:
         raise FewlabelError(f"The profile {path} lacks {error}. Start from a copy of {OURS['laptop']}.") from error

@@ -115,7 +115,8 @@ class Study:
 
     A run's settings are the defaults, then the profile, its recipe, `overrides`, a call's keywords, and the method's
     own. `seeds` and `datasets` replace the profile's, and a call's replace those. A list of values for a setting gives
-    a run for each, unless `sweeps` is false.
+    a run for each, unless `sweeps` is false. `jobs` is the number of processes that train. By default there is one
+    for each core, and a GPU stacks the seeds. `jobs=1` trains in this process, where a debugger can stop a run.
     """
 
     def __init__(
@@ -126,8 +127,11 @@ class Study:
         datasets: Names = None,
         overrides: Mapping[str, Any] | None = None,
         sweeps: bool = True,
+        jobs: int | None = None,
     ) -> None:
-        self.profile, self.sweeps = read_profile(profile), sweeps
+        if jobs is not None:
+            check_number("jobs", jobs, 1, whole=True)
+        self.profile, self.sweeps, self.jobs = read_profile(profile), sweeps, jobs
         self.name, self.seeds = self.profile.name, None if seeds is None else as_seeds(seeds)
         self.datasets = None if datasets is None else as_list("datasets", datasets)
         if not isinstance(overrides, Mapping | None):
@@ -152,7 +156,7 @@ class Study:
 
     def at(self, profile: str | Path) -> "Study":
         """A study of another `profile`, with no overrides, which finds the records of this one too."""
-        other = Study(profile, self._results)
+        other = Study(profile, self._results, jobs=self.jobs)
         other.store.also += (self.store.folder, *self.store.also)
         other._use_best_trial()
         return other
@@ -296,7 +300,7 @@ class Study:
         """Each run as it was trained, with its record; and whether any had to be trained now."""
         runs = with_todays_code(runs)
         check_names(runs)
-        done = sweep(runs, self.store, fresh={run.key for run in runs if again})
+        done = sweep(runs, self.store, self.jobs, fresh={run.key for run in runs if again})
         if done.failures:
             raise FewlabelError("\n".join(dict.fromkeys(done.failures.values())))
         bound = [replace(run, fingerprint=done.bound[run.key].fingerprint) for run in runs]

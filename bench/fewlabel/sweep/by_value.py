@@ -10,12 +10,12 @@ import io
 import site
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from pickle import PicklingError
+from pickle import GLOBAL, PicklingError
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -24,7 +24,9 @@ import torch
 from joblib.hashing import NumpyHasher
 
 import fewlabel
+from fewlabel import keys
 from fewlabel.errors import FewlabelError, first_line
+from fewlabel.training.method import Method
 
 LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), *fewlabel.__path__)
 CACHED: Any = type(cache(len))
@@ -32,9 +34,9 @@ BOOKKEEPING = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "_
 
 
 class OwnFunction:
-    """Calls `function`. `digest` is a hash of it as it was when this was made."""
+    """Holds a `function` or a `Method`. `digest` is a hash of it as it was when this was made."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Any) -> None:
         self.function = function
         try:
             with _own_modules_by_value():
@@ -93,6 +95,10 @@ class _Hasher(NumpyHasher):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, torch.Tensor):
             return object, (), (str(value.dtype), value.detach().cpu().double().numpy())
+        if isinstance(value, frozenset):  # as in `x in {"a", "b"}`. Its order differs from one process to the next
+            return frozenset, (sorted(value, key=lambda each: _Hasher().hash(each)),)
+        if isinstance(value, Method):
+            return keys.method_as_hashed(value)
         if isinstance(value, CodeType):
             return object, (), _content(value)
         reduced = _Pickler(io.BytesIO()).reducer_override(value)
@@ -103,6 +109,13 @@ class _Hasher(NumpyHasher):
             return object, (), (value.__code__, defaults, used, value.__closure__, vars(value))
         members = {name: each for name, each in vars(value).items() if name not in BOOKKEEPING}
         return object, (), (value.__name__, value.__bases__, members)
+
+    def save_global(self, value: Any, name: Any = None, *more: Any) -> None:
+        if module := keys.FIRST_MODULES.get(getattr(value, "__module__", "")):
+            self.write(GLOBAL + f"{module}\n{value.__name__}\n".encode())
+            self.memoize(value)
+        else:
+            super().save_global(value, name, *more)
 
 
 def _content(code: CodeType) -> tuple[Any, ...]:

@@ -26,14 +26,6 @@ class Outcome:
     arrays: dict[str, np.ndarray] = field(default_factory=dict)  # small ones that a figure needs
 
 
-@dataclass(frozen=True)
-class Stacking(Generic[Spec]):
-    """How a GPU trains runs that differ only in their seeds, all in one step."""
-
-    suits: Callable[["Run[Spec]"], bool]
-    train: Callable[[list["Run[Spec]"], torch.device], list[Outcome | FloatingPointError]]  # it seeds each run itself
-
-
 # A kind's functions have names, since a lambda would be pickled as bytecode, which another Python cannot read.
 def nothing(*_: Any) -> Any:
     return ()
@@ -41,6 +33,15 @@ def nothing(*_: Any) -> Any:
 
 def always(*_: Any) -> bool:
     return True
+
+
+@dataclass(frozen=True)
+class Stacking(Generic[Spec]):
+    """How a GPU trains runs that differ only in their seeds, all in one step."""
+
+    suits: Callable[["Run[Spec]"], bool]
+    train: Callable[[list["Run[Spec]"], torch.device], list[Outcome | FloatingPointError]]  # it seeds each run itself
+    room: Callable[["Run[Spec]"], int] = always  # a seed's memory, in units of `tasks.BYTES_A_SEED`
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,7 @@ class Kind(Generic[Spec]):
     cost: Callable[["Run[Spec]"], float] | None = None  #: a guess at one core's seconds, if its steps cannot be timed
     #: Called before the workers start, with the number of cores, to refuse bad settings and cache what runs share.
     prepare: Callable[["Run[Spec]", int], object] = nothing
-    #: A setting that came after records were stored has a neutral value, at which a run does what it did before.
-    #: There it stays out of the key. These values never change, even if the defaults do.
+    #: Values at which a setting stays out of the key. Give one to a new setting, so that stored runs keep their keys.
     neutral: Mapping[str, Any] = field(default_factory=dict)
     grouped_by: str = ""  #: runs that agree on this number share work, and so are queued together
     fills_a_gpu: Callable[["Run[Spec]"], bool] = nothing  #: or else several runs share one

@@ -18,9 +18,10 @@ from fewlabel.runtime.files import digest
 from fewlabel.study.places import COMMITTED
 
 HASHES = COMMITTED / "sources.json"
-SHARED = ("data/splits.py", "runtime/batching.py", "runtime/cpu.py", "runtime/gpu.py")  # by all kinds of run
-FOLDERS = ("cest", "uda", "novel", "encoders", "runs", "refine", "estimators")
-WATCHED = (*(f"{folder}/*.py" for folder in FOLDERS), *SHARED, "runtime/borrowed.py", "runtime/sequences.py")
+# By all kinds of run.
+SHARED = ("data/splits.py", "runtime/batching.py", "runtime/cpu.py", "runtime/gpu.py", "training/descent.py")
+FOLDERS = ("cest", "uda", "novel", "later", "training", "encoders", "runs", "refine", "estimators")
+WATCHED = (*(f"{folder}/*.py" for folder in FOLDERS), *SHARED, "interface/flat.py", "runtime/sequences.py")
 
 
 def read_sources(packages: Iterable[str | Path]) -> dict[str, bytes]:

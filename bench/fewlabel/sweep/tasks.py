@@ -36,12 +36,12 @@ def largest_stack() -> int:
 
 
 def _stacks(queue: dict[str, Run], most: int) -> list[Task]:
-    """Runs that differ only in their seeds, in stacks of about equal size, from two runs to `most`."""
-    cells: dict[str, list[str]] = defaultdict(list)
+    """Runs that differ only in their seeds, in stacks of about equal size, from two runs to `most` small ones."""
+    cells: dict[tuple[str, int], list[str]] = defaultdict(list)
     for key, run in queue.items():
-        if most > 1 and run.code.stacking and run.code.stacking.suits(run):
-            cells[replace(run, seed=0).key].append(key)
-    parts = (part for keys in cells.values() for part in np.array_split(keys, math.ceil(len(keys) / most)))
+        if (stacking := run.code.stacking) and stacking.suits(run) and (size := most // stacking.room(run)) > 1:
+            cells[replace(run, seed=0).key, size].append(key)
+    parts = (part for (_, size), keys in cells.items() for part in np.array_split(keys, math.ceil(len(keys) / size)))
     return [{key: queue[key] for key in part.tolist()} for part in parts if len(part) > 1]
 
 

@@ -9,7 +9,7 @@ import torch
 
 from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import seeded
-from fewlabel.runtime.resume import saving_to
+from fewlabel.training.resume import saving_to
 
 ENOUGH = 0.05  # seconds of timing for one size
 SLOW = 1.0  # seconds, after which no larger size is tried

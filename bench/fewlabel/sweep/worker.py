@@ -19,15 +19,16 @@ import torch
 from filelock import FileLock, Timeout
 
 from fewlabel.data import sources
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.cache import Arrays
 from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import describe, pick_device, seeded
 from fewlabel.runtime.files import digest
 from fewlabel.runtime.gpu import is_out_of_memory
-from fewlabel.runtime.resume import checkpoint_of, saving_to
 from fewlabel.sweep.records import Record
 from fewlabel.sweep.run import Outcome, Run
+from fewlabel.training.resume import checkpoint_of, saving_to
+from fewlabel.training.stack import Unstackable
 
 PACKAGES = ("fewlabel", "torch", "transformers", "onnxruntime", "scikit-learn", "numpy")
 _one_at_a_time = threading.Lock()  # a process has one random generator, however many threads its Dask worker has
@@ -49,7 +50,10 @@ def attempt(runs: list[Run], slots: Path) -> list[Result]:
             cost = {name: seconds / len(runs) for name, seconds in progress.times().items()}
         checkpoint.unlink(missing_ok=True)
     except (Exception, SystemExit) as error:  # a reader's function may even call exit()
-        return [_in_words(error, len(runs))] * len(runs)
+        if len(runs) == 1 or is_out_of_memory(error):
+            return [_in_words(error, len(runs))] * len(runs)
+        print(f"{runs[0].method} is trained one seed at a time, since {_why_alone(error)}.", flush=True)
+        return [result for run in runs for result in attempt([run], slots)]
     cost |= {"stacked_seeds": len(runs)} if len(runs) > 1 else {}
     return [_result(run, outcome, cost, device) for run, outcome in zip(runs, outcomes, strict=True)]
 
@@ -62,6 +66,17 @@ def _outcomes(runs: list[Run], device: torch.device) -> list[Outcome | FloatingP
         return [code.train(runs[0], device)]
     except FloatingPointError as error:
         return [error]
+
+
+def _why_alone(error: BaseException) -> str:
+    """A fault that has nothing to do with the stack comes again in the first seed, and is reported there."""
+    if isinstance(error, Unstackable):
+        return str(error)
+    if "vmap" in str(error):
+        cause = "its step reads a number out of a tensor, picks rows by a mask, or does something else that vmap cannot"
+    else:
+        cause = "a stack of its seeds fails"
+    return f"{cause} ({first_line(error).partition('. ')[0]})"
 
 
 def _in_words(error: BaseException, seeds: int) -> str:

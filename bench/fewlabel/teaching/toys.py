@@ -11,11 +11,7 @@ from fewlabel.cest.loop import self_train
 from fewlabel.cest.model import Head, Labelled, TextModel
 from fewlabel.cest.settings import METHODS, Settings
 from fewlabel.errors import check_choice, check_number
-from fewlabel.novel.mean_teacher import mean_teacher
-from fewlabel.novel.networks import InputNoise, perceptron
-from fewlabel.novel.pseudo_label import pseudo_label
-from fewlabel.novel.settings import Settings as NovelSettings
-from fewlabel.novel.training import Data, predict
+from fewlabel.later.networks import InputNoise, perceptron
 from fewlabel.novel.weights import distance_weights, nearest_labelled_distance
 from fewlabel.runs import plane
 from fewlabel.runs.plane import Place, clusters
@@ -23,6 +19,7 @@ from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import seeded
 from fewlabel.teaching.drawing import accuracy, draw, draw_novel
 from fewlabel.teaching.shapes import PLACES, POOL, novel_class, stripes
+from fewlabel.training.data import Data, predict
 
 CENTRES = [(-1.5, -0.9), (1.5, -0.9), (0.0, 1.5)]
 SPREAD = (0.7, 0.7)
@@ -110,11 +107,9 @@ class NovelToy:
             self.weights = distance_weights(nearest_labelled_distance(self.pool, self.labelled.xy), beta)
 
         data = Data(self.labelled.xy, self.labelled.labels, self.pool, self.weights)
-        loop = mean_teacher if algorithm == "mean_teacher" and scenario != "exclude" else pseudo_label
-        given = plane.SMALL | {"a": plane.A[algorithm]} | changes | ({"a": 0} if scenario == "exclude" else {})
         with seeded(seed), threads(1):
             network = nn.Sequential(InputNoise(NOISE), perceptron(2, 2, 32))
-            self.model, self.history = loop(network, data, NovelSettings(**given))
+            self.model, self.history = plane.trained(algorithm, scenario, network, data, changes)
 
     def classify(self, xy: Tensor) -> Tensor:
         return predict(self.model, xy)

@@ -11,14 +11,15 @@ from torch import Tensor, nn
 
 from fewlabel.errors import FewlabelError, check_number, first_line
 from fewlabel.estimators.base import FewLabelClassifier, training
-from fewlabel.novel.interface import predict, train
-from fewlabel.novel.loop import Method
+from fewlabel.interface.train import predict, train
+from fewlabel.later.networks import perceptron
 from fewlabel.novel.mean_teacher import MeanTeacher
-from fewlabel.novel.networks import network_a, network_b, perceptron
+from fewlabel.novel.networks import network_a, network_b
 from fewlabel.novel.pseudo_label import PseudoLabel
 from fewlabel.novel.weights import distance_weights, nearest_labelled_distance
-from fewlabel.runtime.borrowed import logits_of
 from fewlabel.runtime.devices import pick_device, seeded
+from fewlabel.training.borrowed import logits_of
+from fewlabel.training.method import Method
 
 
 def _logits_of(_network: nn.Module, _inputs: Any, output: Any) -> Tensor:

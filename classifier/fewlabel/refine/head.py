@@ -17,7 +17,7 @@ from fewlabel.refine.novelty import novelty_weights
 from fewlabel.refine.problem import Problem, evenly_drawn, usual_count
 from fewlabel.refine.shares import class_means, sharpness, shift_to_shares
 from fewlabel.refine.vector_model import VectorModel
-from fewlabel.runtime.resume import saving_to
+from fewlabel.training.resume import saving_to
 
 FIRST_SCALE = 10  # the head starts with logits of this times the cosine to each class's mean,
 FIRST_NOISE = 0.1  # plus this share of its random weights

@@ -8,8 +8,8 @@ from sklearn.metrics import cohen_kappa_score
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from fewlabel.cest.controls import shift_to_guess_shares
 from fewlabel.cest.settings import Settings
+from fewlabel.later.shares import shift_to_guess_shares
 from fewlabel.refine.calibration import PRIOR_SPREAD, beliefs, likeliest_factor
 from fewlabel.refine.discriminant import Affine, Discriminant, smoother
 from fewlabel.refine.harm import FEW_LABELS, costs_accuracy, is_foreign, shares_near_the_labels, stand_apart

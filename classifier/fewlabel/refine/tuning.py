@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
-from tqdm import trange
+from torch.optim.lr_scheduler import LambdaLR
+from tqdm import tqdm
 
 from fewlabel.encoders.encoder import Tuning
 from fewlabel.encoders.layers import Top
@@ -13,8 +14,9 @@ from fewlabel.refine.shares import class_means
 from fewlabel.refine.vector_model import VectorModel
 from fewlabel.runtime.batching import in_blocks
 from fewlabel.runtime.devices import pick_device
-from fewlabel.runtime.gpu import Descent, send
+from fewlabel.runtime.gpu import send
 from fewlabel.runtime.sequences import Sequences
+from fewlabel.training.descent import Descent, Terms
 
 TEXTS = 8  # in a batch
 # These were chosen on hidden labels of training texts, with seeds from 100.
@@ -67,14 +69,17 @@ def tune(model: Any, pooling: str, texts: Sequences, taught: Lesson, title: str 
     getattr(model, "embeddings", model.get_input_embeddings()).requires_grad_(False)
     before = {name: weight.detach().clone() for name, weight in model.named_parameters() if weight.requires_grad}
     top = Top(model.to(device := pick_device()), 0, pooling).train()
-    optimizer = torch.optim.AdamW(map(model.get_parameter, before), fused=True)
-    descent, batches = Descent(device, optimizer), torch.arange(len(texts)).split(TEXTS)
-    steps = len(batches)
-    for step in trange(steps, desc=title, unit="step", disable=not title, delay=1):
-        share = min((step + 1) / WARM_UP, (steps - step) / (1 - WARM_UP), steps) / steps
-        optimizer.param_groups[0]["lr"] = PEAK_RATE * share
-        targets = (send(each, device) for each in (taught.classes[batches[step]], taught.centre, taught.directions))
-        descent.add(class_loss(top(texts[batches[step]]), *targets))
-        descent.step(1)
+    batches = torch.arange(len(texts)).split(TEXTS)
+    optimizer, steps = torch.optim.AdamW(map(model.get_parameter, before), PEAK_RATE, fused=True), len(batches)
+    schedule = LambdaLR(
+        optimizer, lambda step: min((step + 1) / WARM_UP, (steps - step) / (1 - WARM_UP), steps) / steps
+    )
+
+    def loss_of(rows: Tensor) -> list[Terms]:
+        targets = (send(each, device) for each in (taught.classes[rows], taught.centre, taught.directions))
+        return [{"loss": class_loss(top(texts[rows]), *targets)}]
+
+    descent = Descent(device, [optimizer], [schedule], clip=1, rates="encoder_steps to 0")
+    descent.run(tqdm(batches, desc=title, unit="step", disable=not title, delay=1), loss_of)
     changes = {name: (model.get_parameter(name).detach().cpu() - old).bfloat16() for name, old in before.items()}
     return Tuning.of(changes)

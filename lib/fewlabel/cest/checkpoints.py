@@ -12,7 +12,7 @@ from fewlabel.cest.model import Labelled, TextModel
 from fewlabel.cest.selection import Selection
 from fewlabel.cest.settings import Contest, Phce, Settings, Stopping
 from fewlabel.runtime.gpu import send
-from fewlabel.runtime.resume import resumable
+from fewlabel.training.resume import resumable
 
 
 class Checkpoints:

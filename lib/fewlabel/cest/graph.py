@@ -38,27 +38,34 @@ def reliable_subgraph(graph: Graph, reliability: Tensor, k: int) -> Graph:
     return Graph(most_reliable(graph.positive), most_reliable(graph.negative))
 
 
-def edge_costs(h: Tensor, margin: float) -> tuple[Tensor, Tensor]:
+def edge_costs(h: Tensor, margin: float, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """What each pair of texts would cost as a positive edge, and as a negative one: from (n, width) to (n, n) each.
 
     The squared distance is averaged over dimensions, which is the scale that the paper's lambda belongs to.
+    If the texts have `weights`, which the paper's do not, an edge has their geometric mean.
     """
     squared = (h[:, None] - h[None, :]).square().mean(-1)
     distance = squared.clamp(min=1e-12).sqrt()  # the root has no gradient at 0
-    return squared, (margin - distance).relu().square()
+    pull, push = squared, (margin - distance).relu().square()
+    if weights is None:
+        return pull, push
+    both = weights.outer(weights).sqrt()
+    return both * pull, both * push
 
 
-def contrastive(h: Tensor, graph: Graph, margin: float) -> Tensor:
+def contrastive(h: Tensor, graph: Graph, margin: float, weights: Tensor | None = None) -> Tensor:
     """Eq. 10 and 13: R pulls the ends of a positive edge together, and pushes those of a negative one `margin` apart.
 
     `h` is (n, width). R is averaged over the edges.
     """
-    (pull, push), (positive, negative) = edge_costs(h, margin), (send(edges, h.device) for edges in graph)
+    (pull, push), (positive, negative) = edge_costs(h, margin, weights), (send(edges, h.device) for edges in graph)
     total = (pull * positive).sum() + (push * negative).sum()
     return total / (positive.sum() + negative.sum()).clamp(min=1)
 
 
-def authors_contrastive(h: Tensor, labels: Tensor, reliability: Tensor, margin: float, k: int | None) -> Tensor:
+def authors_contrastive(
+    h: Tensor, labels: Tensor, reliability: Tensor, margin: float, k: int | None, weights: Tensor | None = None
+) -> Tensor:
     """R as the authors' code has it, on the reliable sub-graph or, with no `k`, on the full graph.
 
     On the full graph each pair counts once, and the sum is divided by n². On the sub-graph a text may be its own
@@ -66,7 +73,7 @@ def authors_contrastive(h: Tensor, labels: Tensor, reliability: Tensor, margin: 
     then over the texts.
     """
     same = labels[:, None] == labels[None, :]
-    by_sign = zip(edge_costs(h, margin), (same, ~same), strict=True)
+    by_sign = zip(edge_costs(h, margin, weights), (same, ~same), strict=True)
     if k is None:
         return torch.stack([(costs * send(edges.triu(1), h.device)).mean() for costs, edges in by_sign]).sum()
     means = []

@@ -43,15 +43,17 @@ def student_losses(
         terms["clipped_share"] = is_clipped(logits, labels, student.phce.tau).float().mean()
     else:
         each = cross_entropy(logits, labels, reduction="none")
+    weights = None if batch.pool_weights is None else send(batch.pool_weights[batch.rows], logits.device)
+    each = each if weights is None else weights * each
     terms["loss"] = terms["pseudo_label_loss"] = (send(batch.weights, logits.device) * each).mean()
 
     if contrast := student.contrast:
         k = contrast.k if contrast.graph == "reliable" else None
         if contrast.authors_graph:
-            terms["contrastive_loss"] = authors_contrastive(h, batch.labels, batch.reliability, contrast.margin, k)
+            term = authors_contrastive(h, batch.labels, batch.reliability, contrast.margin, k, weights)
         else:
             graph = similarity_graph(batch.labels)
             graph = reliable_subgraph(graph, batch.reliability, k) if k else graph
-            terms["contrastive_loss"] = contrastive(h, graph, contrast.margin)
-        terms["loss"] = terms["loss"] + contrast.lam * terms["contrastive_loss"]
+            term = contrastive(h, graph, contrast.margin, weights)
+        terms["contrastive_loss"], terms["loss"] = term, terms["loss"] + contrast.lam * term
     return terms

@@ -14,10 +14,11 @@ from tqdm import tqdm
 
 from fewlabel.encoders.layers import attention_mask, has_berts_layers
 from fewlabel.encoders.unpadded import states_of_tokens
-from fewlabel.runtime.gpu import Descent, mixed_precision, send
-from fewlabel.runtime.resume import resumable
+from fewlabel.runtime.gpu import mixed_precision, send
 from fewlabel.runtime.sequences import Sequences
-from fewlabel.settings import Amount, Count, Dropped, Neutral, Share, settings_part
+from fewlabel.settings import Amount, Count, Dropped, Share, settings_part
+from fewlabel.training.descent import Descent, Terms
+from fewlabel.training.resume import resumable
 
 NOT_MASKED = -100  # the target that transformers gives a token which need not be predicted
 STEPS_BETWEEN_SAVES = 25  # a checkpoint of BERT and its optimiser is over a gigabyte
@@ -28,7 +29,7 @@ class Pretraining:
     """MLM stands for masked language modelling. The notebook `cest_pretraining` chose the defaults."""
 
     mlm_steps: Count = 0  # it takes this many steps,
-    mlm_epochs: Annotated[Count, Neutral(0)] = 0  # or this many passes over the pool if that is longer
+    mlm_epochs: Count = 0  # or this many passes over the pool if that is longer
     mlm_batch_tokens: Annotated[int, Field(ge=8)] = 1536  # a batch is as many rows as fit into this many tokens
     mlm_block: Count = 0  # above 0, whole texts are joined and cut into rows this long. At 0 a row is a text
     mlm_share: Annotated[float, Field(ge=0.01, le=1)] = 0.4  # of the tokens, that must be predicted
@@ -36,7 +37,7 @@ class Pretraining:
     mlm_warmup: Share = 0.05  # the share of the steps over which the rate first rises
     mlm_dropout: Dropped = 0.0
     mlm_word_vectors: bool = False  # whether they are trained too
-    mlm_texts: Annotated[Literal["pool", "all"], Neutral("pool")] = "pool"  # "all" adds the other training texts
+    mlm_texts: Literal["pool", "all"] = "pool"  # "all" adds the other training texts
 
 
 def blocks_of(token_ids: list[Tensor], length: int) -> list[Tensor]:
@@ -100,23 +101,22 @@ def pretrain(
         model.set_attn_implementation("eager")
     optimizer = torch.optim.AdamW(model.parameters(), lr=settings.mlm_lr, weight_decay=0, fused=True)
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, round(settings.mlm_warmup * steps), steps)
-    descent = Descent(model.device, optimizer)
+    descent = Descent(model.device, [optimizer], [schedule], clip=1.0, rates="mlm_lr")
 
-    losses: list[Tensor] = []
-    starts = range(0, steps, STEPS_BETWEEN_SAVES)
+    def hidden_in(part: list[Sequences]) -> Iterator[tuple[Sequences, Tensor]]:
+        for batch in part:
+            inputs, targets = masked(batch, tokenizer, settings.mlm_share)
+            if (targets != NOT_MASKED).any():  # otherwise the loss would be 0 / 0
+                yield inputs, targets
+            bar.update()
+
+    def loss_of(batch: tuple[Sequences, Tensor]) -> list[Terms]:
+        return [{"loss": masked_loss(model, *batch)}]
+
+    losses: list[float] = []
     with tqdm(total=steps, desc=title, unit="step", disable=not title, delay=1) as bar:
-        for start in resumable(starts, model, optimizer, schedule, descent.scaler, losses):
+        for start in resumable(range(0, steps, STEPS_BETWEEN_SAVES), model, descent, losses):
             bar.update(start - bar.n)
-            for batch in batches[start : start + STEPS_BETWEEN_SAVES]:
-                inputs, targets = masked(batch, tokenizer, settings.mlm_share)
-                if (targets != NOT_MASKED).any():  # otherwise the loss would be 0 / 0
-                    loss = masked_loss(model, inputs, targets)
-                    descent.add(loss)
-                    descent.step(clip=1.0)
-                    schedule.step()
-                    losses.append(loss.detach())
-                bar.update()
-    values = torch.stack([send(loss, model.device) for loss in losses]).cpu().tolist() if losses else []
-    if not math.isfinite(sum(values)):
-        raise FloatingPointError("The loss of further pre-training is no longer finite: lower mlm_lr.")
-    return values, sum(len(batch.values) for batch in batches)
+            found = descent.run(hidden_in(batches[start : start + STEPS_BETWEEN_SAVES]), loss_of)
+            losses += found["loss"].tolist() if found else []
+    return losses, sum(len(batch.values) for batch in batches)

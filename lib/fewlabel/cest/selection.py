@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from fewlabel.cest import certainty
-from fewlabel.cest.controls import flip
 from fewlabel.cest.model import Inputs, TextModel
 from fewlabel.cest.settings import Draw, Selecting
 
@@ -30,10 +29,11 @@ class Selection(NamedTuple):
     reliability: Tensor
     weights: Tensor
     drawn_from: Guesses
+    pool_weights: Tensor | None = None  # the second paper's, for every row of the pool. They also weigh the edges
 
     def take(self, places: Tensor) -> "Selection":
-        rows, labels, reliability, weights, drawn_from = self
-        return Selection(rows[places], labels[places], reliability[places], weights[places], drawn_from)
+        rows, labels, reliability, weights, drawn_from, pool_weights = self
+        return Selection(rows[places], labels[places], reliability[places], weights[places], drawn_from, pool_weights)
 
 
 Sampler = Callable[[Guesses, int], Tensor]  # the guesses and the size of S, to the places of those that make up S
@@ -53,6 +53,12 @@ def draw(guesses: Guesses, size: int, settings: Draw) -> Tensor:
         repeats = settings.repeats_small_class
         return certainty.sample_by_class(chances, guesses.labels, size, settings.replacement, repeats)
     return torch.multinomial(chances, size, settings.replacement)
+
+
+def flip(labels: Tensor, classes: int, share: float) -> Tensor:
+    """Move each label to another class, picked at random, with probability `share`, as for Figure 4."""
+    others = (labels + torch.randint_like(labels, 1, classes)) % classes
+    return torch.where(torch.rand(len(labels)) < share, others, labels)
 
 
 def candidates(pool_size: int, among: Tensor, settings: Selecting) -> Tensor:

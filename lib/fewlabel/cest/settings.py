@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from fewlabel.settings import Amount, Count, Dropped, Neutral, Positive, Share, Tree, When, settings_part
+from fewlabel.settings import Amount, Count, Dropped, Positive, Share, Tree, When, settings_part
 
 
 @settings_part
@@ -34,11 +34,11 @@ class Optimiser:
     #: The learning rate of the encoder's trainable layers.
     encoder_lr: Amount | None = 1e-5
     #: Whether each teacher's and student's learning rates fall in a straight line to 0.
-    falling_rate: Annotated[bool, Neutral(True)] = True
+    falling_rate: bool = True
     #: Whether the optimiser takes one step for a whole pass, in place of one for each batch.
-    step_per_pass: Annotated[bool | None, Neutral(False)] = False
+    step_per_pass: bool | None = False
     #: Whether a pass is cut into batches of about one size. If not, it has full batches and a remainder.
-    even_batches: Annotated[bool | None, Neutral(True)] = True
+    even_batches: bool | None = True
 
 
 @settings_part
@@ -63,11 +63,11 @@ class Draw:
     #: The least probability of a pseudo-label in S.
     threshold: Annotated[Share | None, When(sampling="threshold")] = 0.9
     #: Whether S gets equally many texts of each class, whatever the sampling.
-    by_class: Annotated[bool, Neutral(False)] = False
+    by_class: bool = False
     #: Whether a small class is repeated to fill its share of S. If not, it gives fewer texts.
-    repeats_small_class: Annotated[bool, Neutral(True)] = True
+    repeats_small_class: bool = True
     #: Whether a text may be drawn into one S more than once.
-    replacement: Annotated[bool, Neutral(False)] = False
+    replacement: bool = False
 
 
 @settings_part
@@ -79,11 +79,11 @@ class Selecting:
     #: The share of those that is drawn into S.
     selected_share: Annotated[float, Field(ge=0.001, le=1)] = 0.5
     #: Whether S is smaller when the pool has fewer than `scored` texts left.
-    shrinks: Annotated[bool, Neutral(True)] = True
+    shrinks: bool = True
     #: Whether a text of an earlier S may be pseudo-labelled again.
-    texts_return: Annotated[bool, Neutral(True)] = True
+    texts_return: bool = True
     #: Whether the `scored` texts are drawn from the whole pool. Those that may not return are then dropped.
-    from_whole_pool: Annotated[bool | None, When(texts_return=False), Neutral(False)] = False
+    from_whole_pool: Annotated[bool | None, When(texts_return=False)] = False
     draw: Draw | None = Draw()  # None where a reader's own sampler takes its place
     #: T of eq. 4, the number of passes with dropout that measure the teacher's certainty.
     passes: Annotated[
@@ -93,7 +93,7 @@ class Selecting:
     #: Whether a pseudo-label's loss is weighted by how little it varies over those passes, as in UST.
     variance_weights: bool = False
     #: Whether all nodes count as equally reliable, as if the variances of eq. 11 were 0.
-    equal_reliability: Annotated[bool | None, When(graph="reliable"), Neutral(False)] = False
+    equal_reliability: Annotated[bool | None, When(graph="reliable")] = False
     #: The share of pseudo-labels that is made wrong on purpose, for Figure 4.
     label_noise: Share = 0.0
 
@@ -107,7 +107,7 @@ class Phce:
     #: PHCE stops growing steeper where the label's probability is under 1 / tau (eq. 16).
     tau: Annotated[float, Field(ge=1)] = 10.0
     #: Whether PHCE trains the students. If not, it only scores their checkpoints.
-    phce_trains: Annotated[bool, Neutral(True)] = True
+    phce_trains: bool = True
 
 
 @settings_part
@@ -123,7 +123,7 @@ class Contrast:
     #: lambda, the weight of R.
     lam: Amount = 0.75
     #: Whether the edges are chosen and averaged as in the authors' code, and not as in eq. 13.
-    authors_graph: Annotated[bool, Neutral(False)] = False
+    authors_graph: bool = False
 
 
 @settings_part
@@ -137,7 +137,7 @@ class Student:
     #: The learning rate of a student's head.
     student_lr: Amount = 0.015
     #: The learning rate of a student's encoder, as a share of `encoder_lr`.
-    student_encoder_share: Annotated[Amount | None, Neutral(1.0)] = 1.0
+    student_encoder_share: Amount | None = 1.0
     #: The weight of the labelled texts in the student's loss. The paper has 0.
     labelled_weight: Amount = 0.5
     phce: Annotated[Phce | None, When(robust_loss=True)] = Phce()
@@ -151,9 +151,9 @@ class Checks:
     #: The steps from one checkpoint to the next.
     check_every: Positive = 20
     #: The first teacher has no checkpoint before this step.
-    first_check: Annotated[Count, Neutral(0)] = 0
+    first_check: Count = 0
     #: If above 0, training stops after so many checkpoints with no gain.
-    patience: Annotated[Count, Neutral(0)] = 0
+    patience: Count = 0
 
 
 @settings_part
@@ -161,9 +161,9 @@ class Contest:
     """The choice among the iterations."""
 
     #: If above 0, the run stops after so many iterations with no gain.
-    iteration_patience: Annotated[Count, Neutral(0)] = 0
+    iteration_patience: Count = 0
     #: Whether the first teacher may be kept, if it beats its students.
-    teacher_competes: Annotated[bool, Neutral(True)] = True
+    teacher_competes: bool = True
 
 
 @settings_part
@@ -171,9 +171,9 @@ class Stopping:
     """It acts only where there are validation labels."""
 
     #: The best checkpoint is chosen by its validation "accuracy" or its "loss".
-    chosen_by: Annotated[Literal["accuracy", "loss"], Neutral("accuracy")] = "accuracy"
+    chosen_by: Literal["accuracy", "loss"] = "accuracy"
     #: If above 0, the validation loss is the mean over batches of so many texts, of which the last may be smaller.
-    validation_batch: Annotated[Count, Neutral(0)] = 0
+    validation_batch: Count = 0
     checks: Checks | None = Checks()
     contest: Annotated[Contest | None, When("iterations")] = Contest()
 

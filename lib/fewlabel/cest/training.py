@@ -1,9 +1,8 @@
 """Gradient steps, and the two models that take them: the first teacher and a student."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from typing import cast
 
 import torch
@@ -18,9 +17,8 @@ from fewlabel.cest.model import Inputs, Labelled, TextModel
 from fewlabel.cest.selection import Selection
 from fewlabel.cest.settings import Optimiser, Settings, Student
 from fewlabel.runtime.batching import batches
-from fewlabel.runtime.gpu import Descent, resident, send
-
-Terms = dict[str, Tensor]  # of one batch's loss. The term "loss" is descended on
+from fewlabel.runtime.gpu import resident, send
+from fewlabel.training.descent import Descent, Terms
 
 
 def labelled_loss(model: TextModel, labelled: Labelled, rows: Tensor) -> Tensor:
@@ -36,10 +34,10 @@ def in_one_pass(model: TextModel, inputs: Inputs, group: list[Tensor]) -> Iterat
     return zip(logits.split(sizes), h.split(sizes), strict=True)
 
 
-def optimisers(
+def descent_for(
     model: TextModel, head_lr: float, encoder_lr: float | None, steps: int, settings: Optimiser, rising: int = 0
-) -> tuple[list[Optimizer], list[LambdaLR]]:
-    """The head's and the encoder's, and their schedules. The learning rates may first be `rising` for some steps.
+) -> Descent:
+    """By an optimiser for the head and one for the encoder. The learning rates may first be `rising` for some steps.
 
     The authors use AdamW. On frozen vectors the head does better with SGD and a strong weight decay.
     Each class has a share of 1 / C in a mean loss, so the decay is divided by C to weigh the same on any set.
@@ -58,7 +56,7 @@ def optimisers(
             return step / rising
         return 1 - step / steps if settings.falling_rate else 1
 
-    return optimizers, [LambdaLR(each, share) for each in optimizers]
+    return Descent(model.device, optimizers, [LambdaLR(each, share) for each in optimizers])
 
 
 def steps_in(epochs: int, texts: int, settings: Optimiser) -> int:
@@ -80,32 +78,27 @@ def train(
 
     The learning `rates` are the head's and the encoder's. If a step has several batches, a GPU reads many in one pass.
     """
-    optimizers, schedules = optimisers(model, *rates, steps, settings)
-    descent = Descent(model.device, *optimizers)
+    descent = descent_for(model, *rates, steps, settings)
     batches_a_step = math.ceil(len(inputs) / settings.batch_size) if settings.step_per_pass else 1
     # Half of the memory is left for a student's labelled texts.
     together = max((model.texts_in_a_pass(inputs) or 0) // (2 * settings.batch_size), 1)
-    totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
-    for step in range(1, steps + 1):
+
+    def parts_of(step: int) -> Iterator[Terms]:
         model.train()
         for done in range(0, batches_a_step, together):
             by_batch = losses_of(list(islice(stream, min(together, batches_a_step - done))))
-            for name in by_batch[0]:
-                term = torch.stack([terms[name] for terms in by_batch]).sum() / batches_a_step
-                totals[name] = totals[name] + term.detach()
-                if name == "loss":
-                    descent.add(term)
-        descent.step()
-        for schedule in schedules:
-            schedule.step()
+            yield {
+                name: torch.stack([terms[name] for terms in by_batch]).sum() / batches_a_step for name in by_batch[0]
+            }
+
+    def validate(step: int) -> None:
         if checkpoints.is_due(step) or step == steps:
             checkpoints.offer(model)
-        if checkpoints.checks and checkpoints.has_stalled(checkpoints.checks.patience):
-            break
-    if not totals["loss"].isfinite():
-        raise FloatingPointError("The loss is no longer finite: lower the learning rates.")
+
+    patience = checkpoints.checks.patience if checkpoints.checks else 0
+    values = descent.run(takewhile(lambda _: not checkpoints.has_stalled(patience), range(steps)), parts_of, validate)
     checkpoints.restore(model)
-    return {name: total.item() / step for name, total in totals.items()} | {"steps": step}
+    return {name: float(sum(each)) / descent.steps for name, each in values.items()} | {"steps": descent.steps}
 
 
 def train_teacher(

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from fewlabel.errors import FewlabelError, check_number
 from fewlabel.runtime.files import digest, file_digest
-from fewlabel.settings import Neutral, settings_part
+from fewlabel.settings import settings_part
 
 STATES_VERSION = 2  # raise it when the same settings would give other states
 
@@ -22,7 +22,7 @@ class EncoderSettings:
     pooling: Literal["auto", "mean", "cls", "modules", "padded_mean"] = "auto"
     prefix: str = "auto"  # put before each text; "auto": the model's default prompt, or "query: " for e5
     # Of a longer text: a third from its start and the rest from its end, or only its start.
-    kept_tokens: Annotated[Literal["ends", "start"], Neutral("ends")] = "ends"
+    kept_tokens: Literal["ends", "start"] = "ends"
 
     def __post_init__(self) -> None:
         if self.trainable_layers != "all":

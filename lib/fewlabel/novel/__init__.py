@@ -1,4 +1,4 @@
-"""Novel classes in semi-supervised learning (Peng, Koh, Riddle and Pfahringer, ACML 2019), and later methods.
+"""The second paper: novel classes in semi-supervised learning (Peng, Koh, Riddle and Pfahringer, ACML 2019).
 
-Read `loop` first, then `pseudo_label` and `mean_teacher` side by side, and then `weights`.
+Read `pseudo_label` and `mean_teacher` side by side, and then `weights`. Their loop is `training/loop.py`.
 """

@@ -2,13 +2,16 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from fewlabel.novel.loop import Batch, Method
-from fewlabel.runtime.borrowed import learns_statistics
+from fewlabel.settings import Count, FirstEpoch, Share
+from fewlabel.training.batch import Batch
+from fewlabel.training.borrowed import learns_statistics
+from fewlabel.training.method import Method
 
 
 def gaussian_ramp(epoch: int, a: float, end: int) -> float:
@@ -22,16 +25,19 @@ def consistency_loss(student_logits: Tensor, teacher_logits: Tensor, weights: Te
     return (weights * difference.square().sum(1)).mean() / 2
 
 
-def ema_decay(step: int, eta: float) -> float:
+def ema_decay(step: Any, eta: float) -> Any:
     """lambda(s) of section 3.2: a plain average of the models so far, until that is slower than `eta`."""
+    if isinstance(step, Tensor):  # a GPU counts the steps that it replays
+        return (step / (step + 1)).clamp(max=eta)
     return min(1 - 1 / (step + 1), eta)
 
 
 @torch.no_grad()
 def update_teacher(teacher: nn.Module, student: nn.Module, decay: float | Tensor) -> None:
     """teacher = decay * teacher + (1 - decay) * student."""
+    share = 1 - decay
     for average, current in zip(teacher.parameters(), student.parameters(), strict=True):
-        average.lerp_(current, 1 - decay)
+        average.copy_(average.lerp(current, share))  # in a stack of seeds, lerp_ would take them one by one
 
 
 def first_teacher(student: nn.Module, own_start: bool) -> nn.Module:
@@ -44,14 +50,7 @@ def first_teacher(student: nn.Module, own_start: bool) -> nn.Module:
     return teacher
 
 
-def _read_by(network: nn.Module, batch: Batch) -> Sequence[Tensor]:
-    """The logits of the labelled and of the unlabelled examples. Batch norm needs a pass for each; one is quicker."""
-    parts = [batch.labelled, batch.unlabelled]
-    if learns_statistics(network):
-        return [network(batch.weak(each)) for each in parts]
-    return network(batch.weak(torch.cat(parts))).split([len(each) for each in parts])
-
-
+@dataclass(init=False, eq=False, kw_only=True)
 class MeanTeacher(Method):
     """Mean Teacher (Tarvainen and Valpola, 2017) asks the network to agree with a moving average of itself.
 
@@ -71,31 +70,39 @@ class MeanTeacher(Method):
         If true, the squared differences are averaged over the classes. By default their sum is halved.
     """
 
-    like = "mean_teacher"
+    eta: Share = 0.95
+    ramp_end: Count = 15  # T
+    first_epoch: FirstEpoch = 0
+    own_start: bool = False
+    mean_over_classes: bool = False
 
     def start(self) -> None:
-        self.teacher = first_teacher(self.model, self.settings.own_start)
+        self.teacher = first_teacher(self.model, self.own_start)
 
     def ramp(self, epoch: int) -> float:
-        return gaussian_ramp(self.settings.first_epoch + epoch, self.settings.a, self.settings.ramp_end)
+        return gaussian_ramp(self.first_epoch + epoch, self.a, self.ramp_end)
 
     def read(self, batch: Batch) -> None:
-        batch.labelled_logits, batch.logits = _read_by(self.model, batch)
+        """Student and teacher each read a view of all the images. Batch norm needs a pass for each kind of image."""
+        if learns_statistics(self.model):
+            with torch.no_grad():
+                batch.labelled_target_logits = self.teacher(batch.weak(batch.labelled))
+                batch.target_logits = self.teacher(batch.weak(batch.unlabelled))
+            return
+        images, sizes = torch.cat([batch.labelled, batch.unlabelled]), [len(batch.labelled), len(batch.unlabelled)]
+        batch.read_together(batch.weak(images))
         with torch.no_grad():
-            self.labelled_targets, batch.target_logits = _read_by(self.teacher, batch)
+            batch.labelled_target_logits, batch.target_logits = self.teacher(batch.weak(images)).split(sizes)
 
     def unlabelled_loss(self, batch: Batch) -> Tensor:
         student_logits = torch.cat([batch.labelled_logits, batch.logits])
-        teacher_logits = torch.cat([self.labelled_targets, batch.target_logits])
+        teacher_logits = torch.cat([batch.labelled_target_logits, batch.target_logits])
         weights = torch.cat([batch.weights.new_ones(len(batch.labels)), batch.weights])  # a labelled image weighs 1
         loss = consistency_loss(student_logits, teacher_logits, weights)
-        return loss * 2 / student_logits.shape[1] if self.settings.mean_over_classes else loss
+        return loss * 2 / student_logits.shape[1] if self.mean_over_classes else loss
 
     def after_step(self, steps: int) -> None:
-        update_teacher(self.teacher, self.model, ema_decay(steps, self.settings.eta))
+        update_teacher(self.teacher, self.model, ema_decay(steps, self.eta))
 
     def trained(self) -> nn.Module:
         return self.teacher
-
-
-mean_teacher = MeanTeacher()  # mean_teacher(model, data, settings) trains

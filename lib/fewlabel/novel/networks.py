@@ -3,8 +3,7 @@
 Each pools before its ReLU. That is the same function as the paper's order, on a quarter of the values.
 """
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 
 def network_a(classes: int, width: float = 1) -> nn.Module:
@@ -28,37 +27,4 @@ def network_b(classes: int, width: float = 1) -> nn.Module:
         *(nn.Conv2d(second, second, 3), nn.MaxPool2d(2), nn.ReLU()),
         *(nn.Flatten(), nn.Linear(second * 6 * 6, dense), nn.ReLU()),
         nn.Linear(dense, classes),
-    )
-
-
-class InputNoise(nn.Module):
-    """Adds Gaussian noise while training."""
-
-    def __init__(self, deviation: float) -> None:
-        super().__init__()
-        self.deviation = deviation
-
-    def forward(self, images: Tensor) -> Tensor:
-        return images + self.deviation * torch.randn_like(images) if self.training else images
-
-
-def perturbed(network: nn.Module, input_noise: float, dropout: float) -> nn.Module:
-    """Network A or B as the original Mean Teacher has it: noise on the pixels, and dropout before each dense layer.
-
-    Student and teacher then draw noise of their own, and so see an image differently.
-    """
-    layers: list[nn.Module] = [InputNoise(input_noise)] if input_noise else []
-    for layer in network.children():
-        if dropout and isinstance(layer, nn.Linear):
-            layers.append(nn.Dropout(dropout))
-        layers.append(layer)
-    return nn.Sequential(*layers)
-
-
-def perceptron(features: int, classes: int, hidden: int = 64) -> nn.Module:
-    """For feature vectors, such as the notebooks' points in the plane. It is not in the paper."""
-    return nn.Sequential(
-        *(nn.Flatten(), nn.Linear(features, hidden), nn.ReLU()),
-        *(nn.Linear(hidden, hidden), nn.ReLU()),
-        nn.Linear(hidden, classes),
     )

@@ -1,11 +1,17 @@
 """Pseudo-Label (Lee, 2013): the last epoch's predictions serve as labels (eq. 2, and eq. 5 with weights)."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from fewlabel.novel.loop import Batch, Method
-from fewlabel.novel.training import predict
+from fewlabel.runtime.gpu import is_gpu
+from fewlabel.settings import Count, FirstEpoch
+from fewlabel.training.batch import Batch
+from fewlabel.training.borrowed import learns_statistics
+from fewlabel.training.data import predict
+from fewlabel.training.method import Method
 
 
 def linear_ramp(epoch: int, a: float, start: int, end: int) -> float:
@@ -20,6 +26,7 @@ def pseudo_label_loss(logits: Tensor, pseudo_labels: Tensor, weights: Tensor) ->
     return (weights * cross_entropy(logits, pseudo_labels, reduction="none")).mean()
 
 
+@dataclass(init=False, eq=False, kw_only=True)
 class PseudoLabel(Method):
     """Pseudo-Label (Lee, 2013) trains on the classes that the network predicted at the start of the epoch.
 
@@ -31,24 +38,28 @@ class PseudoLabel(Method):
         The number that the ramp gives to the first epoch: 0 (the default) or 1.
     """
 
-    like = "pseudo_label"
+    ramp_start: Count = 4  # T1
+    ramp_end: Count = 15  # T2
+    first_epoch: FirstEpoch = 0
+
+    safer = {"caution": 3.0}  # it also trains on unsure pseudo-labels, and an early wrong one would confirm itself
 
     def start(self) -> None:
         self.pseudo_labels = self.data.labels.new_zeros(len(self.data.unlabelled))
 
     def ramp(self, epoch: int) -> float:
-        settings = self.settings
-        return linear_ramp(settings.first_epoch + epoch, settings.a, settings.ramp_start, settings.ramp_end)
+        return linear_ramp(self.first_epoch + epoch, self.a, self.ramp_start, self.ramp_end)
 
     def start_epoch(self, rows: Tensor) -> None:
-        if self.a:  # renew the pseudo-labels that this epoch will use
+        if self.ramp(self.epoch):  # renew the pseudo-labels that this epoch will use
             due = rows.unique()
             self.pseudo_labels[due] = predict(self.model, self.data.unlabelled[due]).argmax(1)
 
+    def read(self, batch: Batch) -> None:
+        if self.ramp(self.epoch) and is_gpu(batch.labels.device) and not learns_statistics(self.model):
+            batch.read_together(torch.cat([batch.weak(batch.labelled), batch.weak(batch.unlabelled)]))  # it is quicker
+
     def unlabelled_loss(self, batch: Batch) -> Tensor:
-        if not self.a:  # this is supervised training, and the pool need not be read
+        if not self.ramp(self.epoch):  # this is supervised training, and the pool need not be read
             return torch.zeros((), device=batch.labels.device)
         return pseudo_label_loss(batch.logits, self.pseudo_labels[batch.rows], batch.weights)
-
-
-pseudo_label = PseudoLabel()  # pseudo_label(model, data, settings) trains

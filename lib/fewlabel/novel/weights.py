@@ -3,10 +3,8 @@
 from typing import Any
 
 import torch
-from scipy.stats import rankdata
 from torch import Tensor
 
-from fewlabel.errors import FewlabelError, first_line
 from fewlabel.runtime.examples import as_numbers
 
 
@@ -28,35 +26,12 @@ def nearest_labelled_distance(unlabelled: Any, labelled: Any, block: int = 1024)
     return distances
 
 
-def distance_weights(distances: Tensor, beta: float, divide_by_max: bool = True) -> Tensor:
+def distance_weights(distances: Any, beta: float, divide_by_max: bool = True) -> Tensor:
     """Eq. 4: the weights w = exp(-beta d) of the `distances` d. A larger `beta` turns far examples down more.
 
     With `divide_by_max`, d is first divided by its maximum. The authors' code does so, though the paper does not.
     """
+    distances = distances if isinstance(distances, Tensor) else as_numbers(distances)
     if divide_by_max:
         distances = distances / distances.max().clamp(min=1e-12)
     return torch.exp(-beta * distances)
-
-
-def rank_weights(strangeness: Tensor, beta: float) -> Tensor:
-    """Eq. 4 on ranks from 0 to 1, scaled to a mean of 1.
-
-    Every detector then hands out the same weights, only to other examples, and none can win by turning the pool off.
-    """
-    weights = torch.exp(-beta * torch.tensor(rankdata(strangeness)) / len(strangeness))
-    return (weights / weights.mean()).float()
-
-
-def checked_weights(name: str, given: Any, count: int) -> Tensor:
-    """A reader's own weights for a pool of `count` examples, as a tensor. An error calls them by their `name`."""
-    try:
-        weights = as_numbers(given).float()
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise FewlabelError(f"{name} must be numbers, as a tensor, an array or a list: {first_line(error)}") from error
-    if weights.shape != (count,):
-        raise FewlabelError(
-            f"{name} must hold {count:,} values, one for each unlabelled example; got the shape {tuple(weights.shape)}."
-        )
-    if len(odd := weights[~(weights.isfinite() & (weights >= 0))]):
-        raise FewlabelError(f"{name} must be finite, and none may be negative; got {float(odd[0]):g}.")
-    return weights

@@ -101,7 +101,7 @@ def described(batch: Any) -> str:
 
 def as_inputs(name: str, given: Any, device: torch.device, dtype: torch.dtype) -> Any:
     """The argument `name` as a tensor or as `Examples`, on the device. Floating-point values get the `dtype`."""
-    is_indexed = isinstance(given, Sized) and hasattr(given, "__getitem__") and getattr(given, "ndim", 1)
+    is_indexed = isinstance(given, Sized) and hasattr(given, "__getitem__") and getattr(given, "ndim", None) != 0
     if not is_indexed or isinstance(given, str | Mapping | IterableDataset):
         hint = " Pass its .dataset." if hasattr(given, "dataset") else ""
         raise FewlabelError(
@@ -138,3 +138,18 @@ def as_labelled(name: str, given: Any, device: torch.device, dtype: torch.dtype)
     if len(odd := labels[(labels < 0) | (labels != labels.long())]):
         raise FewlabelError(f"The labels of {name} must be class numbers from 0 up; got {odd[0].item():g}.")
     return inputs, labels.flatten().long()
+
+
+def checked_weights(name: str, given: Any, count: int) -> Tensor:
+    """A reader's own weights for a pool of `count` examples, as a tensor. An error calls them by their `name`."""
+    try:
+        weights = as_numbers(given).float()
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise FewlabelError(f"{name} must be numbers, as a tensor, an array or a list: {first_line(error)}") from error
+    if weights.shape != (count,):
+        raise FewlabelError(
+            f"{name} must hold {count:,} values, one for each unlabelled example; got the shape {tuple(weights.shape)}."
+        )
+    if len(odd := weights[~(weights.isfinite() & (weights >= 0))]):
+        raise FewlabelError(f"{name} must be finite, and none may be negative; got {float(odd[0]):g}.")
+    return weights

@@ -52,62 +52,38 @@ def device_of(model: nn.Module) -> torch.device:
     return next(model.parameters()).device
 
 
-class Descent:
-    """Gradient steps by some optimisers. Under fp16 the loss is scaled up, so that small gradients survive."""
-
-    def __init__(self, device: torch.device, *optimizers: torch.optim.Optimizer) -> None:
-        self.optimizers = optimizers
-        self.scaler = torch.GradScaler(device.type, enabled=half_type(device) == torch.float16)
-        for optimizer in optimizers:
-            optimizer.zero_grad()
-
-    def add(self, loss: Tensor) -> None:
-        """Add this loss's gradient to those of the next step."""
-        self.scaler.scale(loss).backward()
-
-    def step(self, clip: float = 0) -> None:
-        """`clip`, if above 0, limits the norm of each optimiser's gradients."""
-        for optimizer in self.optimizers:
-            if clip:
-                self.scaler.unscale_(optimizer)
-                nn.utils.clip_grad_norm_([each for group in optimizer.param_groups for each in group["params"]], clip)
-            self.scaler.step(optimizer)
-            optimizer.zero_grad()
-        self.scaler.update()
-
-
 class Replayed:
     """A step whose kernels are recorded as a CUDA graph, once for each shape of its inputs, and then replayed.
 
-    Python then launches one graph in place of a hundred kernels. The step must work in place, and return nothing.
+    Python then launches one graph in place of a hundred kernels. The step must work in place, and give named tensors.
     """
 
-    def __init__(self, step: Callable[..., None]) -> None:
+    def __init__(self, step: Callable[..., dict[str, Tensor]]) -> None:
         self.step = step
-        self._graphs: dict[tuple, tuple[torch.cuda.CUDAGraph, list[Tensor]]] = {}
+        self._graphs: dict[tuple, tuple[torch.cuda.CUDAGraph, list[Tensor], dict[str, Tensor]]] = {}
 
-    def __call__(self, *inputs: Tensor) -> None:
+    def __call__(self, *inputs: Tensor) -> dict[str, Tensor]:
         shapes = tuple(each.shape for each in inputs)
         if not inputs[0].is_cuda:
-            self.step(*inputs)
-        elif shapes not in self._graphs:
-            self._graphs[shapes] = self._run_and_record([each.clone() for each in inputs])
-        else:
-            graph, recorded = self._graphs[shapes]
-            for old, new in zip(recorded, inputs, strict=True):
-                old.copy_(new)
-            graph.replay()
+            return self.step(*inputs)
+        if shapes not in self._graphs:
+            return self._run_and_record(shapes, [each.clone() for each in inputs])
+        graph, recorded, outputs = self._graphs[shapes]
+        for old, new in zip(recorded, inputs, strict=True):
+            old.copy_(new)
+        graph.replay()
+        return {name: each.clone() for name, each in outputs.items()}
 
-    def _run_and_record(self, inputs: list[Tensor]) -> tuple[torch.cuda.CUDAGraph, list[Tensor]]:
+    def _run_and_record(self, shapes: tuple, inputs: list[Tensor]) -> dict[str, Tensor]:
         """Recording computes nothing. It needs a stream of its own, on which the step has run before."""
         graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
-            self.step(*inputs)
+            first = self.step(*inputs)
         with torch.cuda.graph(graph, stream=stream):
-            self.step(*inputs)
+            self._graphs[shapes] = graph, inputs, self.step(*inputs)
         torch.cuda.current_stream().wait_stream(stream)
-        return graph, inputs
+        return first
 
 
 def send(values: Tensor, device: torch.device) -> Tensor:

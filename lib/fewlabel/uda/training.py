@@ -1,7 +1,8 @@
 """UDA: fit the labels, and give an unlabelled text and an altered copy of it the same answer."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 import torch
@@ -12,11 +13,12 @@ from torch.nn.functional import cross_entropy
 from fewlabel.cest.checkpoints import Checkpoints
 from fewlabel.cest.model import Inputs, Labelled, TextModel
 from fewlabel.cest.settings import Settings
-from fewlabel.cest.training import optimisers
+from fewlabel.cest.training import descent_for
 from fewlabel.runtime.batching import batches
-from fewlabel.runtime.gpu import Descent, send
-from fewlabel.runtime.resume import resumable
-from fewlabel.settings import Amount, Count, Neutral, Positive, Share, settings_part
+from fewlabel.runtime.gpu import send
+from fewlabel.settings import Amount, Count, Positive, Share, settings_part
+from fewlabel.training.descent import Terms
+from fewlabel.training.resume import resumable
 
 
 @settings_part
@@ -41,9 +43,9 @@ class UdaSettings:
     #: The schedule ("linear", "log", "exp" or "none") by which well-learnt labelled texts return to the loss.
     annealing: Literal["none", "linear", "log", "exp"] = "none"
     #: Whether dropout is on while the target is predicted.
-    target_dropout: Annotated[bool, Neutral(False)] = False
+    target_dropout: bool = False
     #: The first steps, over which the learning rates rise from 0.
-    rising_steps: Annotated[Count, Neutral(0)] = 0
+    rising_steps: Count = 0
 
 
 def from_chance(share: float, classes: int) -> float:
@@ -64,11 +66,13 @@ def annealed_loss(logits: Tensor, labels: Tensor, threshold: float) -> Tensor:
     return (each * kept).sum() / kept.sum().clamp(min=1)
 
 
-def consistency_loss(original: Tensor, altered: Tensor, threshold: float, temperature: float) -> Tensor:
+def consistency_loss(
+    original: Tensor, altered: Tensor, threshold: float, temperature: float, weights: Tensor | float = 1
+) -> Tensor:
     """The cross-entropy from each text's sharpened guess to its copy's. A guess below `threshold` counts as 0."""
     confident = original.softmax(1).amax(1) >= threshold
     targets = (original.detach() / temperature).softmax(1)
-    return (confident * cross_entropy(altered, targets, reduction="none")).mean()
+    return (confident * weights * cross_entropy(altered, targets, reduction="none")).mean()
 
 
 def train_uda(
@@ -80,6 +84,7 @@ def train_uda(
     uda: UdaSettings,
     validation: Labelled | None = None,
     observe: Callable[[TextModel, None], dict[str, float]] = lambda *_: {},
+    weights: Tensor | None = None,
 ) -> list[dict[str, Any]]:
     """Train `model` in place, and return one entry a round.
 
@@ -91,48 +96,41 @@ def train_uda(
         Row i is an altered copy of row i of `unlabelled`.
     uda
         A `UdaSettings`.
+    weights
+        A factor on each unlabelled text's loss. By default all are 1.
     """
     model.centre_on(unlabelled)
     classes, steps, optimiser = model.head.classes, uda.rounds * uda.steps_per_round, settings.optimiser
-    optimizers, schedules = optimisers(
-        model, optimiser.teacher_lr, optimiser.encoder_lr, steps, optimiser, uda.rising_steps
-    )
-    descent, best = Descent(model.device, *optimizers), Checkpoints(validation, settings.stopping)
+    descent = descent_for(model, optimiser.teacher_lr, optimiser.encoder_lr, steps, optimiser, uda.rising_steps)
+    best, threshold = Checkpoints(validation, settings.stopping), from_chance(uda.confidence, classes)
     at_once = model.texts_in_a_pass(altered)  # a GPU with little memory takes a batch in parts
+
+    def parts_of(step: tuple[Tensor, Tensor]) -> Iterator[Terms]:
+        known, rows = step
+        parts = rows.split(at_once or len(rows))
+        with torch.no_grad():
+            guesses = [model.train(uda.target_dropout)(unlabelled[part])[0] for part in parts]
+        logits, _ = model.train()(labelled.inputs[known])
+        limit = annealing_threshold(descent.steps / steps, classes, uda.annealing)
+        supervised = annealed_loss(logits, send(labelled.labels[known], model.device), limit)
+        yield {"loss": supervised, "labelled_loss": supervised}
+        for part, targets in zip(parts, guesses, strict=True):
+            own = 1 if weights is None else send(weights[part], model.device)
+            term = consistency_loss(targets, model(altered[part])[0], threshold, uda.temperature, own)
+            term = term * (len(part) / len(rows))
+            yield {"loss": uda.consistency_weight * term, "consistency_loss": term}
+
     history: list[dict[str, Any]] = []
-    for turn in resumable(range(uda.rounds), model, best, history, descent.scaler, *optimizers, *schedules):
+    for turn in resumable(range(uda.rounds), model, best, history, descent):
         labelled_stream = batches(len(labelled.labels), optimiser.batch_size)
         unlabelled_stream = batches(len(unlabelled), uda.unlabelled_ratio * optimiser.batch_size)
-        losses = []
-        for step in range(turn * uda.steps_per_round, (turn + 1) * uda.steps_per_round):
-            known, rows = next(labelled_stream), next(unlabelled_stream)
-            limit, threshold = (
-                annealing_threshold(step / steps, classes, uda.annealing),
-                from_chance(uda.confidence, classes),
-            )
-            parts = rows.split(at_once or len(rows))
-            with torch.no_grad():
-                guesses = [model.train(uda.target_dropout)(unlabelled[part])[0] for part in parts]
-            logits, _ = model.train()(labelled.inputs[known])
-            supervised = annealed_loss(logits, send(labelled.labels[known], model.device), limit)
-            descent.add(supervised)
-            consistency = torch.zeros_like(supervised)
-            for part, targets in zip(parts, guesses, strict=True):
-                term = consistency_loss(targets, model(altered[part])[0], threshold, uda.temperature)
-                term = term * (len(part) / len(rows))
-                descent.add(uda.consistency_weight * term)
-                consistency = consistency + term.detach()
-            descent.step()
-            for schedule in schedules:
-                schedule.step()
-            losses.append(torch.stack([supervised, consistency]).detach())
-        means = torch.stack(losses).mean(0).tolist()
-        if not math.isfinite(sum(means)):
-            raise FloatingPointError("The loss is no longer finite: lower the learning rates.")
+        values = descent.run(
+            islice(zip(labelled_stream, unlabelled_stream, strict=True), uda.steps_per_round), parts_of
+        )
         best.offer(model)
         if turn == uda.rounds - 1:
             best.restore(model)
-        entry = {"iteration": turn + 1, "labelled_loss": means[0], "consistency_loss": means[1]}
-        history.append(entry | observe(model, None))
+        means = {name: (each.sum() / uda.steps_per_round).item() for name, each in values.items() if name != "loss"}
+        history.append({"iteration": turn + 1} | means | observe(model, None))
     model.eval()
     return history

@@ -197,7 +197,9 @@ def test_smoke_benchmarks_have_their_rows_and_agree_with_the_plain_way(smoke):
 
 def test_smoke_a_gpu_step_is_timed_for_each_side(smoke):
     found = table(smoke, "benchmarks_gpu")
-    assert found["work"].tolist() == ["text_step"] * 2 + ["scoring"] * 2 + ["image_step"] * 4
+    assert (
+        found["work"].tolist() == ["text_step"] * 2 + ["scoring"] * 2 + ["fixmatch_image_step"] * 4 + ["image_step"] * 4
+    )
     assert (found["milliseconds"].fillna(found["teraflops"]) > 0).all() and found["teraflops"].count() == 2
 
 

@@ -129,7 +129,7 @@ def _image_run(task: Task, steps: int) -> Run[ImageSpec]:
     """Mean Teacher or FixMatch on a pure pool, for one epoch of so many steps."""
     given = {name: value for name, value in task.settings.items() if name in ImageSpec.names()}
     given = {"algorithm": "mean_teacher", "scenario": "include_pure", "epochs": 1, "steps_per_epoch": steps} | given
-    return image.specify(task.dataset, given["algorithm"], given)
+    return image.specify(task.dataset, str(given["algorithm"]), given)
 
 
 def _through_the_sweep(task: Task, seeds: int, jobs: int | None) -> Timed:

@@ -117,6 +117,8 @@ class _Hasher(NumpyHasher):
         else:
             super().save_global(value, name, *more)
 
+    dispatch = NumpyHasher.dispatch | {type: save_global, FunctionType: save_global}
+
 
 def _content(code: CodeType) -> tuple[Any, ...]:
     """A cell's function is known by its text, which is the same in any Python. A file may have been edited since."""

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 
 SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
 AUTOCORRECTED = str.maketrans("‘’‚“”„«»–—", '\'\'\'"""""--')  # what a spreadsheet makes of quotes and dashes
@@ -15,8 +16,13 @@ def tidy(cell: str) -> str:
     return re.sub(r"^(-?\d+)(\.0+|,00?)$", r"\1", cell)
 
 
-def plain(text: str) -> str:
-    """Equal for texts that differ only in case, in the number of spaces, or in the style of quotes and dashes."""
+def plain(text: str | Path) -> str:
+    """Equal for texts that differ only in case, in the number of spaces, or in the style of quotes and dashes.
+
+    For a picture, it is equal for all the paths that lead to its file.
+    """
+    if isinstance(text, Path):
+        return str(text.resolve())
     return unicodedata.normalize("NFKC", tidy(text)).casefold().translate(AUTOCORRECTED)
 
 
@@ -35,3 +41,8 @@ def usual_spellings(labels: Iterable[str]) -> dict[str, str]:
     for label, count in Counter(labels).items():
         classes[key(label)][label] = count
     return {label: max(sorted(counts), key=counts.__getitem__) for counts in classes.values() for label in counts}
+
+
+def worded(message: str, noun: str) -> str:
+    """One of our own sentences about texts, for a model of "picture"s or of "text"s."""
+    return re.sub(r"\b[Tt]ext(?=s?\b)", lambda word: noun.capitalize() if word[0].istitle() else noun, message)

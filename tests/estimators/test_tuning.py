@@ -68,7 +68,7 @@ def test_a_tuned_model_claims_no_more_than_the_frozen_one(tiny_encoder, reviews,
         taught.extend(given.rows.tolist())
         return tune(model, pooling, texts, given, title)
 
-    monkeypatch.setattr("fewlabel.estimators.on_texts.tune", watched)
+    monkeypatch.setattr("fewlabel.estimators.with_encoder.tune", watched)
     monkeypatch.setattr("fewlabel.refine.tuning.PEAK_RATE", 1e-3)
     frozen = CESTClassifier(tiny_encoder, backend="torch", iterations=iterations, random_state=0).fit(x, y)
     tuned = clone(frozen).set_params(encoder_steps=30).fit(x, y)

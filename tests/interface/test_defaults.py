@@ -1,7 +1,7 @@
 """With default settings, no method may be over 2 points behind the labels alone on a plain problem.
 
 pytest tries part of the grid, and `python tests/interface/test_defaults.py` prints all of it,
-which takes about a quarter of an hour. The defaults were chosen on other seeds, from 100 up.
+which takes about a quarter of an hour. The defaults' constants were chosen on other seeds, from 100 up.
 """
 
 from functools import cache

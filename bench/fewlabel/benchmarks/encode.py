@@ -3,11 +3,13 @@
 import json
 import time
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
+from torch import Tensor
 
 from fewlabel.benchmarks.measure import Task, Timed, Work, shares, torch_profile
 from fewlabel.data import sources
@@ -25,13 +27,13 @@ def _encoder(task: Task) -> Encoder:
     return Encoder(EncoderSettings(task.settings["encoder"], task.settings["backend"], max_tokens=512))
 
 
-def _rows(task: Task) -> np.ndarray:
-    size, repeats = task.settings["texts"], task.settings["repeats"]
+def rows_of(task: Task) -> np.ndarray:
+    size, repeats = task.settings.get("pictures") or task.settings["texts"], task.settings["repeats"]
     return fixed_sample(len(sources.load(task.dataset).train), size * repeats).reshape(repeats, size)
 
 
 def _texts(task: Task) -> list[list[str]]:
-    return [[str(sources.load(task.dataset).train[row]) for row in rows] for rows in _rows(task)]
+    return [[str(sources.load(task.dataset).train[row]) for row in rows] for rows in rows_of(task)]
 
 
 def ours(task: Task) -> Timed:
@@ -54,7 +56,7 @@ def theirs(task: Task) -> Timed:
 def compare(task: Task, first: list[np.ndarray], second: list[np.ndarray]) -> dict[str, float]:
     """The accuracy of logistic regression on each side's vectors, from the same few labels."""
     data, found = sources.load(task.dataset), {}
-    labels = data.train_labels[_rows(task).ravel()]
+    labels = data.train_labels[rows_of(task).ravel()]
     draws = [draw_labels(labels, data.classes, task.settings["labels_per_class"], seed) for seed in range(DRAWS)]
     for name, parts in (("accuracy", first), ("their_accuracy", second)):
         vectors = normalize(np.concatenate(parts))
@@ -72,10 +74,14 @@ def profile(task: Task) -> dict[str, float]:
     if task.settings["backend"] == "torch":
         bottom = encoder.model().requires_grad_(False)
         return torch_profile(lambda: [bottom(ids[None]) for ids in encoder.tokens(texts).items])
-    session = onnx_int8.session(encoder.exported(), profile_to=task.folder / "profile")
+    return onnx_profile(encoder.exported(), encoder.tokens(texts).items, task)
+
+
+def onnx_profile(model: np.ndarray, inputs: Iterable[Tensor], task: Task) -> dict[str, float]:
+    session = onnx_int8.session(model, profile_to=task.folder / "profile")
     start = time.perf_counter()
-    for ids in encoder.tokens(texts).items:
-        onnx_int8.states(session, ids)
+    for each in inputs:
+        onnx_int8.states(session, each)
     microseconds, steps = 1e6 * (time.perf_counter() - start), Counter[str]()
     for event in json.loads(Path(session.end_profiling()).read_text()):
         if event["cat"] == "Node":

@@ -6,7 +6,16 @@ from pathlib import Path
 
 import torch
 
-from fewlabel.benchmarks import cached_layers, encode, image_sweep, nearest_labelled, ten_times, usb, whole_bert
+from fewlabel.benchmarks import (
+    cached_layers,
+    encode,
+    encode_pictures,
+    image_sweep,
+    nearest_labelled,
+    ten_times,
+    usb,
+    whole_bert,
+)
 from fewlabel.benchmarks.measure import Task, side_by_side, torch_profile
 from fewlabel.runtime.cpu import cores, has_bfloat16
 from fewlabel.runtime.devices import describe
@@ -15,6 +24,7 @@ from fewlabel.sweep.run import Kind, Outcome, Run
 
 WORKS = {
     "encode": encode.WORK,
+    "encode_pictures": encode_pictures.WORK,
     "cached_layers": cached_layers.WORK,
     "bert_step": whole_bert.STEP,
     "bert_scoring": whole_bert.SCORING,

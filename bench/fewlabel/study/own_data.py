@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageOps
+from PIL import Image
 
 from fewlabel.data import images as image_files
 from fewlabel.data import text as text_files
 from fewlabel.data.catalogue import SOURCES, Dataset, Source, own_folder
 from fewlabel.data.splits import fixed_sample
-from fewlabel.errors import FewlabelError, counted, first_line
+from fewlabel.encoders.picture_files import files_in, names_a_picture, read_picture
+from fewlabel.errors import FewlabelError, counted
 from fewlabel.runtime.cache import cache_folder
 from fewlabel.runtime.files import digest, write_text
 from fewlabel.spelling import is_blank, plain, tidy, usual_spellings
 
 TEST_SHARE = 0.2
-HIDDEN = (".", "__MACOSX")
 
 
 def _keep(source: Source, content: str, write: Callable[[Path], None]) -> str:
@@ -84,34 +84,21 @@ def _class_names(labels: Any) -> list[str]:
     return [usual[name] for name in names]
 
 
-def _as_shown(picture: Image.Image) -> Image.Image:
-    """As a viewer shows it: upright, on white where it is transparent, and in 8 bits."""
-    picture = ImageOps.exif_transpose(picture)
-    if picture.mode.startswith(("I", "F")):  # more than 8 bits, which Pillow would clip
-        values = np.asarray(picture, dtype=float)
-        full = 65_535 if picture.mode != "F" else 1 if values.max() <= 1 else 255
-        picture = Image.fromarray(np.rint(values.clip(0, full) * 255 / full).astype(np.uint8))
-    return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA")).convert("RGB")
-
-
 def _read_folder(folder: Path) -> tuple[list[Image.Image], list[str], int]:
     """The pictures, their classes, and the number of other files. A class's pictures may lie in folders of their own.
 
     What is hidden is left out.
     """
+    if not folder.is_dir():
+        raise FewlabelError(f"There is no folder {folder}.")
     pictures, labels, others = [], [], 0
-    for file in sorted(folder.rglob("*")):
+    for file in files_in(folder):
         parts = file.relative_to(folder).parts
-        if file.is_dir() or any(part.startswith(HIDDEN) for part in parts):
-            continue
-        if len(parts) < 2 or file.suffix.lower() not in Image.registered_extensions():
+        if len(parts) < 2 or not names_a_picture(file):
             others += 1
             continue
-        try:
-            with Image.open(file) as picture:
-                pictures.append(_as_shown(picture).resize((28, 28) if picture.size == (28, 28) else (32, 32)))
-        except (OSError, ValueError) as error:
-            raise FewlabelError(f"{file} cannot be read ({first_line(error)}).") from error
+        picture = read_picture(file)
+        pictures.append(picture.resize((28, 28) if picture.size == (28, 28) else (32, 32)))
         labels.append(parts[0])
     if not pictures:
         raise FewlabelError(f"{folder} has no images. It needs one folder of them for each class.")

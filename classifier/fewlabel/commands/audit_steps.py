@@ -32,11 +32,11 @@ def unused(beside: Path, stem: str) -> Path:
     return next(path for path in paths if not path.exists())
 
 
-def tell_outcome(wrong: np.ndarray, accepted: np.ndarray, precision: float, plan: Plan) -> None:
+def tell_outcome(wrong: np.ndarray, accepted: np.ndarray, precision: float, plan: Plan, noun: str) -> None:
     print(tally(wrong))
     if accepted.any():
         print(
-            f"It guarantees a precision of {100 * precision:g}% for {accepted.sum():,} of the {len(wrong):,} texts, "
+            f"It guarantees a precision of {100 * precision:g}% for {accepted.sum():,} of the {len(wrong):,} {noun}s, "
             f"with a {RISK:.0%} risk of being wrong."
         )
     else:

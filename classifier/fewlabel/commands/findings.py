@@ -1,17 +1,15 @@
 """What `fit` and `evaluate` say about a model, on the terminal and as a page."""
 
-import re
 from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
-from markupsafe import Markup, escape
 
 from fewlabel.commands.outputs import shown
+from fewlabel.commands.pages import Gallery, write_page
+from fewlabel.errors import counted
 from fewlabel.estimators.assessment import Accuracy, Assessment
-from fewlabel.userfiles.written import replacing
 
 ON_THE_TERMINAL, ON_THE_PAGE = 5, 200  # lines of each list
 BINS = 5  # of confidence, with equally many texts each
@@ -24,9 +22,11 @@ class Findings(NamedTuple):
     warned: list[str]  # what the command has printed as warnings
     encoder: str
     assessment: Assessment
-    texts: list[str]  # by the assessment's row numbers, as are
+    texts: list[Any]  # by the assessment's row numbers, as are
     places: list[str]  # their files and rows
+    noun: str  # "text", or "picture" if the texts are the paths of pictures
     doubts: str = "Labels that look wrong"  # the heading of those that the model is surest to disagree with
+    groups: list[Gallery] | None = None  # of pictures that no label covers, if they were looked for
 
 
 def tell(found: Findings, page: Path | None, force: bool) -> None:
@@ -41,7 +41,7 @@ def tell(found: Findings, page: Path | None, force: bool) -> None:
             gap = f"Not tested, for lack of labels: {names}{', …' * (len(untested) > 10)}. Their accuracy is unknown."
             title = f"{found.title} for {count - len(untested):,} of the {count:,} classes only"
             found = found._replace(title=title, notes=[gap, *found.notes])
-        print(f"{found.title}, on {tested:,} labelled texts:")
+        print(f"{found.title}, on {tested:,} labelled {found.noun}s:")
     print(*(f"  {name:24}{accuracy}" for name, accuracy in found.scores.items()), *found.notes, sep="\n")
 
     weakest, pairs = found.assessment.by_class().query("f1 < 1"), found.assessment.confusions()
@@ -50,22 +50,20 @@ def tell(found: Findings, page: Path | None, force: bool) -> None:
     for row in weakest.head(ON_THE_TERMINAL).itertuples():
         print(f"  {row.f1:.2f} {row.labels:5,}  {shown(row.Index)}")
     if len(pairs):
-        print("The most common mistakes (number of texts, their label -> the predicted class):")
+        print(f"The most common mistakes (number of {found.noun}s, their label -> the predicted class):")
     for row in pairs.head(ON_THE_TERMINAL).itertuples():
         print(f"  {row.texts:4,}  {shown(str(row.label), 45)} -> {shown(str(row.guess), 45)}")
     if len(doubtful := found.assessment.doubtful()):
         print(f"{found.doubts}: {len(doubtful):,}")
     for row in doubtful.head(4 * ON_THE_TERMINAL).itertuples():
         print(f"  {shown(found.places[row.Index])}: {shown(str(row.label), 40)}, or {shown(str(row.guess), 40)}?")
-        print(f"      {shown(found.texts[row.Index])}")
+        if found.places[row.Index] != (example := str(found.texts[row.Index])):
+            print(f"      {shown(example)}")
+    if found.groups:
+        print(f"The report shows {counted(len(found.groups), 'group')} of pictures that no label covers.")
     if page:
-        with replacing(page, force, private=True) as scratch:
-            scratch.write_text(_page(found), encoding="utf-8")
+        _write(found, page, force)
         print(f"Wrote a report to {page}")
-
-
-def _with_code(note: str) -> Markup:
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(note)))
 
 
 def _curves(assessment: Assessment) -> dict[str, Any]:
@@ -81,10 +79,8 @@ def _curves(assessment: Assessment) -> dict[str, Any]:
     }
 
 
-def _page(found: Findings) -> str:
-    pages = jinja2.Environment(loader=jinja2.PackageLoader("fewlabel.commands"), autoescape=True, trim_blocks=True)
+def _write(found: Findings, page: Path, force: bool) -> None:
     curves = _curves(found.assessment) if len(found.assessment.tested) else {}
-    pages.filters["with_code"] = _with_code
-    shared = {"today": date.today(), "most": ON_THE_PAGE}
     encoder = Path(found.encoder).name if Path(found.encoder).is_absolute() else found.encoder
-    return pages.get_template("report.html").render(found._asdict() | curves | shared, encoder=encoder)
+    shared = {"today": date.today(), "most": ON_THE_PAGE, "encoder": encoder}
+    write_page("report.html", page, force, **found._asdict() | curves | shared)

@@ -6,6 +6,7 @@ from collections import Counter
 from fewlabel.commands.gather import Gathered, gather
 from fewlabel.commands.outputs import check_output, shown
 from fewlabel.errors import check_number, short_warnings
+from fewlabel.spelling import worded
 from fewlabel.userfiles.written import check_replaceable, is_ours
 
 
@@ -23,8 +24,10 @@ def run(options: Namespace) -> None:
 
 def _fit(options: Namespace, found: Gathered, warned: list[str]) -> None:
     from fewlabel.commands import findings
+    from fewlabel.commands.pages import galleries_of
     from fewlabel.estimators import storage
     from fewlabel.estimators.cest import CESTClassifier
+    from fewlabel.refine.picking import strange_groups
     from fewlabel.runtime.devices import device_and_why
 
     folder = options.output.resolve()
@@ -46,6 +49,7 @@ def _fit(options: Namespace, found: Gathered, warned: list[str]) -> None:
     else:
         scores = {"CEST": assessment.accuracy()} | scores
         notes.append("CEST, the saved model, also learns from the unlabelled texts. The baseline does not.")
+        notes.append(assessment.what_the_pool_did())
     if options.encoder_steps:
         notes.append("These are for the frozen encoder. Fine-tuning used every label, so none is left to test it.")
     if picked := sum(is_picked and bool(name) for is_picked, name in zip(found.picked, found.labels, strict=True)):
@@ -55,6 +59,10 @@ def _fit(options: Namespace, found: Gathered, warned: list[str]) -> None:
     if is_ours(beside):
         beside.unlink()
     heading = "Cross-validated accuracy"
-    told = findings.Findings(heading, scores, notes, warned, options.encoder, assessment, found.texts, found.places)
+    notes, encoder = [worded(note, found.noun) for note in notes], str(model.encoder_)
+    told = findings.Findings(heading, scores, notes, warned, encoder, assessment, found.texts, found.places, found.noun)
+    pool = [each for each, name in zip(found.texts, found.labels, strict=True) if not name]
+    if found.noun == "picture" and pool and model.knows_novelty_:
+        told = told._replace(groups=galleries_of(strange_groups(model.model_, model.encode(pool)), pool))
     findings.tell(told, options.report or beside, options.force)
     print(f"Saved the model in {options.output}")

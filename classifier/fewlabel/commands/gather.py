@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from fewlabel.commands.chosen import marked_lines
 from fewlabel.commands.options import reading
@@ -22,7 +23,8 @@ FEW_ROWS = 10  # in more, a column that differs in every row holds no classes
 class Gathered:
     columns: tuple[str, str | None]
     descriptions: dict[str, str]
-    texts: list[str] = field(default_factory=list)
+    noun: str  # "text", or "picture" if the texts are the paths of pictures
+    texts: list[Any] = field(default_factory=list)
     labels: list[str | None] = field(default_factory=list)
     picked: list[bool] = field(default_factory=list)  # labelled on request, and so no random sample
     places: list[str] = field(default_factory=list)  # the file and row that each label came from
@@ -34,10 +36,10 @@ class Gathered:
         audited = marked_lines(table, (AUDITED, STAMP))
         spelt = {key(name): name for name in (*self.labels, *self.descriptions) if name}
         earlier = defaultdict(list)
-        for row, words in enumerate(self.texts if label is not None else ()):
+        for row, words in enumerate(self.texts if label is not None or self.noun == "picture" else ()):
             earlier[plain(words)].append(row)
         for line, words, name in zip(examples.lines, examples.texts, examples.labels, strict=True):
-            name, place = name and spelt.get(key(name), name), f"{table.path.name}, row {line}"
+            name, place = name and spelt.get(key(name), name), table.where(line, words)
             rows = earlier.get(plain(words))
             if not rows:
                 self.texts.append(words)
@@ -77,6 +79,8 @@ def _holding(values: dict[int, Counter[str]], classes: Iterable[str]) -> list[in
 
 def _further_labels(table: Table, text: int, first: Table, found: Gathered, stated: list[str]) -> int | None:
     """A further file's column of labels. It has none only if the user says so, or if no column could hold any."""
+    if table.path.is_dir():
+        return 1 if "none" not in stated and table.has("label") else None
     values = _filled(table, text)
     own = [table.label_column(text, name) for name in [*stated, found.columns[1], "label"] if table.has(name)]
     if (filled := [place for place in own if place in values]) or "none" in stated:
@@ -96,6 +100,14 @@ def _further_labels(table: Table, text: int, first: Table, found: Gathered, stat
     return None
 
 
+def _source(table: Table, label: int) -> str:
+    return "the subfolders' names" if table.path.is_dir() else repr(table.columns[label])
+
+
+def _column(table: Table, text: int, whose: str) -> str:
+    return "" if table.path.is_dir() else f" from {whose} column {table.columns[text]!r}"
+
+
 def gather(options: Namespace) -> Gathered:
     classes = read_classes(options.classes) if options.classes else {}
     if classes:
@@ -104,29 +116,38 @@ def gather(options: Namespace) -> Gathered:
     first = Table(options.file, (options.text, name), MAX_ROWS_IN_MEMORY, reading(options))
     print(first.description)
     text, label = first.text_column(options.text), None
-    if name != "none" or first.has(name):
+    is_named = options.encoder != "auto" and not first.path.is_dir()  # an encoder of texts may be given files' names
+    if first.names_pictures(text) and (not is_named or first.has_pictures(text)):
+        first.take_as_pictures(text)
+    if first.path.is_dir():
+        label = 1 if name != "none" and first.has("label") else None
+    elif name != "none" or first.has(name):
         if name or not classes or any(map(first.has, LABEL_NAMES)):
             label = first.label_column(text, name)
         elif holding := _holding(_filled(first, text), classes):  # with the classes' names there need be no labels
             label = first.one_of(holding, "label")
-    found = Gathered((first.columns[text], None if label is None else first.columns[label]), classes)
+    found = Gathered((first.columns[text], None if label is None else first.columns[label]), classes, first.noun)
     found.add(first, text, label)
-    labels = "no labels" if label is None else f"labels from {found.columns[1]!r}"
-    print(f"Read {len(found.texts):,} texts from the column {found.columns[0]!r}, with {labels}.")
+    labels = "no labels" if label is None else f"labels from {_source(first, label)}"
+    print(f"Read {len(found.texts):,} {found.noun}s{_column(first, text, 'the')}, with {labels}.")
 
     for path in options.more:
         table = Table(path, (found.columns[0], *stated), MAX_ROWS_IN_MEMORY, reading(options, second_file=True))
         print(table.description)
         text = table.text_column(found.columns[0] if table.has(found.columns[0]) else None)
+        if found.noun == "picture":
+            table.take_as_pictures(text)
+        elif path.is_dir():
+            raise FewlabelError(
+                f"{path} holds pictures, but {options.file} holds texts. A model reads one or the other."
+            )
         label = _further_labels(table, text, first, found, stated)
         texts, labelled = len(found.texts), sum(map(bool, found.labels))
         found.add(table, text, label)
         new = counted(sum(map(bool, found.labels)) - labelled, "new label")
-        labels = "no labels" if label is None else f"{new} from {table.columns[label]!r}"
-        print(
-            f"Read {counted(len(found.texts) - texts, 'new text')} from its column {table.columns[text]!r}, "
-            f"with {labels}."
-        )
+        labels = "no labels" if label is None else f"{new} from {_source(table, label)}"
+        added = counted(len(found.texts) - texts, f"new {found.noun}")
+        print(f"Read {added}{_column(table, text, 'its')}, with {labels}.")
     _check_labels(found)
     return found
 
@@ -136,6 +157,10 @@ def _check_labels(found: Gathered) -> None:
     classes = counts.keys() | found.descriptions.keys()
     if len(classes) < 2:
         what = f"only one class, {next(iter(counts))!r}" if counts else "no labels"
+        if found.noun == "picture":
+            raise FewlabelError(
+                f"The pictures have {what}. Put a few of each class into a subfolder, or label their rows."
+            )
         raise FewlabelError(
             f"The column {column!r} has {what}. Label a few texts of at least two classes, or name them with --classes."
         )

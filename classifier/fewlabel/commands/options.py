@@ -3,10 +3,11 @@
 import argparse
 from pathlib import Path
 
-from fewlabel.encoders.settings import EncoderSettings
+from fewlabel.encoders.settings import FOR_PICTURES, EncoderSettings
 from fewlabel.userfiles.formats import ReadOptions
 
-FILE = "a CSV, TSV, XLSX, JSONL or Parquet table"
+ABOUT = "Learn from few labels: classify your own texts or pictures, or repeat the experiments of two papers."
+FILE = "a CSV, TSV, XLSX, JSONL or Parquet table, or a folder of pictures"
 PRECISION = "the share of the accepted rows, such as 0.95, whose prediction must be right; only an audit accepts rows"
 
 
@@ -30,13 +31,20 @@ def reading(options: argparse.Namespace, second_file: bool = False) -> ReadOptio
 
 
 def _add_fitting(fit: argparse.ArgumentParser) -> None:
-    add = fit.add_argument
-    add("more", type=Path, nargs="*", default=[], metavar="MORE", help="more tables, such as a sheet from suggest")
+    add, usual = fit.add_argument, f"{EncoderSettings.encoder}, or {FOR_PICTURES} for pictures"
+    add(
+        "more",
+        type=Path,
+        nargs="*",
+        default=[],
+        metavar="MORE",
+        help="more tables or folders, such as a sheet from suggest",
+    )
     add("-o", "--output", type=Path, required=True, metavar="MODEL", help="the folder to save the model in")
     add("--label", action="append", metavar="COLUMN", help="the column of labels, or none; repeat it for MORE")
     add("--classes", type=Path, metavar="FILE", help="a list of class names, with which labels are optional")
     add("--class-weight", choices=["balanced"], help="treat rare classes as if they were as common as the others")
-    add("--encoder", default=EncoderSettings.encoder, help="Hugging Face name or folder of the encoder (%(default)s)")
+    add("--encoder", default="auto", help=f"Hugging Face name or folder (default: {usual})")
     add("--prefix", default="auto", help="words to put before each text (default: those that the encoder expects)")
     add("--encoder-steps", type=int, default=0, metavar="N", help="fine-tune the encoder for N steps; try 60")
     add("--with-encoder", action="store_true", help="copy the encoder into MODEL, so that it runs offline anywhere")
@@ -45,9 +53,9 @@ def _add_fitting(fit: argparse.ArgumentParser) -> None:
 
 
 def parser() -> argparse.ArgumentParser:
-    made = argparse.ArgumentParser(prog="fewlabel", description="Train a text classifier from a few labelled rows.")
+    made = argparse.ArgumentParser(prog="fewlabel", description=ABOUT)
     commands = made.add_subparsers(dest="command", required=True)
-    fit = commands.add_parser("fit", help="train a model on a table of texts, of which a few have labels")
+    fit = commands.add_parser("fit", help="train a model on texts or pictures, of which a few have labels")
     suggest = commands.add_parser("suggest", help="list the rows to label next, and look for missing classes")
     evaluate = commands.add_parser("evaluate", help="test a model on labelled rows that it was not trained on")
     predict = commands.add_parser("predict", help="add a predicted label and its confidence to each row of a table")
@@ -63,7 +71,9 @@ def parser() -> argparse.ArgumentParser:
     for command in (fit, predict, suggest, evaluate, audit):
         command.allow_abbrev = False
         command.add_argument("file", type=Path, metavar="FILE", help=FILE)
-        command.add_argument("--text", metavar="COLUMN", help="the column of texts (default: detect it)")
+        command.add_argument(
+            "--text", metavar="COLUMN", help="the column of texts, or of pictures' paths (default: detect it)"
+        )
         command.add_argument("--force", action="store_true", help="replace the output even if someone has edited it")
         _add_reading(command)
     for command in (suggest, evaluate):

@@ -11,7 +11,6 @@ from fewlabel.commands.inputs import model_and_table, predictions
 from fewlabel.commands.outputs import PREDICTED, check_output, making_room
 from fewlabel.errors import FewlabelError, counted
 from fewlabel.refine.audit_plan import first_sample, plan
-from fewlabel.spelling import tidy
 from fewlabel.userfiles.spreadsheet import MAX_SHEET_ROWS, Cell, write_table
 from fewlabel.userfiles.table import MAX_ROWS, Table
 
@@ -24,7 +23,7 @@ def _rows(
     yield [*making_room(table.columns, added), *added]
     for _, cells in table.rows():
         new: list[Cell] = ["", "", "", "", False]
-        if tidy(cells[text]):
+        if table.example(cells[text]):
             first, second, confidence, novelty, *_ = found[place].tolist()
             new = [str(classes[first]), confidence, "" if np.isnan(novelty) else novelty, str(classes[second])]
             new.append(accepted is not None and bool(accepted[place]))
@@ -46,12 +45,13 @@ def run(options: Namespace) -> None:
         audit, wrong = model._audit(found, options.precision, *sheet)
         accepted = audit.accepted(wrong)
     write_table(options.output, _rows(table, text, model.classes_, found, accepted), options.force)
-    print(f"Wrote {table.size:,} rows to {options.output}, predicted from the column {table.columns[text]!r}.")
+    source = "" if options.file.is_dir() else f", predicted from the column {table.columns[text]!r}"
+    print(f"Wrote {table.size:,} rows to {options.output}{source}.")
     if accepted is None:
         return
-    print(f"Accepted {accepted.sum():,} of {len(accepted):,} texts ({accepted.mean():.0%}).")
+    print(f"Accepted {accepted.sum():,} of {len(accepted):,} {table.noun}s ({accepted.mean():.0%}).")
     if options.audit:
-        tell_outcome(wrong, accepted, options.precision, planned := plan(audit, wrong))
+        tell_outcome(wrong, accepted, options.precision, planned := plan(audit, wrong), table.noun)
         if planned.rows:
             tell_commands(options)
     else:

@@ -48,6 +48,17 @@ class Assessment:
     def accuracy(self, of: str = "guess") -> Accuracy:
         return Accuracy(int((self.tested[of] == self.tested["label"]).sum()), len(self.tested))
 
+    def what_the_pool_did(self) -> str:
+        """A sentence on the labels that only one of the two models got right, by a sign test. It needs a fit's rows."""
+        ours, plain = (self.tested[column] == self.tested["label"] for column in ("guess", "plain_guess"))
+        won, lost = int((ours & ~plain).sum()), int((plain & ~ours).sum())
+        if not won + lost:
+            return "These labels cannot show whether the unlabelled texts helped: both models get the same ones right."
+        counts = f"CEST alone gets {won:,} of the labels right, and the baseline alone {lost:,}"
+        if binomtest(won, won + lost).pvalue >= 0.05:
+            return f"These labels are too few to show whether the unlabelled texts helped: {counts}."
+        return f"The unlabelled texts {'helped' if won > lost else 'did harm'}: {counts}."
+
     def calibration_error(self) -> float:
         rows = self.tested
         return calibration_error(rows["confidence"].to_numpy(), (rows["guess"] == rows["label"]).to_numpy())

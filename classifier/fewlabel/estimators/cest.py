@@ -1,4 +1,4 @@
-"""`CESTClassifier`: a text classifier from a few labels and a pool of unlabelled texts."""
+"""`CESTClassifier`: a classifier of texts or pictures, from a few labels and an unlabelled pool."""
 
 import warnings
 from collections.abc import Mapping
@@ -13,14 +13,14 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from torch import Tensor
 
 from fewlabel.cest.settings import Settings
-from fewlabel.encoders.settings import EncoderSettings
+from fewlabel.encoders.pictures import mark_of
 from fewlabel.errors import FewlabelError, check_choice, check_number
 from fewlabel.estimators import auditing, storage, upgrade
 from fewlabel.estimators.assessment import Assessment
 from fewlabel.estimators.base import training
-from fewlabel.estimators.inputs import Encoded, as_texts, text_marks
+from fewlabel.estimators.inputs import Encoded, text_marks
 from fewlabel.estimators.labels import as_classes, given_labels, warn_of_odd_labels
-from fewlabel.estimators.on_texts import OnTexts
+from fewlabel.estimators.with_encoder import WithEncoder
 from fewlabel.refine.audit import Audit
 from fewlabel.refine.audit_plan import first_sample, plan, rehearsal
 from fewlabel.refine.held_out import HeldOut, doubt
@@ -29,7 +29,7 @@ from fewlabel.refine.recipe import FOREIGN, HARMFUL, Fitted, Labels, fit_vectors
 from fewlabel.refine.vector_model import VectorModel
 from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import seeded
-from fewlabel.spelling import plain
+from fewlabel.spelling import plain, worded
 
 UNEQUAL = 10  # a class that is this many times rarer than another is worth a word; among few, twice their number
 FINDINGS = ["first", "second", "confidence", "novelty", "safety"]  # all that is kept of a batch's texts
@@ -39,16 +39,16 @@ FALLBACKS = {
 }
 
 
-class CESTClassifier(OnTexts):
+class CESTClassifier(WithEncoder):
     """Contrast-enhanced self-training on an encoder's vectors, made safe for real pools, with calibrated probabilities.
 
-    X holds texts (a list, or one pandas column) or ready-made embeddings (n, width). In y, -1, None and NaN mark an
-    unlabelled row.
+    X holds texts or pictures (a list, or one pandas column), or ready-made embeddings (n, width). A picture is a path
+    or a Pillow image. In y, -1, None and NaN mark an unlabelled row.
 
     Parameters
     ----------
     encoder
-        A Hugging Face name or folder. It is not used for embeddings.
+        A Hugging Face name or folder. "auto" is intfloat/e5-base-v2 for texts, and facebook/dinov2-small for pictures.
     backend
         "onnx-int8", "torch", or "auto", which takes the first on a CPU if it works for the encoder.
     max_tokens
@@ -89,7 +89,7 @@ class CESTClassifier(OnTexts):
 
     def __init__(
         self,
-        encoder: str = EncoderSettings.encoder,
+        encoder: str = "auto",
         *,
         backend: str = "auto",
         max_tokens: int = 192,
@@ -133,10 +133,11 @@ class CESTClassifier(OnTexts):
         check_number("encoder_steps", self.encoder_steps, 0, whole=True)
         for learnt in ("model_", "n_features_in_", "feature_names_in_"):
             self.__dict__.pop(learnt, None)
-        texts, descriptions = as_texts(X), descriptions or {}
-        if texts is None and (self.encoder_steps or descriptions):
+        texts, descriptions = self._examples(X, fitting=True), descriptions or {}
+        if (texts is None or self._reads_pictures) and (self.encoder_steps or descriptions):
             asked = "encoder_steps" if self.encoder_steps else "descriptions"
-            raise FewlabelError(f"{asked} needs texts, and X holds embeddings. Pass texts, or leave it out.")
+            held = "pictures" if self._reads_pictures else "embeddings"
+            raise FewlabelError(f"{asked} needs texts, and X holds {held}. Pass texts, or leave it out.")
         rows = self._numbers(X, fitting=True) if texts is None else texts
         known, classes = self._read_labels(rows, y, list(descriptions))
         check_consistent_length(rows, picked)
@@ -145,7 +146,10 @@ class CESTClassifier(OnTexts):
         self._probes, self._holds_encoder = None, False
         if texts is not None:
             given = self.classes_[classes[:count].numpy()].tolist()
-            warn_of_odd_labels([texts[row] for row in known.nonzero()[:, 0].tolist()], given, list(descriptions))
+            labelled = [texts[row] for row in known.nonzero()[:, 0].tolist()]
+            warn_of_odd_labels(
+                [(self._identity(each), str(each)) for each in labelled], given, list(descriptions), self._noun
+            )
         is_text = torch.arange(len(classes)) < count
         is_sample = is_text.clone()
         if picked is not None:
@@ -181,7 +185,8 @@ class CESTClassifier(OnTexts):
     def _warn_of_the_pool(self) -> None:
         shares, names = self.class_shares_, self.classes_.tolist()
         if self.fallback_ in FALLBACKS:
-            warnings.warn(f"{FALLBACKS[self.fallback_]} The model uses the labelled texts only.", stacklevel=4)
+            message = f"{FALLBACKS[self.fallback_]} The model uses the labelled texts only."
+            warnings.warn(worded(message, self._noun), stacklevel=4)
         if self.class_weight is None and shares.max() >= min(UNEQUAL, 2 * len(names)) * shares.min():
             warnings.warn(
                 f"The classes seem very unequal: {shares.max():.0%} are {names[shares.argmax()]!r}, and "
@@ -221,7 +226,7 @@ class CESTClassifier(OnTexts):
         if not self.knows_novelty_:
             warnings.warn("With so few labels the model cannot tell what is novel.", stacklevel=3)
             novelty[:] = np.nan
-        if (texts := as_texts(X)) is not None:
+        if (texts := self._examples(X)) is not None:
             unreadable = self.unreadable(texts)
             novelty[unreadable], safety[unreadable] = 1, 0
         first, second = (-chances).argsort(1, kind="stable")[:, :2].T.astype(np.int32)
@@ -246,7 +251,7 @@ class CESTClassifier(OnTexts):
         tried on these rows, with their labels. The columns `audited` and `accepted` show what it asks for and accepts.
         """
         check_is_fitted(self, "model_")
-        (known, labels), texts = given_labels(y), as_texts(X)
+        (known, labels), texts = given_labels(y), self._examples(X)
         rows, labels = np.flatnonzero(known), as_classes(labels, self.classes_)
         if not len(rows):
             raise FewlabelError("No row to be evaluated has a label.")
@@ -258,18 +263,23 @@ class CESTClassifier(OnTexts):
             check_consistent_length(texts, known)
             is_new = np.array([not self.was_labelled(texts[row]) for row in rows])
             if not is_new.any():
-                raise FewlabelError("The model was taught every labelled text here. Give labelled texts that are new.")
+                raise FewlabelError(
+                    worded(
+                        "The model was taught every labelled text here. Give labelled texts that are new.", self._noun
+                    )
+                )
             if not is_new.all():
                 warnings.warn(
-                    f"Texts left out, since the model was trained on them: {(~is_new).sum():,}.", stacklevel=2
+                    f"{self._noun.capitalize()}s left out, since the model was trained on them: {(~is_new).sum():,}.",
+                    stacklevel=2,
                 )
             rows, labels, texts = rows[is_new], labels[is_new], [texts[row] for row in rows[is_new]]
             chances, found = self._read(texts)
-            is_copy = pd.Series(zip(map(plain, texts), labels, strict=True)).duplicated().to_numpy()
+            is_copy = pd.Series(zip(map(self._identity, texts), labels, strict=True)).duplicated().to_numpy()
         classes = self.classes_.astype(object)
         if unknown := sorted(map(repr, set(labels) - set(classes))):
             warnings.warn(
-                f"The model has no class {', '.join(unknown[:10])}. Such texts count as errors.", stacklevel=2
+                f"The model has no class {', '.join(unknown[:10])}. Such {self._noun}s count as errors.", stacklevel=2
             )
         own = (chances * (labels[:, None] == classes)).sum(1)
         columns = {"label": labels, "guess": classes[chances.argmax(1)], "confidence": chances.max(1)}
@@ -345,22 +355,27 @@ class CESTClassifier(OnTexts):
         check_is_fitted(self, "model_")
         check_number("count", count, 1, whole=True)
         check_choice("strategy", strategy, STRATEGIES)
-        vectors, texts = self._vectors(X, cache=True), as_texts(X)
+        vectors, texts = self._vectors(X, cache=True), self._examples(X)
         rows = [row for row in range(len(vectors)) if texts is None or not self.was_labelled(texts[row])]
         if len(rows) < len(vectors):  # a large pool is not copied without need
             vectors = vectors[rows]
         with seeded(self._seed()):
             return [rows[place] for place in pick(self.model_, vectors, count, strategy)] if rows else []
 
-    def was_labelled(self, text: str) -> bool:
-        """Whether the fit had a label for this text. A model that has travelled without its hashes cannot tell."""
+    def _identity(self, example: Any) -> str:
+        """Equal for copies of a text, or of a picture."""
+        return mark_of(example) if self._reads_pictures else plain(example)
+
+    def was_labelled(self, text: Any) -> bool:
+        """Whether the fit had a label for this example. A model that travelled without its hashes cannot tell."""
         if self._labelled is None:
             warnings.warn(
                 "This model has come without MODEL.hashes.json, so the texts that it was trained on cannot be left "
                 "out. They may be suggested again, and they would make an evaluation look too good.",
                 stacklevel=1,
             )
-        return bool(self._labelled and self._labelled & text_marks(text))
+        example = Path(text) if self._reads_pictures and isinstance(text, str) else text
+        return bool(self._labelled and self._labelled & text_marks(example))
 
     @property
     def columns_(self) -> tuple[str | None, str | None]:
@@ -402,10 +417,10 @@ class CESTClassifier(OnTexts):
         return torch.tensor(np.ascontiguousarray(checked))[:, None]
 
     def _vectors(self, X: Any, cache: bool = False) -> Tensor:
-        if (texts := as_texts(X)) is not None:
+        if (texts := self._examples(X)) is not None:
             return self.encode(texts, cache=cache)
         if self._reader is not None and not isinstance(X, Encoded):
-            raise FewlabelError("This model was fitted on texts. Pass a list of one or more texts.")
+            raise FewlabelError(worded("This model was fitted on texts. Pass a list of one or more texts.", self._noun))
         return self._numbers(X, fitting=False)
 
     def _logits(self, X: Any) -> Tensor:

@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.utils.validation import column_or_1d
 
 from fewlabel.errors import FewlabelError
-from fewlabel.spelling import is_blank, key, plain, usual_spellings
+from fewlabel.spelling import is_blank, key, usual_spellings, worded
 
 
 def given_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -57,11 +57,17 @@ def as_classes(labels: Iterable[Any], classes: np.ndarray) -> np.ndarray:
     return np.array([exact.get(label, by_key.get(key(label), label)) for label in labels], dtype=object)
 
 
-def warn_of_odd_labels(texts: Iterable[str], labels: Collection[Any], named: Collection[Any]) -> None:
-    """Labels that people seldom mean. `named` are the classes that have a description."""
+def warn_of_odd_labels(
+    texts: Iterable[tuple[str, str]], labels: Collection[Any], named: Collection[Any], noun: str = "text"
+) -> None:
+    """Labels that people seldom mean. `named` are the classes that have a description.
+
+    Each of the `texts` is what its copies share, and what a message calls it.
+    """
     counts, by_text = Counter(labels), defaultdict(set)
-    for text, label in zip(texts, labels, strict=True):
-        by_text[plain(text)].add(label)
+    called: dict[str, str] = {}
+    for (shared, name), label in zip(texts, labels, strict=True):
+        by_text[called.setdefault(shared, name if noun == "picture" else shared)].add(label)
     keys, named_keys = set(map(key, [*counts, *named])), set(map(key, named))
 
     def is_a_list(name: str) -> bool:
@@ -77,11 +83,13 @@ def warn_of_odd_labels(texts: Iterable[str], labels: Collection[Any], named: Col
         "Only one text has the label {}, so that class cannot be tested. Is it misspelt?": [
             name for name in unnamed if counts[name] == 1
         ],
-        "These texts have more than one label: {}.": [text[:40] for text, each in by_text.items() if len(each) > 1],
+        "These texts have more than one label: {}.": [
+            text if noun == "picture" else text[:40] for text, each in by_text.items() if len(each) > 1
+        ],
     }
     for message, names in doubts.items():
         if names:
-            warnings.warn(message.format(", ".join(map(repr, sorted(names)[:10]))), stacklevel=4)
+            warnings.warn(worded(message, noun).format(", ".join(map(repr, sorted(names)[:10]))), stacklevel=4)
 
 
 class LabelledKFold(StratifiedKFold):

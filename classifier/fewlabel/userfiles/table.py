@@ -1,17 +1,20 @@
 """A user's table: its header, its rows, and which columns hold the texts and the labels."""
 
+import os
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, takewhile
 from pathlib import Path
+from typing import Any
 
 from fewlabel.errors import FewlabelError, counted
 from fewlabel.spelling import is_blank, key, plain, tidy, usual_spellings
 from fewlabel.userfiles.delimited import MAX_CELL, SAMPLE
 from fewlabel.userfiles.formats import ReadOptions, open_rows
 from fewlabel.userfiles.header import LABEL_NAMES, TEXT_NAMES, Row, filled, find_header, looks_like_data
+from fewlabel.userfiles.pictures import are_pictures, folder_rows, located, usable_pictures
 
 MAX_ROWS = 10_000_000  # streamed
 MAX_ROWS_IN_MEMORY = 500_000
@@ -20,7 +23,8 @@ MAX_ROWS_IN_MEMORY = 500_000
 class Table:
     """Checks the whole file when it is opened, so that a fault shows before any slow work. No row is kept in memory.
 
-    `expected` holds column names that help to tell the header from a title above it.
+    `expected` holds column names that help to tell the header from a title above it. A folder of pictures is a table
+    of their paths and, if it is `labelled`, of their subfolders.
     """
 
     def __init__(
@@ -29,9 +33,11 @@ class Table:
         expected: tuple[str | None, ...] = (),
         limit: int = MAX_ROWS,
         options: ReadOptions = ReadOptions(),
+        labelled: bool = True,
     ) -> None:
         self.path, wanted = path, {key(name) for name in expected if name}
-        self._source = open_rows(path, options, wanted)
+        self._source = folder_rows(path, labelled) if path.is_dir() else open_rows(path, options, wanted)
+        self._pictures: dict[str, Path] | None = None
         self._header_row, self.columns = self._header(options, wanted)
         above = takewhile(lambda row: row[0] < self._header_row, self._source.rows())
         titles = sum(1 for _, cells in above if filled(cells))
@@ -49,8 +55,8 @@ class Table:
                 several_lines.append(number)
         if not self.size:
             raise FewlabelError(f"{path} has a header but no rows." if self._header_row else f"{path} is empty.")
-        while len(self.columns) > width and not self.columns[-1].strip():
-            self.columns.pop()  # an empty column that a spreadsheet left behind
+        while len(self.columns) > width and (path.is_dir() or not self.columns[-1].strip()):
+            self.columns.pop()  # an empty column that a spreadsheet left behind, or no subfolders
 
         notes = [self._source.how]
         if not self._source.has_names:
@@ -59,7 +65,7 @@ class Table:
             notes.append(f"{counted(titles, 'row')} above it left out")
         if several_lines:
             notes.append(f"quoted line breaks in {listed_rows(several_lines)}")
-        self.description = f"{path}: {', '.join(notes)}; {counted(self.size, 'row')}."
+        self.description = f"{path}: {', '.join(notes)}; {counted(self.size, 'picture' if path.is_dir() else 'row')}."
 
     def _header(self, options: ReadOptions, expected: set[str]) -> Row:
         """The header's row number, which is 0 if the file has no such row, and the columns' names."""
@@ -98,6 +104,36 @@ class Table:
                 raise FewlabelError(f"{self.path}, row {number}: a cell is over the limit of {MAX_CELL:,} characters.")
             yield number, (cells + [""] * width)[:width]
 
+    def names_pictures(self, column: int) -> bool:
+        return are_pictures(cells[column] for _, cells in self.rows())
+
+    def has_pictures(self, column: int) -> bool:
+        """Whether any of the column's first cells leads to a file."""
+        return any(os.path.isfile(located(cells[column], self.path.parent)) for _, cells in islice(self.rows(), 50))
+
+    def take_as_pictures(self, column: int) -> None:
+        """From now on, the examples in this column are the pictures that its cells name."""
+        if not self.names_pictures(column):
+            raise FewlabelError(
+                f"The model reads pictures, but the column {self.columns[column]!r} of {self.path} has no paths of "
+                "pictures. Give a folder, or name the column of paths with --text."
+            )
+        beside = Path() if self.path.is_dir() else self.path.parent
+        self._pictures = usable_pictures((cells[column] for _, cells in self.rows()), beside, self.path)
+
+    @property
+    def noun(self) -> str:
+        return "text" if self._pictures is None else "picture"
+
+    def example(self, cell: str) -> Any:
+        """A cell's text, or the path of its picture. A cell with neither gives None."""
+        if self._pictures is None:
+            return cell if tidy(cell) else None
+        return self._pictures.get(cell)
+
+    def where(self, line: int, example: str | Path) -> str:
+        return str(example) if self.path.is_dir() else f"{self.path.name}, row {line}"
+
     def has(self, name: str | None) -> bool:
         return name is not None and self.place_of(name) is not None
 
@@ -124,10 +160,19 @@ class Table:
         return self.one_of(exact or [p for p, column in enumerate(self.columns) if key(column) == key(name)], what)
 
     def text_column(self, name: str | None = None) -> int:
-        """The column `name`, or the one called "text", or else the one whose cells are clearly the longest."""
+        """The column `name`, or the one called "text", or else the one whose cells are clearly the longest.
+
+        A column that names pictures which exist comes before the last of those.
+        """
+        if self.path.is_dir():
+            return 0
         if name is not None or self.has("text"):
             return self._named(name or "text", "text")
         sample = [cells for _, cells in islice(self.rows(), 1000)]
+        columns = dict(enumerate(zip(*sample, strict=True)))
+        if found := [place for place, cells in columns.items() if are_pictures(cells) and self.has_pictures(place)]:
+            named = [place for place in columns if key(self.columns[place]) in TEXT_NAMES]
+            return self.one_of(sorted({*found, *named}), "text")
         letters = [sum(ch.isalpha() for cell in column for ch in cell[:2000]) for column in zip(*sample, strict=True)]
         long = [
             p for p, count in enumerate(letters) if count > max(letters) / 2 and key(self.columns[p]) not in LABEL_NAMES
@@ -156,7 +201,7 @@ class Examples:
     """The rows of a table that have a text. A label of None marks an unlabelled one."""
 
     lines: list[int]
-    texts: list[str]
+    texts: list[Any]  # or the paths of pictures
     labels: list[str | None]
 
 
@@ -167,20 +212,20 @@ def read_examples(table: Table, text: int, label: int | None) -> Examples:
     """
     found, blank, errors = Examples([], [], []), [], []
     for line, cells in table.rows():
-        if not tidy(cells[text]):
-            blank.append(line)
+        if not (example := table.example(cells[text])):
+            blank += [] if tidy(cells[text]) else [line]  # a picture that cannot be read has been named
             continue
         name = "" if label is None else tidy(cells[label])
         if name and is_blank(name):
             errors.append(line)
             name = ""
         found.lines.append(line)
-        found.texts.append(cells[text])
+        found.texts.append(example)
         found.labels.append(name or None)
     if not found.texts:
         raise FewlabelError(f"The column {table.columns[text]!r} of {table.path} has no text.")
     if blank:
-        warnings.warn(f"{table.path}: left out for having no text: {listed_rows(blank)}.", stacklevel=2)
+        warnings.warn(f"{table.path}: left out for having no {table.noun}: {listed_rows(blank)}.", stacklevel=2)
     if errors:
         warnings.warn(
             f"{table.path}: unlabelled, for having an error such as #N/A as a label: {listed_rows(errors)}.",
@@ -195,7 +240,9 @@ def read_examples(table: Table, text: int, label: int | None) -> Examples:
             given[plain(words)][line] = chosen
     for rows in (rows for rows in given.values() if len(set(rows.values())) > 1):
         names = " and ".join(map(repr, dict.fromkeys(rows.values())))
-        warnings.warn(f"{table.path}: {listed_rows(list(rows))} have one text but the labels {names}.", stacklevel=2)
+        warnings.warn(
+            f"{table.path}: {listed_rows(list(rows))} have one {table.noun} but the labels {names}.", stacklevel=2
+        )
     return found
 
 

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from safetensors import SafetensorError
 from safetensors.torch import save
 from torch import Tensor, nn
 from tqdm import tqdm
@@ -20,10 +19,11 @@ from tqdm import tqdm
 from fewlabel.encoders import onnx_int8
 from fewlabel.encoders.first_token import FirstTokenTop
 from fewlabel.encoders.layers import Bottom, Top, has_berts_layers, pool
+from fewlabel.encoders.loading import load, quietly, revision_of
 from fewlabel.encoders.settings import STATES_VERSION, EncoderSettings, folder_revision
-from fewlabel.encoders.stated import Stated, file_of, sentence_transformer, stated
+from fewlabel.encoders.stated import Stated, sentence_transformer, stated
 from fewlabel.encoders.unpadded import UnpaddedTop
-from fewlabel.errors import FewlabelError, first_line
+from fewlabel.errors import FewlabelError
 from fewlabel.runtime.cache import Arrays, cached
 from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import pick_device
@@ -68,7 +68,7 @@ class Encoder:
                 f"trainable_layers must be from 0 to {self.depth} for {settings.encoder}, or 'all'; got {trained}."
             )
         self.cut = self.depth - trained
-        self.revision = folder_revision(settings.encoder) or file_of(settings.encoder, "config.json").parent.name
+        self.revision = revision_of(settings.encoder)
         self.weights = self.revision + (tuning.digest if tuning else "")
         self.stated = Stated(settings.pooling, settings.prefix)
         if "auto" in self.stated:
@@ -84,21 +84,7 @@ class Encoder:
         self._lock = threading.Lock()
 
     def load(self, auto_class: Any, **options: Any) -> Any:
-        """`from_pretrained` from the disk if it can. Otherwise it asks the Hub first, and offline waits minutes."""
-        transformers.logging.disable_progress_bar()
-        name = self.settings.encoder
-        for local in (True, False):
-            try:
-                loaded = auto_class.from_pretrained(name, local_files_only=local, trust_remote_code=False, **options)
-                if auto_class is transformers.AutoTokenizer and len(loaded) <= len(loaded.all_special_ids):
-                    raise OSError("it has no vocabulary")  # transformers would read every word as [UNK]
-                return loaded
-            except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-                cause = error
-        raise FewlabelError(
-            f"Cannot load the encoder {name!r} ({first_line(cause)}). Check its name and your connection to "
-            "huggingface.co, or give a folder that holds the model."
-        ) from cause
+        return load(self.settings.encoder, auto_class, **options)
 
     def resolved(self) -> EncoderSettings:
         """The settings with nothing left to "auto", and no longer than the model states, for a fitted model to keep."""
@@ -121,12 +107,8 @@ class Encoder:
             )
         is_dpr = self.config.model_type == "dpr"  # a BERT inside a wrapper for questions or for passages
         auto_class = getattr(transformers, self.config.architectures[0]) if is_dpr else auto_class
-        level = transformers.logging.get_verbosity()
-        transformers.logging.set_verbosity_error()  # it would list the checkpoint's unused heads
-        try:
+        with quietly():
             model = self.load(auto_class, dtype=torch.float32)
-        finally:
-            transformers.logging.set_verbosity(level)
         model = model.base_model.bert_model if is_dpr else model
         if self.tuning:
             self.tuning.apply(model)

@@ -12,12 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewlabel.encoders.layers import Bottom
 from fewlabel.errors import BackendError, first_line
 from fewlabel.runtime.cache import cached
 
 
-def _export(bottom: Bottom) -> np.ndarray:
+def _export(bottom: Any, probe: Tensor) -> np.ndarray:
     """The bytes of the quantised model. The reduced range keeps 8-bit sums from overflowing on AVX2."""
     from onnxruntime.quantization import quantize_dynamic
 
@@ -25,13 +24,14 @@ def _export(bottom: Bottom) -> np.ndarray:
         warnings.simplefilter("ignore")  # tracing warns of each Python branch; `load` compares the outputs instead
         exact, small = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
         bottom.model.set_attn_implementation("eager")
+        is_text = not probe.is_floating_point()  # texts have any length, and pictures one size
         torch.onnx.export(
             bottom.eval(),
-            (torch.full((1, 8), 5),),
+            (torch.full((1, 8), 5) if is_text else probe[None],),
             str(exact),
             input_names=["input_ids"],
             output_names=["states"],
-            dynamic_axes={"input_ids": {1: "length"}, "states": {1: "length"}},
+            dynamic_axes={"input_ids": {1: "length"}, "states": {1: "length"}} if is_text else None,
             opset_version=17,
             dynamo=False,
         )
@@ -53,19 +53,19 @@ def session(model: np.ndarray, profile_to: Path | None = None) -> Any:
     return onnxruntime.InferenceSession(model.tobytes(), options, providers=["CPUExecutionProvider"])
 
 
-def states(running: Any, input_ids: Tensor) -> Tensor:
-    """One text's token ids (length,) to its states (length, width)."""
-    return torch.from_numpy(running.run(None, {"input_ids": input_ids[None].numpy()})[0][0])
+def states(running: Any, inputs: Tensor) -> Tensor:
+    """One text's token ids (length,) to its states (length, width), or one picture's pixels to its vector."""
+    return torch.from_numpy(running.run(None, {"input_ids": inputs[None].numpy()})[0][0])
 
 
-def exported(key: str, make_bottom: Callable[[], Bottom], probe: Tensor) -> np.ndarray:
-    """The quantised model. It is cached, once it agrees with torch on the token ids `probe`."""
+def exported(key: str, make_bottom: Callable[[], Any], probe: Tensor) -> np.ndarray:
+    """The quantised model. It is cached, once it agrees with torch on the `probe`."""
 
     def convert() -> dict[str, np.ndarray]:
         bottom = make_bottom()
         with torch.no_grad():
             expected = bottom(probe[None])[0]
-        model = _export(bottom)
+        model = _export(bottom, probe)
         if torch.cosine_similarity(states(session(model), probe), expected, dim=-1).mean() < 0.9:
             raise RuntimeError("its 8-bit states are far from the exact ones")
         return {"model": model}

@@ -10,6 +10,7 @@ from fewlabel.runtime.files import digest, file_digest
 from fewlabel.settings import settings_part
 
 STATES_VERSION = 2  # raise it when the same settings would give other states
+FOR_PICTURES = "facebook/dinov2-small"  # the default encoder of pictures
 
 
 @settings_part

@@ -26,7 +26,7 @@ from fewlabel.training.method import Method
 from fewlabel.training.views import weak_or_unchanged, weak_view
 
 PROGRESS_AFTER = 3  # seconds
-SMALL_POOL = 32  # examples. Of fewer, a network learns its first guesses by heart, so a cautious method has a lower a
+SMALL_POOL = 32  # examples
 
 
 class Logits(Borrowed):
@@ -109,7 +109,7 @@ def train(
         (50 each); `a`, the weight of the unlabelled loss (1); `caution`, which holds that loss back until the labels
         are learnt (0); `lr`; `gamma`; and any setting of the method. By default a ramp runs from a sixth of the epochs
         to three fifths, and a moving average spans a twentieth of the steps. Pseudo-Label, FlexMatch, FreeMatch and
-        SoftMatch have `caution=3` by default, and a lower `a` for a pool of under 32 examples.
+        SoftMatch have `caution=3` by default. Methods with pseudo-labels have a lower `a` for under 32 examples.
     """
     if not isinstance(model, nn.Module) or not any(each.requires_grad for each in model.parameters()):
         raise FewlabelError(f"model must be a torch module with parameters to train; got {type(model).__name__}.")
@@ -182,6 +182,11 @@ def as_method(method: Any) -> Method:
     return Method().changed(unlabelled_loss=method)
 
 
+def weight_of_pool(size: int) -> float:
+    """The default weight of a loss on unsure guesses. A network would learn those of a small pool by heart."""
+    return min(size / SMALL_POOL, 1) ** 2
+
+
 def _settings(method: Method, given: dict[str, Any], pool_size: int) -> Settings:
     """The given settings, and defaults that fit the length of the run."""
     values = Settings.checked(given)
@@ -192,8 +197,8 @@ def _settings(method: Method, given: dict[str, Any], pool_size: int) -> Settings
     end = given.get("ramp_end", max(epochs * 3 // 5, given.get("ramp_start", 0)))
     fitted = {"ramp_start": min(epochs // 6, end), "ramp_end": end, "eta": max(1 - 20 / (epochs * steps), 0)}
     fitted |= {"lr": 0.1 if values["optimizer"] == "sgd" else 1e-3, "gamma": 0.3 ** (1 / epochs)} | method.safer
-    if "caution" in method.safer:
-        fitted["a"] = min(pool_size / SMALL_POOL, 1) ** 2
+    if "caution" in method.safer or method.has_strong_view:
+        fitted["a"] = weight_of_pool(pool_size)
     return Settings(**fitted | given | {"steps_per_epoch": steps})
 
 

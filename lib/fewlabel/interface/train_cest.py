@@ -14,6 +14,7 @@ from fewlabel.cest.selection import Selection, annotate
 from fewlabel.cest.settings import METHODS, Settings
 from fewlabel.errors import FewlabelError, check_choice
 from fewlabel.interface.offsets import set_offsets
+from fewlabel.interface.train import weight_of_pool
 from fewlabel.runtime.examples import as_inputs, as_labelled, checked_weights, first_two, float_type, loaded
 from fewlabel.settings import Flat
 from fewlabel.training.borrowed import Borrowed
@@ -78,13 +79,13 @@ def train_cest(
         raise FewlabelError(f"encoder must be a torch module or None; got {type(encoder).__name__}.")
     body, dtype = Borrowed(nn.Identity() if encoder is None else encoder), float_type(encoder)
     trained = {each for each in body.parameters() if each.requires_grad}
-    full, uda = _settings(method, settings, bool(trained), validation is not None)
 
     first = labelled[0] if isinstance(labelled, tuple | list) and labelled else None
     device = next(
         (each.device for each in (*body.parameters(), first) if isinstance(each, Tensor)), torch.device("cpu")
     )
     inputs, labels = {"unlabelled": as_inputs("unlabelled", unlabelled, device, dtype)}, {}
+    full, uda = _settings(method, settings, bool(trained), validation is not None, len(inputs["unlabelled"]))
     if uda or altered is not None:
         inputs["altered"] = as_inputs("altered", _altered(inputs["unlabelled"], altered, method), device, dtype)
     if weights is not None:
@@ -133,11 +134,14 @@ def train_cest(
     return model, history
 
 
-def _settings(method: str, given: Flat, trains_encoder: bool, validates: bool) -> tuple[Settings, UdaSettings | None]:
+def _settings(
+    method: str, given: Flat, trains_encoder: bool, validates: bool, pool_size: int
+) -> tuple[Settings, UdaSettings | None]:
     """The loop's, and UDA's own if that is the method."""
     has = {"stopping": validates} | ({} if trains_encoder else {"encoder_lr": False, "student_encoder_share": False})
     defaults, uda = DEFAULTS | (WITH_A_TRAINED_ENCODER if trains_encoder else {}), None
     if method == "uda":
+        given = {"consistency_weight": weight_of_pool(pool_size)} | given
         uda = UdaSettings(**{name: given.pop(name) for name in vars(UdaSettings()) if name in given})
         has |= dict.fromkeys(("teacher", "selection", "student", "checks", "contest"), False)
         has |= {"step_per_pass": False, "even_batches": False}

@@ -28,6 +28,7 @@ NEUTRAL_FOR_IMAGES: Flat = {
     **dict.fromkeys("input_noise dropout caution first_epoch".split(), 0),
     **dict.fromkeys("mixed_pool scored_each_epoch own_start mean_over_classes".split(), False),
     **{"standardise": True, "scored_network": "teacher", "radius": 0.3, "fairness": 0.01},
+    **{"known": "", "imbalance": 1, "sample_images": 0, "backbone": ""},
 }
 NEUTRAL_FOR_THE_CLASSIFIER: Flat = {
     **{"iterations": 10, "tau": 10.0, "lam": 0.75, "k": 2, "kept_tokens": "ends"},

@@ -89,7 +89,9 @@ def compare(
         A `Study` that you already have, in place of `profile`, `results`, `seeds` and `jobs`.
     **settings
         A parameter of your own class or function goes to your method alone. Any other setting, such as `epochs` or
-        `labels`, changes both methods. A list of values gives rows for each.
+        `labels`, changes both methods. So do `backbone`, a vision model on whose frozen vectors both learn; `known`, a
+        list of the known classes; and `imbalance`, by which every other class is rarer.
+        A list of values gives rows for each.
 
     Returns
     -------
@@ -97,6 +99,7 @@ def compare(
         One row for each `dataset` and `pool`. `accuracy` and `baseline_accuracy` are means in percent. `difference` is
         the mean paired difference, with its 95% interval from `low` to `high`, over `seeds` pairs. `diverged` counts
         the runs that had to be left out. `seeds_needed` is how many seeds give 80% power to detect `effect`.
+        With `imbalance` or a set of your own, there are also `balanced_accuracy` and `baseline_balanced_accuracy`.
     """
     check_number("effect", effect, 0.01, 100)
     if study and (profile, results, seeds, jobs) != ("laptop", "results", None, None):
@@ -115,6 +118,9 @@ def compare(
             row = {"dataset": dataset, "pool": pool, "method": with_values(mine, values), "baseline": like}
             row |= {"accuracy": scores[mine].mean(), "baseline_accuracy": scores[like].mean()}
             row |= {"difference": found.mean, "low": found.low, "high": found.high, "seeds": found.pairs}
+            if "balanced_accuracy" in part:
+                balanced = by_seed(part, "balanced_accuracy").mean()
+                row |= {"balanced_accuracy": balanced[mine], "baseline_balanced_accuracy": balanced[like]}
             row |= {"diverged": (part["status"] == "diverged").sum(), "seeds_needed": seeds_for_power(gaps, effect)}
             rows.append(row)
     table = pd.DataFrame(rows)
@@ -153,6 +159,11 @@ def _show(
         f"With the seeds in the last column, a true difference of {effect:g} would be significant in 80% of "
         "experiments. That count allows for these runs having understated the spread."
     ]
+    if "balanced_accuracy" in table:
+        shown["Balanced accuracy of each"] = [
+            f"{row.balanced_accuracy:.2f} and {row.baseline_balanced_accuracy:.2f}" for row in table.itertuples()
+        ]
+        notes.append("Balanced accuracy is the mean over the classes, so a rare class counts as much as a common one.")
     if diverged := table["diverged"].sum():
         notes.append(f"**Runs that diverged: {diverged}.** Their seeds are left out of the differences.")
     report.table(name, {caption: shown.set_axis(list(differences))}, runs, notes)

@@ -91,10 +91,16 @@ def _image_budget(runs: pd.DataFrame) -> str:
     sets = []
     for dataset, part in runs.groupby("dataset", sort=False):
         network = f"the paper's convolutional network {'B' if SOURCES[str(dataset)].colour else 'A'}"
-        if (part["width"] != 1).any():
+        if "backbone" in part and part["backbone"].any():
+            network = f"a linear layer on the frozen {as_text(values(part['backbone']))}"
+        elif (part["width"] != 1).any():
             network += f" at {values(part['width'])} times its width"
         budget = f"{values(part['labelled'])} labels, {values(part['steps'])} training steps"
         sets.append(f"{as_text(title(str(dataset)))}: {network}, {budget}, {counted(part['seed'].nunique(), 'seed')}.")
+        if "sample_images" in part and (size := part["sample_images"].max()):
+            sets.append(f"The set is cut to {size:,.0f} training images and {size // 2:,.0f} test images.")
+        if "imbalance" in part and part["imbalance"].max() > 1:
+            sets.append(f"Every other class is {values(part['imbalance'])} times rarer, except among the labels.")
         sets += _cut_pools(part)
     scored = f"Each network is scored after its last step, on {values(runs['scored_on'])} images of the known classes."
     if "scored_network" in runs and runs["scored_network"].notna().any():

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from fewlabel.data import sources
+from fewlabel import keys
 from fewlabel.later.detectors import DETECTORS
-from fewlabel.runs import image_data
+from fewlabel.runs import image_data, image_sets
 from fewlabel.runs.image import prepare, source_files
 from fewlabel.runs.image_data import auroc
 from fewlabel.runs.image_settings import SplitSpec
@@ -15,13 +15,14 @@ from fewlabel.runs.image_work import shared_work
 from fewlabel.sweep.run import Kind, Outcome, Run
 
 SPLIT_AND_VAE = ("labels", "pool_images", "validation_images", "vae_steps", "vae_version", "split_version")
+OF_THE_SET = (*image_sets.SETTINGS, "backbone", "backbone_files")
 SHOWN = 10  # of the heaviest images, and of the lightest
 SAMPLED = 500  # distances kept of known images, and of novel ones
 
 
 def every_detector(weighted: Run) -> Run:
     """Each detector's AUROC, on the split and in the space of a `with_weights_other` run."""
-    settings = weighted.pick(*SPLIT_AND_VAE, "space", "pretrained", "pretrained_files")
+    settings = weighted.pick(*SPLIT_AND_VAE, *OF_THE_SET, "space", "pretrained", "pretrained_files")
     return replace(weighted, code=KIND, method=settings["space"], settings=settings)
 
 
@@ -34,11 +35,11 @@ def _try_detectors(run: Run, device: torch.device) -> Outcome:
 
 def papers_distances(weighted: Run) -> Run:
     """The paper's distances in both spaces, on the split of a `with_weights_vae` run. Seed 0 keeps some images."""
-    return replace(weighted, code=WEIGHTS_KIND, method="weights", settings=weighted.pick(*SPLIT_AND_VAE))
+    return replace(weighted, code=WEIGHTS_KIND, method="weights", settings=weighted.pick(*SPLIT_AND_VAE, *OF_THE_SET))
 
 
 def _measure_distances(run: Run, device: torch.device) -> Outcome:
-    split, images = image_data.split_of(run), np.asarray(sources.load(run.dataset).train)
+    split, images = image_data.split_of(run), np.asarray(image_data.data_of(run).train)
     novel, vae = np.arange(len(split.dirty)) >= len(split.pure), image_data.vae_of(run, device)
     scores: dict[str, float] = {}
     arrays = {"originals": images[vae["shown"]], "reconstructions": vae["reconstructions"]}
@@ -62,11 +63,19 @@ KIND = Kind(
     image_data.DETECTOR_VERSION,
     _try_detectors,
     prepare=prepare,
+    neutral=keys.NEUTRAL_FOR_IMAGES,
     spec=SplitSpec,
     work=shared_work,
     sources=source_files,
     models=("pretrained",),
 )
 WEIGHTS_KIND = Kind(
-    "weights", 1, _measure_distances, prepare=prepare, spec=SplitSpec, work=shared_work, sources=source_files
+    "weights",
+    1,
+    _measure_distances,
+    prepare=prepare,
+    neutral=keys.NEUTRAL_FOR_IMAGES,
+    spec=SplitSpec,
+    work=shared_work,
+    sources=source_files,
 )

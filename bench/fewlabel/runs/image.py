@@ -2,15 +2,18 @@
 
 import copy
 import math
+import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from sklearn.metrics import balanced_accuracy_score
 from torch import Tensor, nn
+from torch.nn.functional import dropout
 
 from fewlabel import keys
-from fewlabel.data import sources
 from fewlabel.data.catalogue import SOURCES
 from fewlabel.data.splits import Split
 from fewlabel.encoders.settings import folder_revision
@@ -19,7 +22,7 @@ from fewlabel.later.detectors import rank_weights
 from fewlabel.later.networks import perturbed
 from fewlabel.later.openmatch import OpenSetNetwork, outlier_chance
 from fewlabel.novel.weights import distance_weights
-from fewlabel.runs import image_data, image_work
+from fewlabel.runs import image_data, image_sets, image_work
 from fewlabel.runs.image_data import auroc, pixels, split_of
 from fewlabel.runs.image_settings import THE_PAPERS, ImageSpec
 from fewlabel.runtime.devices import seeded
@@ -33,6 +36,7 @@ from fewlabel.training.data import Data, predict
 from fewlabel.training.loop import History, Observer
 from fewlabel.training.method import Method
 from fewlabel.training.stack import Member, fit_stack
+from fewlabel.training.views import weak_view
 
 
 def specify(dataset: str, name: str, changes: Flat) -> Run[ImageSpec]:
@@ -48,8 +52,9 @@ def specify(dataset: str, name: str, changes: Flat) -> Run[ImageSpec]:
         changes, has = changes | {"algorithm": "pseudo_label", "a": 0}, {"pseudo_label": bool(flat["own_method"])}
     spec = ImageSpec(has, **changes)
     settings = spec.read | keys.further_for_images(dataset, asked, spec)
-    if revision := "pretrained" in settings and folder_revision(settings["pretrained"]):
-        settings["pretrained_files"] = revision
+    for model in KIND.models:
+        if revision := settings.get(model) and folder_revision(settings[model]):
+            settings[f"{model}_files"] = revision
     return Run(KIND, dataset, name, 0, settings, asked={"algorithm": asked})
 
 
@@ -60,7 +65,7 @@ def _loop_settings(spec: ImageSpec, split: Split) -> Settings:
 def _weights(run: Run[ImageSpec], split: Split, pool: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor | None]:
     """The weight of each image of the pool, and the strangeness that it comes from, if it does."""
     if weigh := run.functions.get("weighting"):
-        images = np.asarray(sources.load(run.dataset).train)
+        images = np.asarray(image_sets.data_of(run).train)
         given = weigh(pixels(images[pool], device), pixels(images[split.labelled], device))
         weights = checked_weights(f"The weights of {run.method}", given, len(pool)).cpu()
         return weights, -weights
@@ -85,30 +90,52 @@ class Problem(NamedTuple):
     scored_labels: np.ndarray
 
 
+Inputs = Callable[[np.ndarray], Tensor]  # from rows to what the network reads
+
+
+def _on_pixels(run: Run[ImageSpec], split: Split, device: torch.device) -> tuple[Inputs, Inputs, nn.Module]:
+    """The training inputs, the test inputs, and the network."""
+    setup, data = run.spec.setup, image_sets.data_of(run)
+    train_images = np.asarray(data.train)
+    spread, centre = torch.std_mean(pixels(train_images[split.labelled], device))  # the same in every scenario
+
+    def standard(images: np.ndarray, rows: np.ndarray) -> Tensor:
+        values = pixels(images[rows], device)
+        return values.sub_(centre).div_(spread) if setup.standardise else values
+
+    network = image_data.network_for(setup.algorithm, train_images.shape[1] > 1, data.known, setup.width or 1)
+    return partial(standard, train_images), partial(standard, np.asarray(data.test)), network
+
+
+def _on_a_backbone(run: Run[ImageSpec], split: Split, device: torch.device) -> tuple[Inputs, Inputs, nn.Module]:
+    """The same. The vectors are centred on the labelled ones, so that all scenarios read the same inputs."""
+    train, test = (each.to(device) for each in image_data.backbone_inputs(run, split.labelled))
+    outputs = image_sets.data_of(run).known * IMAGE_METHODS[run.spec.setup.algorithm].outputs_a_class
+    layer = nn.Linear(train.shape[1], outputs)
+    for weights in layer.parameters():  # a few labels could not undo random ones
+        nn.init.zeros_(weights)
+    return train.__getitem__, test.__getitem__, nn.Sequential(layer)
+
+
 def set_up(run: Run[ImageSpec], device: torch.device) -> Problem:
-    setup, data, split = run.spec.setup, sources.load(run.dataset), split_of(run)
+    setup, data, split = run.spec.setup, image_sets.data_of(run), split_of(run)
     pool = split.dirty if setup.is_dirty else split.pure
     if setup.scenario == "exclude":  # a method that alters its images still does so, with the labelled ones
         pool = pool[:1] if setup.algorithm == "pseudo_label" and not run.spec.loop.a else split.labelled
     weights, strangeness = _weights(run, split, pool, device)
 
-    train_images = np.asarray(data.train)
-    spread, centre = torch.std_mean(pixels(train_images[split.labelled], device))  # the same in every scenario
-
-    def standard(images: np.ndarray) -> Tensor:
-        values = pixels(images, device)
-        return values.sub_(centre).div_(spread) if setup.standardise else values
-
+    train_inputs, test_inputs, network = (_on_a_backbone if run.spec.images.backbone else _on_pixels)(
+        run, split, device
+    )
     labels = torch.from_numpy(data.train_labels[split.labelled]).to(device)
-    seen = Data(standard(train_images[split.labelled]), labels, standard(train_images[pool]), weights.to(device))
-    network = image_data.network_for(setup.algorithm, train_images.shape[1] > 1, data.known, setup.width)
+    seen = Data(train_inputs(split.labelled), labels, train_inputs(pool), weights.to(device))
     student = perturbed(network, setup.input_noise, setup.dropout)
     student.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if setup.scored_on == "test":
-        rows, images, truth = split.test, np.asarray(data.test), data.test_labels
+        rows, inputs, truth = split.test, test_inputs, data.test_labels
     else:
-        rows, images, truth = split.validation, train_images, data.train_labels
-    return Problem(student, seen, split, pool, strangeness, rows, standard(images[rows]), truth[rows])
+        rows, inputs, truth = split.validation, train_inputs, data.train_labels
+    return Problem(student, seen, split, pool, strangeness, rows, inputs(rows), truth[rows])
 
 
 def _scores(run: Run[ImageSpec], problem: Problem, labeller: nn.Module) -> dict[str, float]:
@@ -130,6 +157,8 @@ def _method(run: Run[ImageSpec], loop: Settings) -> Method:
     method = copy.deepcopy(given.function if isinstance(given, OwnFunction) else given)
     if own_loss := run.functions.get("unlabelled_loss"):
         method = method.changed(unlabelled_loss=own_loss)
+    if run.spec.images.backbone and method.weak is weak_view:  # a vector cannot be shifted, so it loses coordinates
+        method = method.changed(weak=partial(dropout, p=0.1), strong=partial(dropout, p=0.5))
     return configured(method, loop)
 
 
@@ -160,6 +189,10 @@ def _outcome(run: Run[ImageSpec], problem: Problem, trained: nn.Module, history:
     scores, loop = _scores(run, problem, trained), _loop_settings(run.spec, split)
     if setup.scored_network == "student":
         trained = student.eval()
+    if run.spec.images.imbalance > 1 or SOURCES[run.dataset].own:
+        guesses = predict(trained, problem.scored_images).argmax(1).cpu()
+        with warnings.catch_warnings(action="ignore"):  # a small test set may lack a class
+            scores["balanced_accuracy"] = 100 * float(balanced_accuracy_score(problem.scored_labels, guesses))
     if run.spec.images.mixed_pool and strangeness is None:
         strangeness = _own_doubt(trained, data.unlabelled)
     if strangeness is not None and len(split.pure) and len(split.novel):
@@ -222,6 +255,8 @@ def train_stack(runs: list[Run[ImageSpec]], device: torch.device) -> list[Outcom
 
 def prepare(run: Run, jobs: int) -> None:
     split_of(run)  # refuses a budget that the data cannot meet
+    if run.spec.images.backbone:
+        image_sets.vectors_of(run, jobs)
 
 
 def source_files(run: Run) -> list[str]:
@@ -229,6 +264,7 @@ def source_files(run: Run) -> list[str]:
     is_later = run.settings.get("algorithm", "pseudo_label") not in THE_PAPERS
     later = ["later/*"] if is_later else ["later/detectors.py", "later/features.py", "later/networks.py"]
     own = ["runs/image*", "!runs/image_work.py", "runs/detector.py", "runs/inside.py", "runs/plane.py"]
+    own += ["encoders/pictures.py", "encoders/onnx_int8.py"] if run.settings.get("backbone") else []
     return [*SHARED, *own, "novel/*", "training/*", "interface/flat.py", *later, "!later/shares.py"]
 
 
@@ -241,6 +277,6 @@ KIND = Kind(
     spec=ImageSpec,
     work=image_work.work,
     sources=source_files,
-    models=("pretrained",),
+    models=("pretrained", "backbone"),
     stacking=Stacking(can_stack, train_stack, room_of),
 )

@@ -25,6 +25,12 @@ class Images:
     mixed_pool: bool | None = False  # a dirty pool is only as large as the pure one,
     novel_share: Annotated[Share | None, When(mixed_pool=True)] = 0.5  # and this share of it is novel
     validation_images: Annotated[int, Field(ge=10)] = 5000  # held out from all ten classes
+    known: str = ""  # the known classes by name or number, such as "0,2,4". By default they are the set's first ones
+    imbalance: Annotated[float, Field(ge=1)] = 1.0  # every other class is so many times rarer, except among the labels
+    sample_images: Count = 0  # above 0, the set is cut to so many training images, and half as many test images
+    backbone: str = (
+        ""  # a vision model on the Hub or in a folder. It is frozen, and a linear layer learns on its vectors
+    )
 
 
 @settings_part
@@ -33,8 +39,12 @@ class ImageSettings:
     scenario: Literal[Scenario, "with_weights_other"] = "exclude"
     scored_on: Literal["test", "validation"] = "test"  # a tuning run never sees the test images
     scored_each_epoch: bool = False  # for the history; the last epoch's score still stands
-    width: Annotated[float, Field(ge=0.01, le=16)] = 1.0  # of the network; 1 is the paper's
-    standardise: bool = True  # by the labelled images; or else pixels run from 0 to 1
+    width: Annotated[Annotated[float, Field(ge=0.01, le=16)] | None, When(backbone="")] = (
+        1.0  # of the network; 1 is the paper's
+    )
+    standardise: Annotated[bool | None, When(backbone="")] = (
+        True  # by the labelled images; or else pixels run from 0 to 1
+    )
     input_noise: Amount = 0.0  # its standard deviation, in the units that the network reads
     dropout: Dropped = 0.0
     # Which of Mean Teacher's two networks is scored.
@@ -60,7 +70,7 @@ class ByDistance:
 class ByDetector:
     beta: Amount = 1.0
     detector: Detector = "nearest"
-    space: Literal["vae", "pixels", "edges", "pretrained"] = "vae"
+    space: Literal["vae", "pixels", "edges", "pretrained", "backbone"] = "vae"
     vae_steps: Annotated[Positive | None, When(space="vae")] = 3000
     pretrained: Annotated[str | None, When(space="pretrained")] = "microsoft/resnet-18"  # on the Hub, or a folder
 

@@ -100,13 +100,13 @@ def _pool_sizes(run: Run[ImageSpec]) -> tuple[int, int]:
 
 
 def work(run: Run[ImageSpec], seeds: int = 1) -> list[Work]:
-    """Nothing can be said of a reader's own loop. A reader's method is taken to cost as much as the one it is like."""
-    if "method" in run.functions:
+    """Nothing can be said of a reader's own loop, or of a backbone. A reader's method costs as much as its `like`."""
+    if "method" in run.functions or run.spec.images.backbone:
         return shared_work(run)
     setup, loop = run.spec.setup, run.spec.loop
     if not loop.steps_per_epoch:
         loop = image_data.loop_settings(run.spec, run.spec.images.labels, *_pool_sizes(run))
     batches = min(loop.labelled_batch, run.spec.images.labels), loop.unlabelled_batch
     colour, reads_pool = SOURCES[run.dataset].colour, bool(loop.a)
-    probe = MethodSteps(setup.algorithm, colour, setup.width, *batches, loop.optimizer, reads_pool, seeds > 1)
+    probe = MethodSteps(setup.algorithm, colour, setup.width or 1, *batches, loop.optimizer, reads_pool, seeds > 1)
     return [*shared_work(run), Work("training", probe, loop.epochs * loop.steps_per_epoch, seeds)]

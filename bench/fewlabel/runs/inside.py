@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from fewlabel.cest.certainty import bald
 from fewlabel.cest.selection import Selection
 from fewlabel.data import sources
-from fewlabel.data.catalogue import SOURCES
+from fewlabel.data.catalogue import SOURCES, Dataset
 from fewlabel.errors import FewlabelError
-from fewlabel.runs import image, text, text_data
+from fewlabel.runs import image, image_sets, text, text_data
 from fewlabel.runs.text_settings import TextSpec
 from fewlabel.runtime.cache import Arrays
 from fewlabel.sweep.run import Outcome, Run
@@ -50,10 +50,14 @@ class Inspection:
         return _inputs(self.run, rows, test and self.run.settings["scored_on"] == "test")
 
 
+def _data_of(run: Run) -> Dataset:
+    return sources.load(run.dataset, run.whole) if sources.is_text(run.dataset) else image_sets.data_of(run)
+
+
 def _inputs(run: Run, rows: Iterable[int], test: bool = False) -> list[Any]:
     if sources.fingerprint(run.dataset, run.whole) != run.fingerprint:
         raise FewlabelError(f"Your copy of {run.dataset} is not the one behind this run. Inspect the run again.")
-    data = sources.load(run.dataset, run.whole)
+    data = _data_of(run)
     return [(data.test if test else data.train)[row] for row in rows]
 
 
@@ -68,7 +72,7 @@ def inside(run: Run) -> Run:
 def _outcome(run: Run, model: nn.Module, trained: Outcome, scored: tuple[Any, Any, Tensor], arrays: Arrays) -> Outcome:
     latest_model.clear()
     latest_model[run.key] = model
-    (rows, truth, logits), classes = scored, sources.load(run.dataset, run.whole).classes
+    (rows, truth, logits), classes = scored, _data_of(run).classes
     confidence, guesses = logits.cpu().softmax(1).max(1)
     columns = {"row": rows, "truth": np.asarray(truth), "prediction": guesses.numpy(), "confidence": confidence.numpy()}
     arrays |= {f"predictions.{name}": values for name, values in columns.items()} | {"classes": np.array(classes)}
@@ -113,7 +117,7 @@ def _inside_text(run: Run[TextSpec], device: torch.device) -> Outcome:
 
 
 def _inside_image(run: Run, device: torch.device) -> Outcome:
-    problem, data, epochs = image.set_up(run, device), sources.load(run.dataset), []
+    problem, data, epochs = image.set_up(run, device), image_sets.data_of(run), []
 
     def watch(labeller: nn.Module) -> None:
         epochs.append(predict(labeller, problem.data.unlabelled).softmax(1).cpu().max(1))

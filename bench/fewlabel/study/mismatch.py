@@ -38,6 +38,8 @@ def mismatch_runs(
         if like == "mean_teacher" and share is not None:  # it needs noise to gain from a pool in so short a run
             usual = usual | size["mean_teacher"] | {"input_noise": size["input_noise"].get(dataset, 0.15)}
         usual = {setting: value for setting, value in usual.items() if setting not in study.overrides}
+        if (study.overrides | changes).get("backbone"):  # those suit the paper's networks
+            usual = {}
         runs += study.image_runs(
             method, scenario, name=row, on=[dataset], seeds=seeds, tuning=tuning, **usual | changes
         )

@@ -10,7 +10,7 @@ from pydantic import Field
 from fewlabel.data.catalogue import IMAGES, SOURCES, TEXT
 from fewlabel.errors import FewlabelError, check_choice, first_line
 from fewlabel.methods import IMAGE_METHODS
-from fewlabel.runs.image_settings import START_AS_FIXMATCH, ImageSpec
+from fewlabel.runs.image_settings import OTHER_WEIGHTS, START_AS_FIXMATCH, ImageSpec
 from fewlabel.runs.text_settings import TextSpec
 from fewlabel.settings import Amount, Flat, Tree, settings_part
 from fewlabel.study.recipes import authors_settings
@@ -85,6 +85,23 @@ class Profile:
         plan = (alike or list(self.images.values()))[0]
         sizes = {"labels": 10 * source.known, "validation_images": max(source.size // 10, source.classes, 10)}
         return replace(plan, settings=plan.settings | sizes)
+
+    def on_a_backbone(self, dataset: str, row: Flat, known: str) -> Flat:
+        """The settings that replace those of a `row`, which suit a convolutional network. It has 5 labels a class."""
+        table, source, algorithm = self.notebooks["beyond_backbone"], SOURCES[dataset], row["algorithm"]
+        settings = (
+            table["settings"]
+            | table.get(algorithm, {})
+            | {"labels": 5 * (known.count(",") + 1 if known else source.known)}
+        )
+        settings["beta"] = table["beta"]["by_rank" if row["scenario"] == OTHER_WEIGHTS else "by_distance"]
+        if source.own:
+            settings |= {"sample_images": 0, "validation_images": row["validation_images"]}
+        return (
+            settings
+            | {"space": "backbone"}
+            | {name: row[name] for name in ("algorithm", "scenario", "constant_weight")}
+        )
 
 
 def _settings(table: Flat, spec: type[Tree]) -> Flat:

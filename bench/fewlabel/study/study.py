@@ -84,6 +84,12 @@ def _of(names: list[str], overrides: Flat) -> Flat:
     return {name: value for name, value in overrides.items() if name in names}
 
 
+def _with_known(settings: Flat) -> Flat:
+    """A list of classes is one value of `known`, unless its entries are themselves such as "0,1"."""
+    names = [str(each) for each in values_of(settings.get("known", []))]
+    return settings | {"known": ",".join(names)} if names and not any("," in name for name in names) else settings
+
+
 def _single_values(overrides: Flat) -> Flat:
     return {name: values[0] for name, values in overrides.items() if isinstance(values, list) and len(values) == 1}
 
@@ -117,6 +123,9 @@ class Study:
     own. `seeds` and `datasets` replace the profile's, and a call's replace those. A list of values for a setting gives
     a run for each, unless `sweeps` is false. `jobs` is the number of processes that train. By default there is one
     for each core, and a GPU stacks the seeds. `jobs=1` trains in this process, where a debugger can stop a run.
+
+    For runs on images, `backbone` is a vision model on whose frozen vectors the methods learn, and `known` lists the
+    known classes. Both are short for an override.
     """
 
     def __init__(
@@ -128,6 +137,8 @@ class Study:
         overrides: Mapping[str, Any] | None = None,
         sweeps: bool = True,
         jobs: int | None = None,
+        backbone: str | None = None,
+        known: Names = None,
     ) -> None:
         if jobs is not None:
             check_number("jobs", jobs, 1, whole=True)
@@ -144,7 +155,8 @@ class Study:
         self.trials = self.text_runs("self_training", tuning=True, **self.profile.trials) if self.profile.trials else []
         self._use_best_trial()
         self._specified.clear()
-        self.overrides = {name: value for name, value in (overrides or {}).items() if value is not None}
+        given = {"backbone": backbone, "known": known} | dict(overrides or {})
+        self.overrides = _with_known({name: value for name, value in given.items() if value is not None})
         for setting in self.overrides:
             check_choice("setting", setting, SETTING_NAMES)
         self.suffix = "" if sweeps else suffix_of(self.overrides)  # of the files that a report writes
@@ -248,11 +260,18 @@ class Study:
         """
         like, methods = (algorithm.like, [algorithm]) if isinstance(algorithm, ImageMethod) else (algorithm, [])
         check_choice("method", like, IMAGE_METHODS)
-        given = _of(ImageSpec.names(), self.overrides) | changes | {"scored_on": "validation" if tuning else "test"}
+        given = (
+            _of(ImageSpec.names(), self.overrides)
+            | _with_known(changes)
+            | {"scored_on": "validation" if tuning else "test"}
+        )
 
         def specify(dataset: str, scenario: str, row: str, given: Flat, own: Flat) -> Run:
             check_choice("scenario", scenario, IMAGE_ROWS)
-            settings = self.profile.image_plan(dataset).settings_of(like, scenario) | given | own
+            settings = self.profile.image_plan(dataset).settings_of(like, scenario)
+            if (given | own).get("backbone"):
+                settings = self.profile.on_a_backbone(dataset, settings, (given | own).get("known", ""))
+            settings |= given | own
             return image.specify(dataset, name.format(", ".join([*(each.name for each in methods), row])), settings)
 
         firsts = []

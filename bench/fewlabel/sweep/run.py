@@ -124,7 +124,7 @@ class Run(Generic[Spec]):
     @property
     def models(self) -> dict[str, str]:
         """The name or the folder of each model that it loads, by the setting that says so."""
-        return self.pick(*self.code.models)
+        return {setting: name for setting, name in self.pick(*self.code.models).items() if name}
 
     def pick(self, *names: str) -> dict[str, Any]:
         """Those of these settings that the run has."""

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import transformers
 from hypothesis import settings
 
 from fewlabel.cest.settings import Settings
@@ -99,6 +100,27 @@ def make_encoder(tmp_path_factory):
         made = transformers.AutoConfig.for_model(architecture, **sizes | config)
         transformers.AutoModelForMaskedLM.from_config(made).save_pretrained(folder)
         return str(folder)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def tiny_vision_model():
+    def make(folder, kind="dinov2"):
+        sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 16, "patch_size": 8}
+        torch.manual_seed(0)
+        model = {
+            "dinov2": lambda: transformers.Dinov2Model(transformers.Dinov2Config(**sizes)),
+            "vit": lambda: transformers.ViTForImageClassification(
+                transformers.ViTConfig(**sizes, intermediate_size=32)
+            ),
+            "resnet": lambda: transformers.ResNetModel(
+                transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1])
+            ),
+        }[kind]().eval()
+        model.save_pretrained(folder)
+        transformers.BitImageProcessor(size={"shortest_edge": 18}, crop_size=16).save_pretrained(folder)
+        return model
 
     return make
 

@@ -63,19 +63,26 @@ def test_every_exercise_stands_in_one_notebook():
 
 
 @each_notebook
+def test_an_answer_may_use_the_usual_names(path):
+    code = "\n".join("".join(cell["source"]) for cell in json.loads(path.read_text())["cells"])
+    if any(f'check("{name}"' in code for name in CODE_EXERCISES):
+        imported = " ".join(re.findall(r"^(?:from torch\S* )?import (.*)", code, re.MULTILINE))
+        assert {"math", "torch", "cross_entropy", "log_softmax"} <= set(re.findall(r"\w+", imported))
+
+
+@each_notebook
 def test_smoke_page(smoke, checkout, path):
     page = (smoke / "pages" / f"{path.stem}.html").read_text()
     page = re.search("<article.*</article>", page, re.DOTALL)[0]
     pictures = re.findall('<img class="result" src="(.*?)"', page)
     assert pictures and all((smoke / "pages" / each).exists() for each in pictures)
-    profile = "paper" if path.stem == "novel_authors_size" else "smoke"  # that page shows stored runs, and trains none
-    assert f"Profile: {profile}" in page or path.parent.name == "basics"  # those pages have toys only
+    assert "Profile: smoke" in page or path.parent.name == "basics"  # those pages have toys only
     assert not re.search("<strong>(Right|Nearly|Not quite)", page)  # no exercise is answered in advance
     assert (
         not re.search(r"\bnan\b|\$\$", re.sub("<pre>.*?</pre>", "", page, flags=re.DOTALL))
         and str(checkout) not in page
     )
-    assert ("has sliders" in page) == ("play(" in path.read_text())
+    assert ("a slider also changes" in page) == ("play(" in path.read_text())
     assert f"pages/{path.stem}.html" in (smoke / "index.html").read_text()
 
 
@@ -118,7 +125,7 @@ def test_smoke_table2_agrees_with_the_records(smoke):
         *(("novel_table3_pseudo_label", 6, 81), ("novel_table4_mean_teacher", 5, 85), ("novel_confounds", 8, 81)),
         *(("beyond_peers", 16, 69), ("beyond_novel_texts", 9, 69), ("beyond_hard_pools", 36, 42)),
         *(("beyond_grid", 10, 60), ("beyond_trust", 2, 72), ("beyond_labelling", 5, 66)),
-        *(("beyond_names", 3, 67), ("novel_table4_teacher", 10, 84), ("novel_full_length", 5, 60)),
+        *(("beyond_names", 3, 67), ("novel_table4_teacher", 10, 84)),
         *(("novel_figure5", 4, 86), ("novel_tuning", 10, 80), ("novel_weights", 2, 66), ("novel_noisy_teacher", 3, 85)),
         *(("cest_ladder", 12, 65), ("cest_ladder_teachers", 2, 70), ("cest_pretraining", 2, 70)),
         *(("since_class_mismatch", 23, 60), ("beyond_worst_draws", 2, 50)),
@@ -143,8 +150,8 @@ def test_smoke_claims_agree_with_their_table(smoke):
 
 def test_smoke_the_steps_of_the_gain_add_up_to_table_2s(smoke):
     steps = table(smoke, "cest_gain").query("dataset == 'Average'")
-    whole = table(smoke, "cest_table2").query("method == 'cest_by_class'")["difference"].mean()
-    assert len(steps) == 5 and [steps["added"].sum(), steps["gain"].iloc[-1]] == pytest.approx([whole] * 2, abs=1e-3)
+    whole = table(smoke, "cest_table2").query("method == 'cest'")["difference"].mean()
+    assert len(steps) == 4 and [steps["added"].sum(), steps["gain"].iloc[-1]] == pytest.approx([whole] * 2, abs=1e-3)
     assert "figures/cest_gain.png" in (smoke / "index.html").read_text()
     assert table(smoke, "cest_ladder")["pretraining_tokens"].gt(0).tolist() == [False] * 9 + [True] * 3
 
@@ -156,7 +163,7 @@ def test_smoke_a_gain_is_not_credited_to_cest_alone(smoke, page):
 
 def test_smoke_a_slide_names_the_runs_of_the_figure_that_it_shows(smoke):
     slides = (smoke / "slides/novel_classes.html").read_text().split("<section")
-    (weights,) = (slide for slide in slides if "figures/novel_weights.png" in slide)
+    (weights,) = (slide for slide in slides if "figures/slides/novel_weights.png" in slide)
     assert "Seed 0, on" in weights
 
 

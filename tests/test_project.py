@@ -5,7 +5,6 @@ import runpy
 import subprocess
 import sys
 import tomllib
-from collections import Counter
 
 import pandas as pd
 import pytest
@@ -13,9 +12,8 @@ import yaml
 
 from fewlabel.benchmarks.on_gpu import benchmark_runs
 from fewlabel.gallery.notebooks import find
-from fewlabel.report.scorecard import OF_NOVEL_CLASSES
-from fewlabel.report.stats import paired, summarise
-from fewlabel.study.planned import PLAN
+from fewlabel.report.stats import summarise
+from fewlabel.study.planned import PLAN, first_look
 from fewlabel.study.study import Study
 from fewlabel.sweep.records import Store
 from fewlabel.sweep.schedule import plan
@@ -56,18 +54,18 @@ def test_the_committed_records_cover_every_notebook_without_data(checkout, tmp_p
     stored = {path.stem.rpartition("-")[2]: path for path in checkout.glob("results/laptop/runs/*/*.json")}
     night, paper = (Study(profile, tmp_path) for profile in ("night", "paper"))
     planned = [run for part in PLAN for run in part.runs(night if part.profile == "night" else paper)]
-    shown = {run.key for run, _ in night.store.stored([*planned, *night.trials, *benchmark_runs(night)])}
+    shown = {
+        run.key for run, _ in night.store.stored([*planned, *first_look(night), *night.trials, *benchmark_runs(night)])
+    }
     assert not [stored[key] for key in stored.keys() - shown - {run.key for run in found.bound.values()}]
 
 
-@pytest.mark.parametrize(("name", "count"), [("cest_table2", 30), ("cest_table4", 10)])
-def test_the_committed_tables_and_the_readme_follow_the_records(checkout, tmp_path, monkeypatch, name, count):
+def test_the_committed_table_4_follows_the_records(checkout, tmp_path, monkeypatch):
     monkeypatch.setenv("FEWLABEL_DATA", str(tmp_path))
     study = Study("laptop", checkout / "results")
-    runs = study.collect(study.text_runs(["supervised", "cest"], labels_per_class=count))
-    stored = pd.read_csv(checkout / f"results/laptop/tables/{name}.csv").query("method in ['supervised', 'cest']")
+    runs = study.collect(study.text_runs(["supervised", "cest"], labels_per_class=10))
+    stored = committed(checkout, "cest_table4").query("method in ['supervised', 'cest']")
     assert stored["mean"].tolist() == pytest.approx(summarise(runs)["mean"].tolist(), abs=1e-4)
-    assert str(paired(runs, "cest", "supervised")) in (checkout / "README.md").read_text()
 
 
 @pytest.fixture
@@ -87,29 +85,11 @@ def test_the_readme_follows_the_benchmarks(checkout, readme):
     assert f"{stacked:.0f} times as fast as in plain PyTorch" in readme
 
 
-def test_the_readme_follows_the_scorecard(checkout, readme):
-    count = Counter(committed(checkout, "claims")["verdict"])
-    assert f"the papers' {count.total()} claims" in readme
-    assert f"{count['held']} held, {count['not held']} did not hold, {count['open']} remain open" in readme
-    assert f"{count['needs a GPU']} need a GPU" in readme
-
-
-def test_the_readmes_findings_follow_the_tables(checkout, readme):
-    added = committed(checkout, "cest_gain").query("dataset == 'Average'").set_index("step")["added"]
-    assert f"unlabelled texts gains {added['Pre-training']:.1f} points" in readme
-    assert f"self-training then adds {added['Self-training']:.1f} points" in readme
-    means = committed(checkout, "novel_table3_pseudo_label").pivot(index="dataset", columns="scenario", values="mean")
-    harm, recovered = means["include_pure"] - means["include_dirty"], means["with_weights_vae"] - means["include_dirty"]
-    assert f"recovers {recovered['mnist']:.1f} of the {harm['mnist']:.1f} points" in readme
-
-
-@pytest.mark.parametrize("table", OF_NOVEL_CLASSES)
-def test_the_readme_follows_the_runs_at_the_authors_size(checkout, readme, table):
-    means = committed(checkout, table.replace("novel", "novel_authors_size")).set_index("scenario")[
-        ["mean", "published"]
-    ]
-    ours, theirs = means.loc["include_pure"] - means.loc["include_dirty"]
-    assert f"{OF_NOVEL_CLASSES[table]} loses {ours:.1f} points (paper: {theirs:.1f})" in readme
+def test_the_readme_follows_the_backbone(checkout, readme):
+    rows = committed(checkout, "beyond_backbone").query("dataset == 'cifar10' and algorithm == 'pseudo_label'")
+    means = rows.pivot_table("mean", "labels_per_class", "method")
+    loss = means["pure pool"] - means["dirty pool"]
+    assert f"{loss[1]:.1f} points with one label per class, and {loss[25]:.1f} with 25" in readme
 
 
 def test_the_readme_follows_the_peers(checkout, readme):

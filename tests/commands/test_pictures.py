@@ -35,26 +35,11 @@ def put(image, path):
     image.save(path)
 
 
-def tiny_model(folder, kind="dinov2"):
-    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 16, "patch_size": 8}
-    torch.manual_seed(0)
-    model = {
-        "dinov2": lambda: transformers.Dinov2Model(transformers.Dinov2Config(**sizes)),
-        "vit": lambda: transformers.ViTForImageClassification(transformers.ViTConfig(**sizes, intermediate_size=32)),
-        "resnet": lambda: transformers.ResNetModel(
-            transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1])
-        ),
-    }[kind]().eval()
-    model.save_pretrained(folder)
-    transformers.BitImageProcessor(size={"shortest_edge": 18}, crop_size=16).save_pretrained(folder)
-    return model
-
-
 @pytest.fixture(scope="module")
-def fitted(tmp_path_factory):
+def fitted(tmp_path_factory, tiny_vision_model):
     """Folders of labelled pictures, a pool that also has blue ones, and new pictures; and a model of them."""
     folder = tmp_path_factory.mktemp("pictures")
-    tiny_model(folder / "encoder")
+    tiny_vision_model(folder / "encoder")
     for seed in range(12):
         put(picture(name := (RED, GREEN)[seed % 2], seed), folder / f"labelled/{name}/{seed}.png")
     put(picture(RED, 12), folder / f"labelled/{GREEN}/deep/wrong.png")
@@ -202,8 +187,8 @@ def test_the_estimator_takes_paths_and_images_and_travels(here, tiny_encoder):
 
 
 @pytest.mark.parametrize("kind", ["dinov2", "vit", "resnet"])
-def test_a_vector_is_the_models_own(tmp_path, kind):
-    model, images = tiny_model(tmp_path, kind), [picture(name, 0) for name in COLOURS]
+def test_a_vector_is_the_models_own(tmp_path, tiny_vision_model, kind):
+    model, images = tiny_vision_model(tmp_path, kind), [picture(name, 0) for name in COLOURS]
     pixels = transformers.AutoImageProcessor.from_pretrained(tmp_path, backend="pil")(images, return_tensors="pt")
     outputs = model.base_model(**pixels)
     expected = outputs.last_hidden_state[:, 0] if kind == "vit" else outputs.pooler_output.flatten(1)

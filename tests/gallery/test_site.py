@@ -27,10 +27,13 @@ def table(columns, rows):
     return "A caption.\n\n" + "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def picture():
-    Image.new("RGB", (30, 20)).save(file := io.BytesIO(), "png")
-    data = {"image/png": base64.b64encode(file.getvalue()).decode()}
-    return new_output("display_data", data, metadata={"image/png": {"alt": "A toy"}})
+def png(width):
+    Image.new("RGB", (width, 20)).save(file := io.BytesIO(), "png")
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def picture(**about):
+    return new_output("display_data", {"image/png": png(30)}, metadata={"image/png": {"alt": "A toy"}, **about})
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +57,7 @@ def site(tmp_path_factory):
         "basics_why_it_helps": [
             ("# Why it helps", []),
             ("## Clusters", [picture(), said("**bold**", headline="The pool helps.")]),
-            ("## Neighbours", [picture()]),
+            ("## Neighbours", [picture(sliders=["k", "seed"], start=0, frames=[["2", png(30)], ["5", png(900)]])]),
         ],
         "00_start_here": [("# Start here", [])],
     }
@@ -119,3 +122,26 @@ def test_on_a_phone_a_table_keeps_its_names_in_view_and_says_that_it_scrolls(bro
     tab.goto((site / "pages/later.html").as_uri())
     tab.get_by_text("Row40").evaluate("each => each.scrollIntoView({behavior: 'instant', block: 'center'})")
     assert tab.get_by_text("Score", exact=True).evaluate(is_on_top) and not tab.locator(".scroll-cue:visible").count()
+
+
+@pytest.mark.parametrize("page", ["pages/basics_why_it_helps.html", "slides/basics.html#/8"])
+def test_a_slider_moves_over_its_frames(browser, site, page):
+    tab = browser.new_page(viewport={"width": 390, "height": 800})
+    tab.goto(f"{site.as_uri()}/{page}")
+    tab.get_by_role("slider", name="k =").press("ArrowRight")
+    tab.wait_for_function("document.querySelector('.frames img').naturalWidth == 900")
+    assert tab.locator(".frames label").inner_text().strip() == "k = 5"
+    if page.startswith("pages"):  # a phone scrolls a wide picture, and does not shrink it
+        tab.get_by_text("Scroll the picture").last.wait_for()
+
+
+def test_on_a_phone_no_number_is_half_hidden_behind_the_row_names(browser, site):
+    tab = browser.new_page(viewport={"width": 390, "height": 800})
+    tab.goto((site / "pages/cest_table2.html").as_uri())
+    tab.get_by_text("Scroll the table").wait_for()
+    nearest_edge = """(frame, by) => {
+        frame.scrollTo({left: by, behavior: "instant"});
+        const [names, ...others] = [...frame.querySelectorAll("th")].map(each => each.getBoundingClientRect());
+        return Math.min(...others.map(each => Math.abs(each.left - names.right)));
+    }"""
+    assert all(tab.locator(".scrolls").evaluate(nearest_edge, by) < 3 for by in (60, 135, 290, 5000))

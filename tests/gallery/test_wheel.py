@@ -6,12 +6,16 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pandas as pd
 from hatchling.builders.wheel import WheelBuilder
+from PIL import Image
 
 from fewlabel import cli
 
 
-def test_the_wheel_holds_the_notebooks_the_manual_the_theme_and_the_records(checkout, tmp_path):
+def test_the_wheel_holds_the_notebooks_the_manual_and_the_records_and_fits_pictures(
+    checkout, tmp_path, tiny_vision_model
+):
     (wheel,) = WheelBuilder(str(checkout)).build(directory=str(tmp_path), versions=["standard"])
     zipfile.ZipFile(wheel).extractall(installed := tmp_path / "installed")
     assert (installed / "fewlabel/gallery/theme/reveal/reveal.js").exists()
@@ -25,6 +29,15 @@ def test_the_wheel_holds_the_notebooks_the_manual_the_theme_and_the_records(chec
     assert len(list(committed.glob("runs/*/*"))) == len(list(checkout.glob("results/laptop/runs/*/[!.]*"))) > 0
     for pattern in ("docs/*", "notebooks/cest/*.ipynb", "C*.md"):
         assert {file.name for file in tmp_path.glob(f"a/{pattern}")} == {file.name for file in checkout.glob(pattern)}
+
+    tiny_vision_model(tmp_path / "encoder")
+    for shade, folder in enumerate(["labelled/dark"] * 3 + ["pool"] * 6 + ["labelled/light"] * 3):
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (20, 20), (20 * shade, 100, 100)).save(tmp_path / f"{folder}/{shade}.png")
+    commands = ["fit labelled pool -o model --encoder encoder", "predict model labelled -o out.csv"]
+    script = f"from fewlabel.cli import main; assert [main(each.split()) for each in {commands}] == [0, 0]"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+    assert pd.read_csv(tmp_path / "out.csv")["predicted_label"].tolist() == ["dark"] * 3 + ["light"] * 3
 
 
 def test_a_second_copy_restores_what_is_missing_and_keeps_a_students_work(checkout, tmp_path, capsys):

@@ -9,6 +9,8 @@ from scipy import stats
 from fewlabel.errors import FewlabelError
 from fewlabel.report import claims, ranks, scorecard, tables
 from fewlabel.report.claims import HELD, NOT_HELD, OPEN, claimed_gain, claimed_tie
+from fewlabel.report.layouts import fit_to_column
+from fewlabel.report.sizes import largest
 from fewlabel.report.stats import Difference, interval, paired, summarise
 from fewlabel.study.recipes import authors_settings
 
@@ -135,12 +137,11 @@ def mean_teachers(dirty, dataset="fashion_mnist", **changes):
 
 def test_runs_at_the_authors_size_need_no_control_and_replace_the_short_ones():
     def verdict(runs, *longer):
-        return scorecard.judged("novel_table4_mean_teacher", runs, longer)["verdict"].item()
+        return scorecard.verdicts("novel_table4_mean_teacher", largest(runs, *longer))["verdict"].item()
 
     assert verdict(mean_teachers(82, steps_per_epoch=32)) == HELD  # though a pure pool does not help
     assert verdict(mean_teachers(85, steps_per_epoch=32)) == verdict(mean_teachers(85, lr=0.5)) == OPEN
     assert verdict(mean_teachers(82, steps_per_epoch=32), mean_teachers(85)) == NOT_HELD
-    assert verdict(mean_teachers(82, steps_per_epoch=32), mean_teachers(85).query("seed == 0")) == HELD
     many, few = mean_teachers(85), mean_teachers(70).query("seed < 3")
     short = mean_teachers(82, steps_per_epoch=32)
     assert verdict(short, few) == HELD and verdict(short, many, few) == verdict(short, few, many) == NOT_HELD
@@ -162,7 +163,17 @@ def test_methods_are_ranked_on_the_seeds_that_they_share_under_their_tables_name
     assert ranks.rank(runs).rankdf["meanrank"].to_dict() == {"cest": 1, "supervised": 2, "ust": 3}
     (axis,) = ranks.diagrams(runs)[0].axes
     assert "5 seeds that all methods share" in axis.get_title()
-    assert {"CEST", "UST", "Labelled-only baseline"} <= {text.get_text() for text in axis.texts}
+    assert [text.get_text() for text in axis.get_yticklabels()] == ["CEST", "Labelled-only baseline", "UST"]
+    bars = [line.get_xdata() for line in axis.lines if line.get_linewidth() == 3]  # CD is 1.48
+    assert np.round(bars).tolist() == [[1, 2], [2, 3]]
+
+
+def test_a_diagram_at_a_columns_width_keeps_its_names():
+    figure, _ = ranks.diagrams(frame({f"A long name for the method number {n}": n + NOISE for n in range(5)}))
+    fit_to_column(figure, 3.3)
+    figure.draw_without_rendering()
+    drawn = figure.get_tightbbox()
+    assert drawn.x0 >= 0 and drawn.x1 <= 3.3 and drawn.y0 >= 0
 
 
 def test_one_run_with_all_labels_is_compared_with_every_seed():
@@ -176,6 +187,10 @@ def test_markdown_and_latex_keep_their_cells():
     latex = tables.latex(table.rename(index=tables.without_markup), "**Mean** ± spread", "t")
     assert latex.isascii() and r"\caption{Mean \ensuremath{\pm} spread}" in latex
     assert "A claim & 1.10" in latex and r"nor\_\allowbreak{}x 5\%" in latex
+
+
+def test_no_row_of_latex_starts_with_a_star():
+    assert "\n{*}ours &" in tables.latex(pd.DataFrame({"score": [1, 2]}, ["theirs", "*ours"]))
 
 
 def test_latex_splits_a_wide_table_and_never_shrinks_it():

@@ -17,7 +17,8 @@ from fewlabel import FewlabelError, cli
 from fewlabel.gallery.notebooks import find
 from fewlabel.job import cargo, contents, start
 from fewlabel.job.contents import Job, Stage
-from fewlabel.report.scorecard import judged
+from fewlabel.report.scorecard import verdicts
+from fewlabel.report.sizes import AUTHORS_SIZE, WHOLE_MODEL, by_size
 from fewlabel.study import planned
 from fewlabel.study.planned import Part
 from fewlabel.study.profile import OURS
@@ -253,7 +254,7 @@ def test_merged_runs_of_the_plan_reach_the_pages_once_their_seeds_are_all_there(
     store_made_up(tmp_path / "node/paper", by_set["paper", "cifar10"] + short_of_one, {"include_pure": 85})
     store_made_up(tmp_path / "node/paper", by_set["paper", "imdb"], {"cest": 95})
 
-    pages = "claims,cest_table2,novel_authors_size,benchmarks_gpu"
+    pages = "claims,cest_table2,cest_gain,novel_table4,novel_figure3,benchmarks_gpu"
     assert cli.main(f"run --only {pages} --results {tmp_path}/home --merge {tmp_path}/node --jobs 1".split()) == 0
     claims = pd.read_csv(tmp_path / "home/laptop/tables/claims.csv", keep_default_na=False).set_index(
         ["claim", "dataset"]
@@ -264,15 +265,22 @@ def test_merged_runs_of_the_plan_reach_the_pages_once_their_seeds_are_all_there(
     assert found["Novel classes hurt Mean Teacher", "cifar10"] == ("held", "", 12)
     assert found["Novel classes hurt Pseudo-Label", "fashion_mnist"][1:] == ("", 25)
     assert found["Novel classes hurt Mean Teacher", "fashion_mnist"][1:] == ("short runs", 30)
-    tables = {
-        name: pd.read_csv(tmp_path / f"home/laptop/tables/cest_table2_{name}.csv") for name in ("paper", "trials")
-    }
-    assert tables["paper"]["dataset"].tolist() == ["imdb"] * 3 and len(tables["trials"]) == 6
+
+    def sizes_in(name):
+        return pd.read_csv(tmp_path / f"home/laptop/tables/{name}.csv").groupby("dataset")["size"].first().to_dict()
+
+    assert sizes_in("cest_table2") == dict.fromkeys(planned.TEXT_SETS, WHOLE_MODEL) | {"imdb": AUTHORS_SIZE}
+    assert sizes_in("cest_table2_shorter_night") == {"imdb": WHOLE_MODEL}
+    assert sizes_in("cest_gain")["Average"] == WHOLE_MODEL and set(sizes_in("novel_figure3").values()) == {AUTHORS_SIZE}
+    assert sizes_in("novel_table4_mean_teacher")["fashion_mnist"] == "short runs"
+    assert len(pd.read_csv(tmp_path / "home/laptop/tables/cest_table2_trials.csv")) == 6
+    gain = claims.loc[("CEST beats 30 labels per class alone", "average"), "effect"]
+    for page in ("index", "slides/cest"):
+        assert gain > 9 and f"{gain:.1f} points" in (tmp_path / f"home/laptop/{page}.html").read_text()
     assert "One seed took 0.4 minutes on Card" in (tmp_path / "home/laptop/pages/benchmarks_gpu.ipynb").read_text()
 
     next(tmp_path.glob("home/laptop/runs/dbpedia_14/*.json")).unlink()
     home = Study("laptop", tmp_path / "home")
-    larger = planned.larger_sizes(home, "cest_table2")
-    assert set(larger[0]["dataset"]) == set(planned.TEXT_SETS) - {"dbpedia_14"}
-    short = home.collect(home.text_runs(["supervised", "cest"]))
-    assert judged("cest_table2", short, larger)["scope"].tolist() == ["last layer trained"]
+    sizes = by_size(home, "cest_table2", home.collect(home.text_runs(["supervised", "cest"])))
+    assert set(sizes.answer.query("size == 'last layer trained'")["dataset"]) == {"dbpedia_14"}
+    assert verdicts("cest_table2", sizes)["scope"].tolist() == ["last layer trained"]

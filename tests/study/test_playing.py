@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from fewlabel import FewlabelError
+from fewlabel.course.notebooks import copy_notebooks
 from fewlabel.report import tables
 from fewlabel.report.output import Report
 from fewlabel.study import places
@@ -24,7 +25,7 @@ def test_a_notebook_writes_beside_the_committed_results_and_says_so(checkout, mo
     monkeypatch.setattr("fewlabel.report.output.say", said.append)
     study = Study("laptop", checkout / "notebooks/../results", seeds=2)
     Report(study)
-    assert study.store.folder.resolve() == checkout / "results/scratch/laptop" and "git ignores" in said[0]
+    assert study.store.folder.resolve() == checkout / "results/scratch/laptop" and "scratch" in said[0]
     assert "results/scratch/" in (checkout / ".gitignore").read_text().split()
     assert len(study.collect(study.text_runs("cest"))) == 10
     monkeypatch.setenv(places.REDRAWING, "1")
@@ -65,3 +66,11 @@ def test_our_error_is_one_line_in_a_notebook():
     code = "from fewlabel.errors import check_choice; check_choice('profile', 'laptp', ['laptop'])"
     (line,) = subprocess.run([*command, code], capture_output=True, text=True, timeout=900).stdout.strip().splitlines()
     assert "Did you mean 'laptop'" in line
+
+
+def test_a_students_copy_keeps_our_tables_too(tmp_path):
+    assert Study("laptop", tmp_path / "results").store.folder == tmp_path / "results/laptop"
+    copy_notebooks(tmp_path)
+    assert (
+        Study("laptop", tmp_path / "notebooks/../results").store.folder.resolve() == tmp_path / "results/scratch/laptop"
+    )

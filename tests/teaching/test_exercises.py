@@ -45,6 +45,10 @@ def phce(logits, labels, tau):
     return torch.where(log_p.exp() > 1 / tau, -log_p, 1 + math.log(tau) - tau * log_p.exp())
 
 
+def phce_without_its_1(logits, labels, tau):
+    return phce(logits, labels, tau) - (cross_entropy(logits, labels, reduction="none") > math.log(tau)).float()
+
+
 def naive_phce(logits, labels, tau):
     p = logits.softmax(1)[range(len(labels)), labels]
     return torch.where(p > 1 / tau, -p.log(), 1 + math.log(tau) - tau * p)
@@ -116,7 +120,15 @@ def test_a_students_own_solution_passes_and_each_usual_slip_is_named(name):
         ("bald", lambda p: bald(p, lambda x, y: x * y.log()), "0 log 0"),
         ("phce", lambda z, y, tau: cross_entropy(z, y, reduction="none"), "plain cross-entropy"),
         ("bald", lambda p: p.var(0), "should have the shape (8,). Yours has the shape (8, 3)"),
-        ("linear_ramp", lambda *_: 7, "`epoch` = 9, `a` = 3, `start` = 4, `end` = 14, the result should be 1.5"),
+        ("linear_ramp", lambda *_: 7, "`epoch` = 0, `a` = 1, `start` = 1, `end` = 3, the result should be 0."),
+        ("phce", phce_without_its_1, "branch. There your result is too low by a constant, 1."),
+        ("phce", phce_without_its_1, "`logits` = [[0, 3]], `labels` = [0], `tau` = 5, the"),
+        ("phce", lambda z, y, tau: -phce(z, y, tau), "Your result has the wrong sign."),
+        ("bald", lambda p: bald(p) + 0.25, "Your result is too high by a constant, 0.25."),
+        ("consistency", lambda s, t, w: 3 * consistency(s, t, w), "Your result is 3 times what it should be."),
+        ("linear_ramp", lambda *given: SOLUTIONS["linear_ramp"](*given) / 2, "Your result is 0.5 times"),
+        ("contrastive", lambda *given: contrastive(*given) ** 2, "=[[False, True], [True, False]], negative="),
+        ("surest", lambda guesses, size: list(range(size)), "the result should be [1]. Yours is [0]."),
         ("bald", lambda p: 1 / 0, "raised `ZeroDivisionError"),
         ("bald", lambda p: None, "returns nothing"),
         ("bald", lambda p: "yes", "not a `str`"),

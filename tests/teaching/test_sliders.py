@@ -53,15 +53,19 @@ def lab(tmp_path):
         server.wait(PATIENCE)
 
 
-def test_a_slider_redraws_its_plot_before_and_after_a_reload(browser, lab, tmp_path):
+def test_a_slider_redraws_its_plot_before_and_after_a_reload_and_the_picture_outlives_the_kernel(
+    browser, lab, tmp_path
+):
     tab = browser.new_page()
     tab.set_default_timeout(1000 * PATIENCE)
+    still = tab.locator(".jp-RenderedImage img")
 
     def move_the_slider():
-        picture = tab.locator("img.widget-image")
-        before = picture.get_attribute("src")
+        before = tab.locator("img.widget-image").get_attribute("src")
         tab.locator(".noUi-handle").press("ArrowRight")
         tab.wait_for_function("old => document.querySelector('img.widget-image').src != old", arg=before)
+        still.wait_for(state="hidden")
+        assert tab.locator("img.widget-image").is_visible()
 
     tab.goto(lab)
     tab.get_by_text("| Idle").wait_for()
@@ -71,3 +75,7 @@ def test_a_slider_redraws_its_plot_before_and_after_a_reload(browser, lab, tmp_p
     tab.reload()
     move_the_slider()
     assert (tmp_path / "drawn.txt").read_text().split() == ["1", "2", "3"]
+    tab.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
+    tab.reload()
+    (error := tab.get_by_text("Error displaying widget")).wait_for(state="attached")
+    assert still.is_visible() and not error.is_visible()

@@ -14,9 +14,11 @@ from fewlabel.gallery.kernels import Kernels
 from fewlabel.gallery.needs import Parameters, needs_of, store_of
 from fewlabel.gallery.notebooks import Notebook
 from fewlabel.gallery.pages import write_page
+from fewlabel.gallery.readme import renew_findings
 from fewlabel.gallery.site import write_site
 from fewlabel.runtime.cpu import cores
 from fewlabel.runtime.devices import device_and_why
+from fewlabel.study.places import COMMITTED, SHIPPED
 from fewlabel.sweep.run import Run
 from fewlabel.sweep.schedule import Plan, sweep
 
@@ -79,6 +81,9 @@ def build(options: Namespace, folder: Path) -> dict[str, str]:
 
     print(f"Drawing {counted(len(needs), 'page')} from the notebooks in {folder}:", flush=True)
     failed |= _draw(needs, parameters, done, store.folder / "pages", options.jobs or cores())
+    is_scored = "claims" in {each.name for each in needs} - failed.keys() and not options.parameter
+    if is_scored and store.folder.resolve() == COMMITTED.resolve() and (SHIPPED / "README.md").exists():
+        renew_findings(SHIPPED)
     if any(each.name not in failed for each in needs):
         print(write_site(store.folder, folder.parent), end="", file=sys.stderr)
         print(f"To see the results, open {store.folder / 'index.html'} in a browser.")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
+from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.util.docutils import docutils_namespace, patch_docutils
 
@@ -46,7 +47,8 @@ SETTINGS = {
     "html_title": "fewlabel",
     "html_static_path": ["static"],
     "html_css_files": ["site.css"],
-    "html_js_files": ["site.js"],
+    "html_js_files": ["site.js", "frames.js"],
+    "html_search_scorer": str(THEME / "scorer.js"),
     "html_copy_source": False,
     "html_show_copyright": False,
     "html_use_index": False,
@@ -107,9 +109,16 @@ def _write_sources(source: Path, folder: Path, project: Path) -> None:
             if file.suffix == ".md":
                 contents.setdefault(section, []).append(f"manual/{file.stem}")
     front = TEMPLATES.get_template("index.md.jinja")
-    index = front.render(contents=contents, profile=folder.name, decks=DECKS, drawn=pages)
+    findings = "".join(file.read_text(encoding="utf-8") for file in folder.glob("tables/findings.md"))
+    index = front.render(contents=contents, findings=findings, decks=DECKS, drawn=pages)
     (source / "index.md").write_text(_linked(index, targets, to_top=""), encoding="utf-8")
-    shutil.copytree(THEME, source / "static", ignore=shutil.ignore_patterns("*.md", "*.jinja", "decks"))
+    shutil.copytree(THEME, source / "static", ignore=shutil.ignore_patterns("*.md", "*.jinja", "decks", "scorer.js"))
+
+
+def _keep_code_from_search(_sphinx: Sphinx, page: nodes.document) -> None:
+    """A search for a word should find the pages that explain it, and not all that import it."""
+    for listing in page.findall(nodes.literal_block):
+        listing["classes"].append("no-search")
 
 
 def write_site(folder: Path, project: Path) -> str:
@@ -119,9 +128,10 @@ def write_site(folder: Path, project: Path) -> str:
         source, built = Path(scratch, "source"), Path(scratch, "built")
         source.mkdir()
         _write_sources(source, folder, project)
-        Sphinx(
-            source, None, built, Path(scratch, "trees"), "html", dict(SETTINGS), status=None, warning=warnings
-        ).build()
+        trees = Path(scratch, "trees")
+        sphinx = Sphinx(source, None, built, trees, "html", dict(SETTINGS), status=None, warning=warnings)
+        sphinx.connect("doctree-read", _keep_code_from_search)
+        sphinx.build()
         for file in built.rglob("*"):
             if file.is_file() and file.suffix != ".map" and file.name not in (".buildinfo", "objects.inv"):
                 with atomic(folder / file.relative_to(built)) as target:

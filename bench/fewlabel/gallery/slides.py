@@ -3,7 +3,8 @@
 A deck is a Markdown file in `theme/decks`, with `---` between its slides. Two kinds of slide are filled in from a drawn
 page, and are left out if that page is not drawn:
 
-- `result: PAGE` shows the page's finding above its first saved figure, or else its first saved table.
+- `result: PAGE` shows the page's finding above its first figure for a slide, or else its first saved table.
+  `result: PAGE FIGURE` picks another of its figures for slides. Any further lines are a note under the result.
 - `pictures: PAGE` gives a slide to the first picture of each of the page's sections.
 """
 
@@ -39,29 +40,37 @@ def _first_table(markdown: str) -> Slide:
     """Its caption and rows. A table that has an average over the data sets shows that alone, to keep the type large."""
     caption, table = markdown.split("\n\n")[:2]
     header, _rule, *rows = ([cell.strip() for cell in re.split(r"(?<!\\)\|", line)[1:-1]] for line in table.split("\n"))
-    if header[-1] == "Average":
-        header, rows = [header[0], f"Average of {len(header) - 2} data sets"], [[row[0], row[-1]] for row in rows]
-    return {"caption": caption, "header": header, "rows": rows}
+    if header[-1].startswith("Average"):
+        header = [header[0], header[-1].replace("Average", f"Average of {len(header) - 2} data sets")]
+        rows = [[row[0], row[-1]] for row in rows]
+    letters = sum(max(map(len, column)) + 2 for column in zip(header, *rows, strict=True))
+    return {"caption": caption, "header": header, "rows": rows, "letters": letters}
 
 
 def _picture(output: Any) -> str:
-    """The page's own image tag, with its address as seen from the slides' folder."""
-    found = re.search(r'<img class="result"[^>]*>', output.data.get("text/html", ""))
-    return Markup(found[0].replace('src="pictures/', 'src="../pages/pictures/')) if found else ""
+    """The page's own image with its slider, or the figure that the page has saved for a slide."""
+    if name := output.metadata.get("slide"):
+        return Markup('<img class="result" src="../figures/slides/{}.png" alt="{}">').format(name, output.metadata.alt)
+    shown = output.data.get("text/html", "")
+    found = re.search(r'<div class="frames".*</div>' if "data-frames" in shown else r'<img class="result"[^>]*>', shown)
+    return Markup(found[0]) if found else ""
 
 
 def _slide(name: str, heading: str, outputs: list[Any], shown: Any) -> Slide:
-    """Its title is the finding among `outputs`, or the heading if they state none."""
-    title = next((output.metadata["headline"] for output in outputs if "headline" in output.metadata), heading)
-    slide = {"page": name, "heading": heading, "title": title, "runs": shown.metadata.get("provenance", "")}
+    """Its title is its own, or else the finding among `outputs`, or else the heading."""
+    about = shown.metadata
+    finding = next((output.metadata["headline"] for output in outputs if "headline" in output.metadata), heading)
+    slide = {"page": name, "heading": heading, "title": about.get("title") or finding}
+    slide |= {"runs": about.get("provenance", ""), "set_up": about.get("set_up", "")}
     return slide | ({"picture": _picture(shown)} if _picture(shown) else _first_table(shown.data["text/markdown"]))
 
 
-def _result(name: str, page: Any) -> Iterator[Slide]:
-    saved = [output for output in outputs_of(page) if "saved" in output.metadata]
-    heading = page.cells[0].source.partition("\n")[0].removeprefix("# ")
-    for shown in sorted(saved, key=lambda output: not _picture(output))[:1]:
-        yield _slide(name, heading, outputs_of(page), shown)
+def _result(name: str, page: Any, figure: str | None) -> Iterator[Slide]:
+    outputs, heading = outputs_of(page), page.cells[0].source.partition("\n")[0].removeprefix("# ")
+    figures = [each for each in outputs if "slide" in each.metadata and figure in (None, each.metadata["slide"])]
+    tables = [each for each in outputs if "saved" in each.metadata and "text/markdown" in each.data and not figure]
+    for shown in [*figures, *tables][:1]:
+        yield _slide(name, heading, outputs, shown)
 
 
 def _pictures(name: str, page: Any) -> Iterator[Slide]:
@@ -77,14 +86,15 @@ def _pictures(name: str, page: Any) -> Iterator[Slide]:
 
 def _slides(deck: str, pages: dict[str, Any]) -> Iterator[Slide]:
     for text in deck.split("\n---\n"):
-        if not (asked := re.fullmatch(r"(result|pictures): (\w+)", text.strip())):
+        if not (asked := re.fullmatch(r"(result|pictures): (\w+) ?(\w+)?(\n.*)?", text.strip(), re.DOTALL)):
             yield {"text": text}
         elif (name := asked[2]) in pages:
-            yield from _result(name, pages[name]) if asked[1] == "result" else _pictures(name, pages[name])
+            found = _result(name, pages[name], asked[3]) if asked[1] == "result" else _pictures(name, pages[name])
+            yield from (slide | {"note": (asked[4] or "").strip()} for slide in found)
 
 
 def write_decks(folder: Path, pages: dict[str, Any]) -> None:
     for stem, name in DECKS.items():
         slides = _slides((THEME / f"decks/{stem}.md").read_text(encoding="utf-8"), pages)
-        deck = TEMPLATES.get_template("slides.html.jinja").render(name=name, profile=folder.name, slides=slides)
+        deck = TEMPLATES.get_template("slides.html.jinja").render(name=name, slides=slides)
         write_text(folder / f"slides/{stem}.html", deck)

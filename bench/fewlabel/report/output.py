@@ -1,5 +1,6 @@
 """What a notebook shows and saves. Every table and figure names its profile and its runs."""
 
+import os
 import re
 from collections.abc import Sequence
 from io import BytesIO
@@ -15,17 +16,19 @@ from matplotlib.figure import Figure
 
 from fewlabel.errors import FewlabelError, check_choice, check_number
 from fewlabel.report import tables
-from fewlabel.report.column import fit_to_column
 from fewlabel.report.curves import against
-from fewlabel.report.provenance import budget_and_machine, values
+from fewlabel.report.layouts import fit_to_column, fit_to_slide
+from fewlabel.report.provenance import budget_and_machine, set_up, values
 from fewlabel.report.stats import interval, paired_by_value, summarise
 from fewlabel.report.style import CLASS_COLOURS, GREY, in_a_plot, panels
 from fewlabel.report.sweeps import described, picked_out, swept_values, told_apart, with_values
 from fewlabel.runtime.files import atomic, write_text
+from fewlabel.study.places import REDRAWING
 from fewlabel.study.study import Study
 from fewlabel.study.titles import OUR_ROWS, set_titles, title
 from fewlabel.userfiles.spreadsheet import guard
 
+SLIDE_DPI = 160
 FIGURES = re.compile(r"[-+\d.,\[\] ]+")  # such as an interval, which needs no guard against running as a formula
 
 
@@ -59,16 +62,23 @@ def picture(figure: Figure, alt: str) -> Image:
     return Image(buffer.getvalue(), alt=alt)
 
 
+def _save_png(figure: Figure, stem: Path, alt: str, dpi: int = 120, **options: Any) -> None:
+    """With no date or version inside, so that the same figure gives the same file."""
+    with atomic(stem.with_name(f"{stem.name}.png")) as scratch:
+        figure.savefig(scratch, dpi=dpi, metadata={"Description": alt, "Software": None}, **options)
+
+
 def _save(figure: Figure, stem: Path, alt: str, **options: Any) -> None:
-    """As PNG and PDF, with no date or version inside, so that the same figure gives the same file."""
-    for suffix, notes in (("png", {"Description": alt, "Software": None}), ("pdf", {"CreationDate": None})):
-        with atomic(stem.with_name(f"{stem.name}.{suffix}")) as scratch:
-            figure.savefig(scratch, dpi=120, metadata=notes, **options)
+    _save_png(figure, stem, alt, **options)
+    with atomic(stem.with_name(f"{stem.name}.pdf")) as scratch:
+        figure.savefig(scratch, dpi=120, metadata={"CreationDate": None}, **options)
 
 
-def _label_counts(runs: pd.DataFrame) -> dict[str, float]:
-    columns = {"training_labels": "labelled", "validation_labels": "validation_labels"}
-    return {name: runs[column].max() for name, column in columns.items() if column in runs}
+def _facts(runs: pd.DataFrame) -> dict[str, Any]:
+    """Of a row of a CSV file: its numbers of labels, and which size it has."""
+    counts = {"training_labels": "labelled", "validation_labels": "validation_labels"}
+    sizes = {name: runs[name].iloc[0] for name in ("size", "profile") if name in runs}
+    return {name: runs[column].max() for name, column in counts.items() if column in runs} | sizes
 
 
 class Report:
@@ -83,18 +93,28 @@ class Report:
             check_number("column_width", column_width, 2, 20)
         self.column_width = column_width
         if study.is_scratch:
-            say(f"*Tables, figures and new runs go to `{study.store.folder.as_posix()}`, which git ignores.*")
+            say(f"*Tables, figures and new runs go to `{study.store.folder.as_posix()}`, and do not replace ours.*")
         self.study = study
         changes = ", ".join(f"{name}={value}" for name, value in study.overrides.items())
         self.profile = study.name + (f", changed: {changes}" if changes else "")
 
+    def _profiles(self, rows: pd.DataFrame) -> pd.Series:
+        """Of each row. It is the study's own, unless the row comes from a larger size."""
+        return rows.reindex(columns=["profile"])["profile"].astype(object).fillna(self.profile)
+
     def provenance(self, runs: pd.DataFrame) -> str:
         """The profile, budget, seeds and machine behind some `runs`."""
-        return f"**Profile: {tables.as_text(self.profile)}.** {budget_and_machine(runs)}"
+        parts = runs.groupby(self._profiles(runs).to_numpy(), sort=False)
+        return " ".join(f"**Profile: {tables.as_text(name)}.** {budget_and_machine(part)}" for name, part in parts)
+
+    def text(self, name: str, markdown: str) -> None:
+        """Save `tables/<name>.md`."""
+        write_text(self._path("tables", name, ".md"), markdown + "\n")
 
     def data(self, name: str, table: pd.DataFrame) -> None:
         """Save the `table` as `tables/<name>.csv`."""
-        table = table.assign(profile=self.profile).round(12).rename(columns=lambda name: guard(str(name)))
+        table = table.drop(columns="profile", errors="ignore").assign(profile=self._profiles(table).to_numpy())
+        table = table.round(12).rename(columns=lambda name: guard(str(name)))
         table = table.map(lambda cell: guard(cell) if isinstance(cell, str) and not FIGURES.fullmatch(cell) else cell)
         write_text(
             self._path("tables", name, ".csv"), table.to_csv(index=False, lineterminator="\n", float_format="%.6g")
@@ -124,9 +144,9 @@ class Report:
             plain = part.map(tables.without_markup).rename(index=tables.without_markup) if is_markdown else part
             latex.append(tables.latex(plain, f"{caption} {note}", label=f"{name}:{number}"))
         from_tables = re.sub(r"\]\((\S+\.ipynb)", r"](../../../notebooks/\1", text)  # where a link starts from there
-        write_text(self._path("tables", name, ".md"), from_tables + "\n")
+        self.text(name, from_tables)
         write_text(self._path("tables", name, ".tex"), "\n".join(latex))
-        _show(text, saved=self._path("tables", name).name, provenance=note)
+        _show(text, saved=self._path("tables", name).name, provenance=note, set_up=set_up(runs))
 
     def comparison(
         self,
@@ -137,18 +157,20 @@ class Report:
         paper: bool | str = False,
         pairs: dict[str, tuple[str, str]] | None = None,
         only_pairs: bool = False,
+        average: pd.DataFrame | None = None,
     ) -> None:
         """Show the accuracies of the `runs`, beside the `paper`'s table of this `name`, and paired differences.
 
         The differences are each method's from `baseline`, unless `only_pairs`, and then the named `pairs`.
-        `paper` may also be the name of another of the paper's tables.
+        `paper` may also be the name of another of the paper's tables. If the data sets have different sizes,
+        `average` holds the runs of one size for the last column.
         """
         named = {baseline, *(each for pair in (pairs or {}).values() for each in pair)}
         runs = picked_out(told_apart(runs), named)
         is_text, methods = (runs["kind"] != "image").all(), list(runs["method"].unique())
         for each in named - OUR_ROWS:  # one of ours may have been left out on purpose
             check_choice("method", each, methods)
-        summary = summarise(runs, baseline, further=_label_counts)
+        summary = summarise(runs, baseline, further=_facts)
         notes = [] if baseline in methods else [f"The baseline, {title(baseline)}, is not among these runs."]
         table = name if paper is True else paper or None
         if table and not tables.at_papers_setting(runs, table):
@@ -159,19 +181,21 @@ class Report:
             theirs = tables.quoted(table, list(runs["dataset"].unique())).stack()
             summary["published"] = [theirs.get(key) for key in zip(summary["method"], summary["dataset"], strict=True)]
             summary["published_for"] = summary["dataset"].map(tables.published_key)
-        summary = summary[sorted(summary, key=lambda column: column.endswith("_labels"))]  # those come last
+        summary = summary[sorted(summary, key=lambda column: column.endswith(("_labels", "size")))]  # those come last
         self.data(name, summary if is_text else summary.rename(columns={"method": "scenario"}))
 
         counts = values(summary["runs"] + summary["diverged"])
         caption = f"Accuracy in percent: mean ± standard deviation. Runs in a cell: {counts}."
         if table:
             caption += " The paper's figure is quoted in parentheses."
-        parts = {caption: tables.scores_table(runs, table, is_text)}
+        is_mixed = average is not None and runs["size"].nunique() > 1
+        averaged = average if is_mixed else bool(is_text)
+        parts = {caption: tables.scores_table(runs, table, averaged)}
         usual = {f"{title(each)} − {title(baseline)}": (each, baseline) for each in methods if each != baseline}
-        differences = tables.differences_table(runs, ({} if only_pairs else usual) | (pairs or {}), is_text)
+        differences = tables.differences_table(runs, ({} if only_pairs else usual) | (pairs or {}), averaged)
         if len(differences):
             parts["Paired difference in points, with its 95% interval over seeds."] = differences
-        self.table(name, parts, runs, notes)
+        self.table(name, parts, pd.concat([runs, average]) if is_mixed else runs, notes)
         for setting in dict.fromkeys(each for swept in swept_values(runs) for each in swept if each != "algorithm"):
             self.sweep(re.sub(r"\W+", "_", f"{name}_{setting}"), runs, setting)
 
@@ -203,14 +227,21 @@ class Report:
         figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
         self.figure(name, figure, runs, f"The {score} of each method against {setting}")
 
-    def figure(self, name: str, figure: Figure, runs: pd.DataFrame | None, alt: str) -> None:
-        """Show a figure, and save `figures/<name>.png` and `.pdf`. `alt` describes it. A diagram has no `runs`."""
+    def figure(self, name: str, figure: Figure, runs: pd.DataFrame | None, alt: str, slide: bool = False) -> None:
+        """Show a figure, and save `figures/<name>.png` and `.pdf`. `alt` describes it. A diagram has no `runs`.
+
+        With `slide`, a copy is laid out for the page's slide.
+        """
         stem, note = self._path("figures", name), "" if runs is None else self.provenance(runs)
-        stamp = in_a_plot(f"Profile: {self.profile}") if note else ""
+        stamp = "" if runs is None else in_a_plot(f"Profile: {' and '.join(self._profiles(runs).unique())}")
         figure.supxlabel(stamp, x=0.995, ha="right", fontsize=7, color=GREY, wrap=True)
         _save(figure, stem, alt, bbox_inches="tight")
+        figure.supxlabel("", fontsize=1).set_in_layout(False)
+        if slide and runs is not None:
+            size = figure.get_size_inches().copy()
+            self.slide(name, figure, runs, alt)
+            figure.set_size_inches(*size)
         if self.column_width:
-            figure.supxlabel("")
             fit_to_column(figure, self.column_width)
             _save(figure, self._path("figures/column", name), alt)
         plt.close(figure)
@@ -220,6 +251,15 @@ class Report:
         display(Image(path.read_bytes(), alt=alt), metadata={"saved": stem.name, "provenance": note})
         if note:
             say(note)
+
+    def slide(self, name: str, figure: Figure, runs: pd.DataFrame, alt: str, heading: str = "") -> None:
+        """Save a figure for a slide, and show nothing. The slide's title is the `heading`, or the page's headline."""
+        fit_to_slide(figure)
+        _save_png(figure, stem := self._path("figures/slides", name), alt, dpi=SLIDE_DPI)
+        plt.close(figure)
+        if REDRAWING in os.environ:
+            about = {"slide": stem.name, "alt": alt, "title": heading, "set_up": set_up(runs)}
+            display({"text/html": ""}, metadata=about | {"provenance": self.provenance(runs)}, raw=True)
 
     @staticmethod
     def sketch(figure: Figure, alt: str) -> None:

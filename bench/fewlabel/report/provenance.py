@@ -124,3 +124,18 @@ def budget_and_machine(runs: pd.DataFrame) -> str:
     if "edited" in runs and (edited := runs["edited"].dropna()).any():
         parts.append(f"**These runs use edited code: {as_text(values(edited))}.**")
     return " ".join([*parts, f"{seeds}, on {values(runs['device'])}."])
+
+
+def set_up(runs: pd.DataFrame) -> str:
+    """One line for a slide: how much of the encoder was trained, or how long the runs on each set of images were."""
+    said: dict[str, list[str]] = {}
+    for (kind, dataset), part in runs.groupby(["kind", "dataset"], sort=False):
+        if kind == "text":
+            for encoder, own in part.groupby("encoder", sort=False):
+                layers = f"layers fine-tuned: {values(own['trainable_layers'].astype(str).str.removesuffix('.0'))}"
+                said.setdefault(f"{str(encoder).split('/')[-1]}, {layers}", [])
+        elif kind == "image":
+            size = "short runs" if part["steps_per_epoch"].any() else "full-length runs"
+            size = "a frozen backbone" if "backbone" in part and part["backbone"].any() else size
+            said.setdefault(values(part["size"]) if "size" in part else size, []).append(title(str(dataset)))
+    return " ".join(f"{' and '.join(sets)}: {size}." if sets else f"{size}." for size, sets in said.items())

@@ -1,6 +1,5 @@
 """The papers' claims, each judged on the runs of its own page."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,9 @@ from fewlabel.report import claims, tables
 from fewlabel.report.claims import HELD, NEEDS_A_GPU, NOT_HELD, OPEN, Control
 from fewlabel.report.curves import drops, histories
 from fewlabel.report.output import say
+from fewlabel.report.sizes import AUTHORS_SIZE, Sizes, size_of
 from fewlabel.report.stats import interval, paired
 from fewlabel.report.sweeps import each_value, told_apart, with_values
-from fewlabel.study.recipes import authors_settings
 from fewlabel.study.titles import title
 
 SIGNS = {HELD: "✔", NOT_HELD: "✘", OPEN: "?", NEEDS_A_GPU: "∅"}
@@ -41,7 +40,6 @@ PLAIN_WORDS = {  # a claim's name identifies its row in `claims.csv`, and a read
     "steadies the iterations": "makes accuracy steadier over the iterations",
     "equals a pure pool": "does as well as on a pure pool",
 }
-WHOLE_MODEL = "all of BERT, shorter training"
 Row = dict[str, Any]
 
 
@@ -52,7 +50,8 @@ def _row(claim: str, page: str, runs: pd.DataFrame, pair: tuple[str, str], contr
     else:
         effect, theirs = paired(runs, *pair), tables.quoted(page, list(runs["dataset"].unique())).mean(axis=1)
         published = theirs[pair[0]] - theirs[pair[1]] if theirs.notna().any() else None
-    scope, dataset = _scope(runs), runs["dataset"].iloc[0]
+    size, dataset = size_of(runs), runs["dataset"].iloc[0]
+    scope = "" if size == AUTHORS_SIZE else size  # how these runs fall short of the authors' own
     control = control if scope else claims.AUTHORS_SIZE
     rule = claims.claimed_tie if tie else claims.claimed_gain
     verdict, reason = rule(effect, published, control)
@@ -65,24 +64,9 @@ def _row(claim: str, page: str, runs: pd.DataFrame, pair: tuple[str, str], contr
         **{"effect": effect.mean, "low": effect.low, "high": effect.high, "runs": effect.pairs},
         "published_effect": published,
         **{"reading": reason, "control": control.finding, "control_passed": control.passed},
-        **{"control_counts": control_counts, "page": page, "shown": str(effect)},
+        **{"control_counts": control_counts, "page": page, "shown": str(effect), "size": size},
+        "profile": runs.iloc[0].get("profile"),
     }
-
-
-def _scope(runs: pd.DataFrame) -> str:
-    """How these runs fall short of the authors' own. If they do not, it is empty."""
-    if "trainable_layers" not in runs:
-        for run in runs.drop_duplicates("method").to_dict("records"):
-            theirs = authors_settings(run["algorithm"], run["scenario"], run["dataset"])
-            if any(run.get(name) != value for name, value in theirs.items() if pd.notna(run.get(name))):
-                return "short runs" if run["steps_per_epoch"] else "other settings"
-        return ""
-    layers, pretrains = str(runs["trainable_layers"].iloc[0]), "pretraining_tokens" in runs
-    if layers == "all":
-        is_released = (runs["recipe"] == "released").all() and not runs["pool_size"].any()
-        return ("" if is_released else WHOLE_MODEL) if pretrains else "short runs"
-    trained = {"0": "frozen encoder", "1": "last layer trained"}.get(layers, "top layers trained")
-    return trained if pretrains else f"{trained}, no further pre-training"
 
 
 def part_acted(runs: pd.DataFrame, method: str) -> Control:
@@ -154,33 +138,23 @@ def of_novel_classes(page: str, runs: pd.DataFrame) -> list[Row]:
     return rows
 
 
-def _size(row: Row) -> tuple[int, int]:
-    """A verdict's scope is empty at the authors' size."""
-    return {"": 2, WHOLE_MODEL: 1}.get(row["scope"], 0), row["runs"]
-
-
-def judged(page: str, runs: pd.DataFrame, larger: Sequence[pd.DataFrame] = ()) -> pd.DataFrame:
-    """The page's claims, from the runs that have the paper's labels and constants.
-
-    A verdict comes from the largest size that can give it, among the `runs` and those of `planned.larger_sizes`. At one
-    size, the most seeds count. A verdict on an average takes one size for all of its data sets.
-    """
-    judge, found = of_novel_classes if page in OF_NOVEL_CLASSES else of_cest, {}
+def judged(page: str, runs: pd.DataFrame) -> pd.DataFrame:
+    """The page's claims, from the runs that have the paper's labels and constants."""
+    judge = of_novel_classes if page in OF_NOVEL_CLASSES else of_cest
     is_ours = [not SOURCES[dataset].own for dataset in runs["dataset"]]
-    for values, part in each_value(told_apart(runs[tables.has_papers_setting(runs, page) & np.array(is_ours)])).items():
-        for row in judge(page, part):
-            found[with_values(row["claim"], values), row["dataset"]] = row | {
-                "claim": with_values(row["claim"], values)
-            }
-    sets = set(runs["dataset"])
-    for other in larger:
-        other = other[other["dataset"].isin(sets)]
-        if len(other) and (page in OF_NOVEL_CLASSES or set(other["dataset"]) == sets):
-            for row in judged(page, other).to_dict("records"):
-                own = found.get(claim := (row["claim"], row["dataset"]))
-                if own and row["runs"] > 1 and _size(row) > _size(own):
-                    found[claim] = row | {"page": "novel_authors_size" if page in OF_NOVEL_CLASSES else page}
-    return pd.DataFrame(found.values())
+    by_value = each_value(told_apart(runs[tables.has_papers_setting(runs, page) & np.array(is_ours)]))
+    rows = [
+        row | {"claim": with_values(row["claim"], at)} for at, part in by_value.items() for row in judge(page, part)
+    ]
+    return pd.DataFrame(rows)
+
+
+def verdicts(page: str, sizes: Sizes) -> pd.DataFrame:
+    """Each claim at the largest size that can test it. CEST's claims are about an average over all data sets."""
+    if page in OF_NOVEL_CLASSES:
+        return judged(page, sizes.answer)
+    from_smallest = [judged(page, runs).to_dict("records") for runs in reversed(sizes.whole)]
+    return pd.DataFrame({row["claim"]: row for rows in from_smallest for row in rows}.values())
 
 
 def names_of(found: pd.DataFrame) -> list[str]:
@@ -207,6 +181,7 @@ def in_words(found: pd.DataFrame, linked: bool = False) -> pd.DataFrame:
         "Verdict": [
             f"{SIGNS[v]} **{v}**{r and ': '}{r}" for v, r in zip(found["verdict"], found["reading"], strict=True)
         ],
+        "Size of our runs": [f"{each['size']}, {counted(each['runs'], 'seed')}" for _, each in found.iterrows()],
     }
     return pd.DataFrame(columns, pd.Index(names, name="Claim"))
 
@@ -224,11 +199,9 @@ def controls_in_words(found: pd.DataFrame) -> str:
     return "\n".join([opening, *dict.fromkeys(lines)]) if lines else ""
 
 
-def show_verdicts(page: str, runs: pd.DataFrame, larger: Sequence[pd.DataFrame] = ()) -> None:
-    found = judged(page, runs, larger)
+def show_verdicts(page: str, runs: pd.DataFrame | Sizes) -> None:
+    found = verdicts(page, runs) if isinstance(runs, Sizes) else judged(page, runs)
     if found.empty:
         say("No claim is judged, because these runs do not use the methods, data or settings of the paper's claims.")
     else:
-        sizes = found["scope"].replace("", "the authors' own") + ", " + found["runs"].map(lambda n: counted(n, "seed"))
-        shown = in_words(found).assign(**{"Set-up": sizes.tolist()})
-        say(tables.markdown(shown, is_markdown=True), controls_in_words(found))
+        say(tables.markdown(in_words(found), is_markdown=True), controls_in_words(found))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -90,7 +90,7 @@ def summarise(
     runs: pd.DataFrame,
     baseline: str | None = None,
     score: str = "accuracy",
-    further: Callable[[pd.DataFrame], dict[str, float]] = lambda _: {},
+    further: Callable[[pd.DataFrame], dict[str, Any]] = lambda _: {},
 ) -> pd.DataFrame:
     """One row a data set, method and swept value. `runs` counts those that finished, and `diverged` the rest.
 

@@ -24,6 +24,7 @@ PAPERS_SETTINGS: dict[str, Any] = {
     "mixed_pool": False,
     "scored_on": "test",
 }
+Averaged = bool | pd.DataFrame  # whether a table has a column for the average, or the other runs that it is taken over
 PAPERS_LABELS = {"mnist": 50, "fashion_mnist": 100, "cifar10": 3000}
 
 
@@ -56,10 +57,17 @@ def at_papers_setting(runs: pd.DataFrame, name: str) -> bool:
     return bool(has_papers_setting(runs, name).all())
 
 
-def columns_of(runs: pd.DataFrame, average: bool) -> dict[str, pd.DataFrame]:
-    """The runs behind each column of a table: one data set's, or all of them for the average."""
+def columns_of(runs: pd.DataFrame, average: Averaged) -> dict[str, pd.DataFrame]:
+    """The runs behind each column of a table: one data set's, or those for the average."""
     parts = {name: runs[runs["dataset"] == dataset] for dataset, name in set_titles(runs["dataset"].unique()).items()}
-    return parts | {"Average": runs} if average and len(parts) > 1 else parts
+    if average is False or len(parts) < 2:
+        return parts
+    return parts | {"Average": runs if average is True else average}
+
+
+def with_size(name: str, runs: pd.DataFrame) -> str:
+    """Such as "MNIST (short runs)", if the runs have come through `report.sizes`."""
+    return f"{name} ({runs['size'].iloc[0]})" if "size" in runs else name
 
 
 def spread(runs: pd.DataFrame, method: str, score: str = "accuracy") -> str:
@@ -74,26 +82,28 @@ def spread(runs: pd.DataFrame, method: str, score: str = "accuracy") -> str:
     return f"{text}, {diverged} diverged" if diverged else text
 
 
-def scores_table(runs: pd.DataFrame, paper: str | None, average: bool, score: str = "accuracy") -> pd.DataFrame:
+def scores_table(runs: pd.DataFrame, paper: str | None, average: Averaged, score: str = "accuracy") -> pd.DataFrame:
     """Methods by data sets. The figure quoted from the table `paper` follows ours."""
     runs = labelled(runs)
-    methods = list(runs["method"].unique())
+    parts = columns_of(runs, average)
+    methods = list(pd.concat([runs, *parts.values()])["method"].unique())
     theirs = quoted(paper, list(runs["dataset"].unique())) if paper else pd.DataFrame()
 
     def cell(part: pd.DataFrame, method: str) -> str:
         figure = theirs.loc[method, part["dataset"].unique()].mean(skipna=False) if method in theirs.index else None
         return spread(part, method, score) + ("" if pd.isna(figure) else f" (paper: {figure:.2f})")
 
-    parts = columns_of(runs, average)
-    return pd.DataFrame({name: {title(m): cell(part, m) for m in methods} for name, part in parts.items()})
+    return pd.DataFrame(
+        {with_size(name, part): {title(m): cell(part, m) for m in methods} for name, part in parts.items()}
+    )
 
 
 def differences_table(
-    runs: pd.DataFrame, pairs: dict[str, tuple[str, str]], average: bool, score: str = "accuracy"
+    runs: pd.DataFrame, pairs: dict[str, tuple[str, str]], average: Averaged, score: str = "accuracy"
 ) -> pd.DataFrame:
     """The paired difference of each named (method, baseline), by data set."""
     columns = {
-        name: {
+        with_size(name, part): {
             with_values(row, values): str(difference)
             for row, pair in pairs.items()
             for values, difference in paired_by_value(part, *pair, score).items()
@@ -159,5 +169,5 @@ def without_markup(text: object) -> str:
 
 
 def _in_latex(text: object) -> str:
-    """Each character becomes one that pdfLaTeX knows."""
-    return unicode_to_latex(str(text)).replace("[", "{[}")  # a bracket at the start of a row would be read as an option
+    """Each character becomes one that pdfLaTeX knows. A bare [ or * that starts a row would be read as an option."""
+    return unicode_to_latex(str(text)).replace("[", "{[}").replace("*", "{*}")

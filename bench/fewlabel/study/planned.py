@@ -60,7 +60,7 @@ def finished(study: Study, table: str, profile: str) -> pd.DataFrame:
 
     A data set is left out until one such part compares several rows.
     """
-    larger, frames, sets = study.at(profile), [pd.DataFrame(columns=["dataset", "key"])], set()
+    larger, frames, sets = study.at(profile), [pd.DataFrame(columns=["dataset", "method", "key"])], set()
     for part in (*PLAN, *PAPERS_OWN):
         if (part.table, part.profile) == (table, profile):
             runs = part.runs(larger)
@@ -71,7 +71,16 @@ def finished(study: Study, table: str, profile: str) -> pd.DataFrame:
     return found[found["dataset"].isin(sets)]
 
 
-def larger_sizes(study: Study, table: str) -> list[pd.DataFrame]:
-    """The table's finished runs at each larger size, the largest last. A study with changed settings has none."""
-    sizes = [] if study.overrides else [finished(study, table, profile) for profile in ("night", "paper")]
-    return [runs for runs in sizes if len(runs)]
+def first_look(study: Study) -> list[Run]:
+    """Mean Teacher on Fashion-MNIST at the authors' size, with baselines of three lengths. It preceded the plan."""
+
+    def runs(rows: str, seeds: int, name: str = "{}", **changes: int) -> list[Run]:
+        return paper.image_runs("mean_teacher", rows, name=name, on="fashion_mnist", seeds=seeds, **changes)
+
+    paper = study.at("paper")
+    return [
+        *runs("exclude", 5, "exclude, the authors' steps"),
+        *runs("exclude", 5, "exclude, 10 steps an epoch", steps_per_epoch=10),
+        *runs("exclude", 12, equal_steps=True),
+        *runs("include_pure,include_dirty", 12),
+    ]

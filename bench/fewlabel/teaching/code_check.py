@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +25,7 @@ class CodeExercise:
     cases: list[Arguments]
     hint: str
     slips: dict[str, Function]  # the cause of a usual mistake, and a function that makes it
+    small: list[Arguments]  # inputs that a student can work out by hand, the smallest first
     hard_cases: dict[str, Arguments] = field(default_factory=dict)  # what to say of a function that fails only here
     nan_gradient: str = "Look for a logarithm, a root or a division at 0."
     is_ordered: bool = True  # or else the result's entries may come in any order
@@ -45,14 +47,25 @@ def _as_code(text: str) -> str:
     return "`" + text.replace("`", "'") + "`"
 
 
-def _described(exercise: CodeExercise, arguments: Arguments) -> str:
+def _shown(value: Any) -> str:
+    """A number, or a tensor or a tuple of tensors with their entries."""
+    if isinstance(value, Tensor):
+        return _shown(value.tolist())
+    if isinstance(value, list):
+        return f"[{', '.join(map(_shown, value))}]"
+    if isinstance(value, tuple):
+        return f"({', '.join(f'{name}={_shown(each)}' for name, each in value._asdict().items())})"  # type: ignore[attr-defined]
+    return str(value) if isinstance(value, bool) else f"{value + 0:.4g}"
+
+
+def _described(exercise: CodeExercise, arguments: Arguments, in_full: bool = False) -> str:
     """Such as "`logits` of shape (6, 3), `tau` = 5"."""
     parts = []
     for name, value in zip(inspect.signature(exercise.solution).parameters, arguments, strict=True):
-        if isinstance(value, Tensor):
-            parts.append(f"`{name}` of shape {tuple(value.shape)}")
+        if in_full or isinstance(value, int | float):
+            parts.append(f"`{name}` = {_shown(value)}")
         else:
-            parts.append(f"`{name}` = {value:g}" if isinstance(value, int | float) else f"`{name}`")
+            parts.append(f"`{name}` of shape {tuple(value.shape)}" if isinstance(value, Tensor) else f"`{name}`")
     return ", ".join(parts)
 
 
@@ -87,25 +100,65 @@ def _gradients(exercise: CodeExercise, function: Function, arguments: Arguments)
     }
 
 
+def _pattern(given: Tensor, right: Tensor) -> str:
+    """What the wrong entries have in common: a sign, a constant or a factor. It is empty if they have nothing."""
+    if len(given) < 2 or _same(right, right[:1].expand_as(right)):
+        return ""
+    gap, ratio = given - right, given / right
+    if _same(given, -right):
+        return "has the wrong sign"
+    if _same(given, right + gap.mean()):
+        return f"is too {'high' if gap[0] > 0 else 'low'} by a constant, {gap.mean().abs():.4g}"
+    if ratio.median() != 0 and _same(given, right * ratio.median()):
+        return f"is {ratio.median():.4g} times what it should be"
+    return ""
+
+
+def _kind_of_difference(given: Tensor, right: Tensor) -> str:
+    """A sentence about two flat tensors that differ. An entry that is 0 in both fits any sign or factor."""
+    is_wrong = ~torch.isclose(given, right, rtol=1e-3, atol=1e-4)
+    pattern = _pattern(given[is_wrong], right[is_wrong])
+    is_scaled = "constant" not in pattern and pattern and not right[~is_wrong].any()
+    if is_wrong.all() or is_scaled:
+        return pattern and f"Your result {pattern}."
+    said = f"You are right for {(~is_wrong).sum()} of {len(given)} values, so look for one wrong case or branch."
+    return f"{said} There your result {pattern}." if pattern else said
+
+
+def _smallest_failure(exercise: CodeExercise, function: Function) -> str:
+    for arguments in exercise.small:
+        with suppress(Mistake):  # such as the error of a function that needs a larger batch
+            given, right = (_call(exercise, each, arguments)[0] for each in (function, exercise.solution))
+            if given.shape == right.shape and not _same(given, right):
+                inputs = _described(exercise, arguments, in_full=True)
+                return f"Given {inputs}, the result should be {_shown(right)}. Yours is {_shown(given)}."
+    return ""
+
+
 def _check_values(exercise: CodeExercise, function: Function, cases: list[Arguments]) -> None:
     def values(of: Function) -> list[Tensor]:
         return [_call(exercise, of, arguments)[0].detach() for arguments in cases]
 
-    yours = values(function)
-    for arguments, given, right in zip(cases, yours, values(exercise.solution), strict=True):
-        if _same(given, right):
-            continue
-        for cause, slip in exercise.slips.items():
-            if all(map(_same, yours, values(slip))):
-                raise Mistake(cause)
+    yours, ours = values(function), values(exercise.solution)
+    failed = [case for case in zip(cases, yours, ours, strict=True) if not _same(*case[1:])]
+    if not failed:
+        return
+    for cause, slip in exercise.slips.items():
+        if all(map(_same, yours, values(slip))):
+            raise Mistake(cause)
+    for arguments, given, right in failed:
         if given.shape != right.shape:
             wanted = f"have the shape {tuple(right.shape)}" if right.ndim else "be one number"
             found = f"the result should {wanted}. Yours has the shape {tuple(given.shape)}."
-        else:
-            worst = (given - right).nan_to_num(torch.inf).abs().argmax()
-            place = f"entry {int(worst)} of the result" if right.ndim else "the result"
-            found = f"{place} should be {right.flatten()[worst]:.4g}. Yours is {given.flatten()[worst]:.4g}."
-        raise Mistake(f"Given {_described(exercise, arguments)}, {found} {exercise.hint}")
+            raise Mistake(f"Given {_described(exercise, arguments)}, {found} {exercise.hint}")
+    arguments, given, right = failed[0]
+    worst = (given - right).nan_to_num(torch.inf).abs().argmax()
+    place = f"entry {int(worst)} of the result" if right.ndim else "the result"
+    found = f"{place} should be {right.flatten()[worst]:.4g}. Yours is {given.flatten()[worst]:.4g}."
+    example = _smallest_failure(exercise, function) or f"Given {_described(exercise, arguments)}, {found}"
+    compared = (given.flatten(), right.flatten()) if right.ndim else (torch.stack(yours), torch.stack(ours))
+    kind = _kind_of_difference(*compared) if exercise.is_ordered else ""
+    raise Mistake(f"{kind} {example}" if kind else f"{example} {exercise.hint}")
 
 
 def _check_gradients(exercise: CodeExercise, function: Function, arguments: Arguments) -> None:

@@ -19,6 +19,11 @@ def _random(*shape: int, scale: float = 2.0, seed: int = 0) -> Tensor:
     return scale * torch.randn(shape, generator=torch.Generator().manual_seed(seed))
 
 
+def _tensor(*rows: object) -> Tensor:
+    return torch.tensor(rows, dtype=torch.float32)
+
+
+EVEN, UNEVEN = _tensor([0, 0]), _tensor([0, 3])  # logits of one example
 LOGITS, OTHER_LOGITS = _random(8, 3).requires_grad_(), _random(8, 3, seed=1).requires_grad_()
 SURE_LOGITS = torch.tensor([[200.0, 0.0, -200.0], [0.0, 1.0, 2.0]], requires_grad=True)
 LABELS, WEIGHTS = torch.arange(8) % 3, torch.linspace(0.1, 1, 8)
@@ -35,6 +40,7 @@ def entropy(logits: Tensor) -> Tensor:
 ENTROPY = CodeExercise(
     entropy,
     cases=[(LOGITS,)],
+    small=[(EVEN,), (UNEVEN,)],
     hint="Turn each row into probabilities, and then add up over the classes.",
     slips={
         "The sign is wrong. Entropy is never negative.": lambda logits: -entropy(logits),
@@ -63,6 +69,7 @@ def _share_kept(logits: Tensor, threshold: float) -> Tensor:
 CONFIDENT_LOSS = CodeExercise(
     confident_loss,
     cases=[(LOGITS, 0.8), (OTHER_LOGITS, 0.6)],
+    small=[(UNEVEN, 0.8), (EVEN, 0.8), (_tensor([0, 0], [0, 3]), 0.8)],
     hint="A point under the threshold adds 0 to the sum, but still counts in n.",
     slips={
         "You divide by the number of confident points. Divide by the number of all points, so that the loss is small "
@@ -86,6 +93,7 @@ CONFIDENT_LOSS = CodeExercise(
 BALD = CodeExercise(
     certainty.bald,
     cases=[(PASSES,)],
+    small=[(_tensor([[0.5, 0.5]], [[0.5, 0.5]]),), (_tensor([[0.9, 0.1]], [[0.1, 0.9]]),)],
     hint="Axis 0 runs over the passes, and the last axis over the classes.",
     slips={
         "The sign is wrong. Take the entropy of the mean, and subtract the mean entropy.": lambda p: -certainty.bald(p),
@@ -120,6 +128,7 @@ def _two_cases(on_line: Tensor, p: Tensor, tau: float, height: float) -> Tensor:
 PHCE = CodeExercise(
     losses.phce,
     cases=[(LOGITS, LABELS, 5.0), (OTHER_LOGITS, LABELS, 2.0)],
+    small=[(EVEN, LABELS[:1], 5.0), (UNEVEN, LABELS[:1], 5.0)],
     hint="Find each row's p, the softmax probability of its label, and then choose a case with `torch.where`.",
     slips={
         "That is plain cross-entropy. Where p ≤ 1/τ, use the straight line.": lambda z, y, tau: -_p(z, y).log(),
@@ -158,6 +167,7 @@ _FEATURES, _GRAPH = _random(8, 4, scale=0.8).requires_grad_(), similarity_graph(
 CONTRASTIVE = CodeExercise(
     contrastive,
     cases=[(_FEATURES, _GRAPH, 1.0), (_FEATURES, reliable_subgraph(_GRAPH, WEIGHTS, 1), 1.5)],
+    small=[(_tensor([0, 0], [0.5, 0.5]), similarity_graph(torch.tensor(pair)), 2.0) for pair in ([0, 0], [0, 1])],
     hint="Work out the (n, n) matrix of squared distances, and pick from it with the two boolean matrices.",
     slips={
         "You add up over the edges. Divide by their number.": lambda h, graph, m: (
@@ -189,10 +199,12 @@ def surest(guesses: Guesses, size: int) -> Tensor:
     return confidence.topk(size).indices
 
 
+_TWO = _tensor([0.6, 0.4], [0.1, 0.9])
 _GUESSES = Guesses(torch.arange(10, 18), PASSES[0].argmax(1), PASSES[0], PASSES)
 SUREST = CodeExercise(
     surest,
     cases=[(_GUESSES, 3), (_GUESSES, 5)],
+    small=[(Guesses(torch.arange(10, 12), LABELS[:2], _TWO, _TWO[None]), 1)],
     hint="A text's confidence is the largest entry in its row of `guesses.probabilities`.",
     slips={
         "Those are the least confident texts.": lambda guesses, size: guesses.probabilities.amax(1).argsort()[:size],
@@ -209,7 +221,8 @@ SUREST = CodeExercise(
 
 CONSISTENCY = CodeExercise(
     consistency_loss,
-    cases=[(LOGITS, OTHER_LOGITS, WEIGHTS)],
+    cases=[(LOGITS, OTHER_LOGITS, WEIGHTS), (LOGITS, OTHER_LOGITS, WEIGHTS.square())],
+    small=[(EVEN, UNEVEN, _tensor(1)), (EVEN, UNEVEN, _tensor(0.5))],
     hint="Add up the squared differences of the probabilities over the classes, and only then apply the weights.",
     slips={
         "The factor 1/2 is missing.": lambda s, t, w: 2 * consistency_loss(s, t, w),
@@ -230,6 +243,7 @@ CONSISTENCY = CodeExercise(
 LINEAR_RAMP = CodeExercise(
     linear_ramp,
     cases=[(epoch, 3.0, 4, 14) for epoch in (9, 5, 0, 4, 14, 20)],
+    small=[(epoch, 1.0, 1, 3) for epoch in range(5)],
     hint="There are three cases: before `start`, from `end` on, and between them.",
     slips={
         "Your ramp is negative before `start`. It should be 0 there.": lambda t, a, t1, t2: (
@@ -248,6 +262,7 @@ LINEAR_RAMP = CodeExercise(
 GAUSSIAN_RAMP = CodeExercise(
     gaussian_ramp,
     cases=[(epoch, 3.0, 10) for epoch in (4, 0, 9, 10, 17)],
+    small=[(epoch, 1.0, 2) for epoch in range(4)],
     hint="The square belongs to (1 − t/T) alone.",
     slips={
         "Your ramp falls again after `end`. It should stay at `a`.": lambda t, a, end: (
@@ -269,6 +284,7 @@ def moving_average(teacher: Tensor, student: Tensor, step: int, eta: float) -> T
 MOVING_AVERAGE = CodeExercise(
     moving_average,
     cases=[(OTHER_LOGITS.detach(), LOGITS, step, 0.9) for step in (3, 0, 50)],
+    small=[(_tensor(1), _tensor(3), step, 0.9) for step in (0, 1, 50)],
     hint="Work out λ first. It is the share that the teacher keeps.",
     slips={
         "The two shares are swapped. The teacher keeps λ, and takes 1 − λ from the student.": (
@@ -294,6 +310,7 @@ def weights(unlabelled: Tensor, labelled: Tensor, beta: float) -> Tensor:
 NOVEL_WEIGHTS = CodeExercise(
     weights,
     cases=[(_random(8, 4), _random(3, 4, seed=1), 2.0)],
+    small=[(_tensor([1, 0], [3, 4]), _tensor([0, 0]), 2.0)],
     hint="`torch.cdist` gives the distance from each unlabelled row to each labelled one.",
     slips={
         "Divide the distances by the largest of them first.": lambda pool, labelled, beta: distance_weights(

@@ -1,5 +1,6 @@
 """Sliders to play with, and the source of the function that a notebook speaks of."""
 
+import base64
 import inspect
 import os
 from collections.abc import Callable
@@ -8,15 +9,20 @@ from typing import Any
 import ipywidgets
 import numpy as np
 from IPython.core.getipython import get_ipython
-from IPython.display import Markdown, display
+from IPython.display import HTML, Image, Markdown, display
 from matplotlib.figure import Figure
 
 from fewlabel.report.output import picture
 from fewlabel.study.places import REDRAWING
-from fewlabel.teaching.animation import animate
 
-WIDGET = "application/vnd.jupyter.widget-view+json"
+# A saved notebook loses its widgets, so the first picture is a plain image that follows them. In JupyterLab, these
+# rules hide that image once a slider has moved, and hide the error that stands in for a lost widget.
+STILL = """<style class="still">
+.jp-OutputArea-child:has(.moved) + .jp-OutputArea-child:has(.still) + * { display: none; }
+.jp-OutputArea-child:has(+ * .still) .jp-OutputArea-output:not(:has(*)) { display: none; }
+</style>"""
 STEP = 0.05  # of a slider whose start is not a whole number
+Slider = tuple[float, float, float]  # its start, its lowest value and its highest
 
 
 def _listing(code: Callable[..., Any]) -> str:
@@ -35,42 +41,58 @@ def solution(*functions: Callable[..., Any]) -> None:
     display(Markdown(f"<details><summary>Our solution</summary>\n\n{listings}\n\n</details>"))
 
 
-def _is_animated() -> bool:
-    """Only the site's pages play. Those of the `smoke` profile, which is there to be quick, stand still."""
-    shell = get_ipython()
-    return bool(os.environ.get(REDRAWING)) and not (shell and shell.user_ns.get("profile") == "smoke")
-
-
-def _other_values(start: float, low: float, high: float, count: int) -> list[float]:
-    """Evenly spaced values of a slider: those above `start`, and then those below it."""
+def _spaced(start: float, low: float, high: float, count: int) -> list[float]:
+    """Evenly spaced values of a slider, with its start."""
     spaced = np.linspace(low, high, count).tolist()
     values = {round(each) if isinstance(start, int) else round(STEP * round(each / STEP), 2) for each in spaced}
-    return sorted(values - {start}, key=lambda each: (each < start, each))
+    return sorted(values | {start})
 
 
-def play(make_figure: Callable[..., Figure], frames: int = 4, **sliders: tuple[float, float, float]) -> None:
-    """Show `make_figure`, with a slider for each argument given as (start, lowest, highest).
+def _for_the_site(draw: Callable[..., Image], frames: int, sliders: dict[str, Slider]) -> None:
+    """A picture at each of some values of the first slider. The `smoke` profile, which is to be quick, draws one."""
+    shell, first = get_ipython(), draw()
+    about: dict[str, Any] = {"sliders": list(sliders)}
+    if sliders and not (shell and shell.user_ns.get("profile") == "smoke"):
+        name, (start, low, high) = next(iter(sliders.items()))
+        drawn = {
+            value: first if value == start else draw(**{name: value}) for value in _spaced(start, low, high, frames)
+        }
+        about["frames"] = [[f"{value:g}", base64.b64encode(each.data).decode()] for value, each in drawn.items()]
+        about["start"] = list(drawn).index(start)
+    display(first, metadata=about)
 
-    The picture is a widget too, so it follows the sliders even after the browser has reloaded. The site has no kernel,
-    so there the picture is an animation: the first slider moves from its start through `frames` evenly spaced values.
-    """
+
+def _with_widgets(draw: Callable[..., Image], sliders: dict[str, Slider]) -> None:
+    """The picture that follows the sliders is a widget too, so it does that even after the browser has reloaded."""
     knobs = {}
     for name, (start, low, high) in sliders.items():
         kind, step = (ipywidgets.IntSlider, 1) if isinstance(start, int) else (ipywidgets.FloatSlider, STEP)
         knobs[name] = kind(start, min=low, max=high, step=step, description=name, continuous_update=False)
-    alt = getattr(make_figure, "func", make_figure).__doc__ or "A toy"
+    live = ipywidgets.Image(layout={"object_fit": "contain", "align_self": "flex-start", "display": "none"})
 
-    def redraw(**moved: float) -> bytes:
-        return picture(make_figure(**{name: knob.value for name, knob in knobs.items()} | moved), alt).data
+    def redraw(_change: object) -> None:
+        live.value = draw(**{name: knob.value for name, knob in knobs.items()}).data
+        live.layout.display = None
+        live.add_class("moved")
 
-    shown = redraw()
-    live = ipywidgets.Image(value=shown, layout={"object_fit": "contain", "align_self": "flex-start"})
     for knob in knobs.values():
-        knob.observe(lambda _: live.set_trait("value", redraw()), names="value")
-    if sliders and _is_animated():
-        name, (start, low, high) = next(iter(sliders.items()))
-        others = {value: redraw(**{name: value}) for value in _other_values(start, low, high, frames)}
-        shown = animate(name, {start: shown} | others)
-    box = ipywidgets.VBox([ipywidgets.HBox(list(knobs.values()), layout={"flex_flow": "row wrap"}), live])
-    view = {"version_major": 2, "version_minor": 0, "model_id": box.model_id}
-    display({WIDGET: view, "image/png": shown, "text/plain": alt}, metadata={"image/png": {"alt": alt}}, raw=True)
+        knob.observe(redraw, names="value")
+    row = ipywidgets.HBox(list(knobs.values()), layout={"flex_flow": "row wrap"})
+    display(ipywidgets.VBox([row, live]), HTML(STILL), draw())
+
+
+def play(make_figure: Callable[..., Figure], frames: int = 4, **sliders: Slider) -> None:
+    """Show `make_figure`, with a slider for each argument given as (start, lowest, highest).
+
+    The site has no kernel, so there only the first slider moves, over `frames` evenly spaced values and its start.
+    """
+    alt = getattr(make_figure, "func", make_figure).__doc__ or "A toy"
+    starts = {name: start for name, (start, *_) in sliders.items()}
+
+    def draw(**moved: float) -> Image:
+        return picture(make_figure(**starts | moved), alt)
+
+    if os.environ.get(REDRAWING):
+        _for_the_site(draw, frames, sliders)
+    else:
+        _with_widgets(draw, sliders)

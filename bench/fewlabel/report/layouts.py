@@ -1,4 +1,4 @@
-"""A figure laid out again for one column of a paper: its panels one under another, in type that stays legible."""
+"""A figure laid out again, in type that stays legible: for one column of a paper, or for a slide."""
 
 from textwrap import fill
 
@@ -8,6 +8,7 @@ from matplotlib.text import Text
 POINTS = 7  # the size of all text
 LETTERS_AN_INCH = 15  # at that size
 ROOM = 0.2  # inches for a row of a legend
+SLIDE, SLIDE_POINTS = (9.6, 3.5), 9  # this size in inches fills a slide, where such type is over 16 pixels high
 
 
 def _wrapped(text: str, inches: float) -> str:
@@ -25,7 +26,7 @@ def fit_to_column(figure: Figure, width: float) -> None:
         axis.set_subplotspec(grid[place])
         axis.set_title(_wrapped(axis.get_title(), 0.7 * width / across))
         axis.set_xlabel(_wrapped(axis.get_xlabel(), 0.6 * width / across))
-        axis.tick_params(labelsize=POINTS, labelbottom=True, labelleft=True)
+        axis.tick_params(labelsize=POINTS, labelbottom=axis.xaxis.get_ticks_position() != "top", labelleft=True)
         names = [label.get_text() for label in axis.get_yticklabels()]
         if any(len(name) > 12 for name in names):
             axis.set_yticks(axis.get_yticks(), [_wrapped(name, width / 2 / across) for name in names])
@@ -44,3 +45,10 @@ def fit_to_column(figure: Figure, width: float) -> None:
     if len(axes) > 1:
         height = min(height, 2.2 if across == 1 else 1.5)
     figure.set_size_inches(width, down * height + ROOM * entries / 2)
+
+
+def fit_to_slide(figure: Figure) -> None:
+    """Change the figure in place."""
+    figure.set_size_inches(*SLIDE)
+    for text in figure.findobj(Text):
+        text.set_fontsize(max(SLIDE_POINTS, float(text.get_fontsize())))

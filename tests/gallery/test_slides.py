@@ -1,6 +1,8 @@
 """The committed site in a browser: its slides on a projector of 1366 by 768 pixels, and its search."""
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from fewlabel.gallery.slides import DECKS
 from fewlabel.report.layouts import SLIDE_POINTS
@@ -43,6 +45,10 @@ def test_nothing_on_a_slide_is_cut_off_or_too_small(browser, checkout, deck):
             height = SLIDE_POINTS / 72 * SLIDE_DPI if "figures/slides" in image.get_attribute("src") else TOY_TYPE
             if not (shown := height * image.evaluate(SCALE)) >= LEAST:
                 faults.append((number + 1, f"{shown} pixels in the picture"))
+            if "figures/slides" in (address := image.get_attribute("src")):
+                inked = np.asarray(Image.open(checkout / "results/laptop/slides" / address).convert("L")) < 200
+                if inked[[0, -1]].any() or inked[:, [0, -1]].any():
+                    faults.append((number + 1, "the picture is cut off"))
     assert not faults
     if deck != "basics":
         assert f"claims_{deck.removesuffix('_classes')}.png" in tab.locator(".present img").get_attribute("src")

@@ -34,7 +34,7 @@ def test_each_set_takes_its_largest_size_and_the_average_one_that_all_have():
         f"SST-2 ({WHOLE_MODEL})": "80.00 ± 0.00",
         "Average (last layer trained)": "70.00 ± 0.00",
     }
-    sizes = largest(short, texts(["sst2", "imdb", "ag_news"], 80, "all", profile="night"), released)
+    sizes = largest(short, texts(["sst2", "imdb", "ag_news"], 80, "all", run_profile="night"), released)
     assert sizes.average["accuracy"].tolist() == [80] * 4
     assert [set(each["accuracy"]) for each in sizes.shorter] == [{80}, {70}]
     assert largest(released, texts(["imdb"], 80, "all")).answer["accuracy"].tolist() == [90, 90]
@@ -44,7 +44,7 @@ def test_a_reader_who_chose_seeds_is_shown_those_runs(checkout):
     for seeds, size, count in ((None, AUTHORS_SIZE, 25), (3, "short runs", 3)):
         study = Study("laptop", checkout / "results", seeds, "mnist")
         shown = by_size(study, PSEUDO_LABEL, study.collect(study.image_runs("pseudo_label", "exclude"))).answer
-        assert shown["size"].tolist() == [size] * count
+        assert shown["run_size"].tolist() == [size] * count
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_every_path_to_a_published_figure_gives_the_same_number(checkout, table,
             in_files.append(means[pair[0]] - means[pair[1]])
     judged = pd.read_csv(folder / "tables/claims.csv").set_index(["claim", "dataset"]).loc[claim, where]
     assert [*in_files, judged["effect"]] == pytest.approx([effect.mean] * (len(in_files) + 1), abs=1e-3)
-    assert judged["size"] == runs["size"].iloc[0] and str(effect) in (folder / f"tables/{table}.md").read_text()
+    assert judged["size"] == runs["run_size"].iloc[0] and str(effect) in (folder / f"tables/{table}.md").read_text()
 
     pages, number = read_pages(folder), f"{effect.mean:.1f} points"
     for name in [table] if table in ALGORITHMS else [table, "cest_gain"]:

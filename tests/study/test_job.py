@@ -282,5 +282,5 @@ def test_merged_runs_of_the_plan_reach_the_pages_once_their_seeds_are_all_there(
     next(tmp_path.glob("home/laptop/runs/dbpedia_14/*.json")).unlink()
     home = Study("laptop", tmp_path / "home")
     sizes = by_size(home, "cest_table2", home.collect(home.text_runs(["supervised", "cest"])))
-    assert set(sizes.answer.query("size == 'last layer trained'")["dataset"]) == {"dbpedia_14"}
+    assert set(sizes.answer.query("run_size == 'last layer trained'")["dataset"]) == {"dbpedia_14"}
     assert verdicts("cest_table2", sizes)["scope"].tolist() == ["last layer trained"]

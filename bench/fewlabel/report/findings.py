@@ -50,7 +50,7 @@ def of_harm(pseudo_label: pd.DataFrame, mean_teacher: pd.DataFrame) -> str:
         f"**On {title(pseudo_label['dataset'].iloc[0])}, novel classes cost the method Pseudo-Label {first}, "
         f"and Mean Teacher {second}.**"
     )
-    if (pseudo_label["size"] != AUTHORS_SIZE).any():
+    if (pseudo_label["run_size"] != AUTHORS_SIZE).any():
         return f"{said} These runs are smaller than the authors'."
     return (
         f"{said} These runs have the authors' size. As in their code, the larger pool with novel classes is also "

@@ -77,7 +77,7 @@ def _save(figure: Figure, stem: Path, alt: str, **options: Any) -> None:
 def _facts(runs: pd.DataFrame) -> dict[str, Any]:
     """Of a row of a CSV file: its numbers of labels, and which size it has."""
     counts = {"training_labels": "labelled", "validation_labels": "validation_labels"}
-    sizes = {name: runs[name].iloc[0] for name in ("size", "profile") if name in runs}
+    sizes = {name: runs[name].iloc[0] for name in ("run_size", "run_profile") if name in runs}
     return {name: runs[column].max() for name, column in counts.items() if column in runs} | sizes
 
 
@@ -100,7 +100,7 @@ class Report:
 
     def _profiles(self, rows: pd.DataFrame) -> pd.Series:
         """Of each row. It is the study's own, unless the row comes from a larger size."""
-        return rows.reindex(columns=["profile"])["profile"].astype(object).fillna(self.profile)
+        return rows.reindex(columns=["run_profile"])["run_profile"].astype(object).fillna(self.profile)
 
     def provenance(self, runs: pd.DataFrame) -> str:
         """The profile, budget, seeds and machine behind some `runs`."""
@@ -113,7 +113,8 @@ class Report:
 
     def data(self, name: str, table: pd.DataFrame) -> None:
         """Save the `table` as `tables/<name>.csv`."""
-        table = table.drop(columns="profile", errors="ignore").assign(profile=self._profiles(table).to_numpy())
+        table = table.assign(profile=self._profiles(table).to_numpy()).drop(columns="run_profile", errors="ignore")
+        table = table.rename(columns={"run_size": "size"})
         table = table.round(12).rename(columns=lambda name: guard(str(name)))
         table = table.map(lambda cell: guard(cell) if isinstance(cell, str) and not FIGURES.fullmatch(cell) else cell)
         write_text(
@@ -181,14 +182,16 @@ class Report:
             theirs = tables.quoted(table, list(runs["dataset"].unique())).stack()
             summary["published"] = [theirs.get(key) for key in zip(summary["method"], summary["dataset"], strict=True)]
             summary["published_for"] = summary["dataset"].map(tables.published_key)
-        summary = summary[sorted(summary, key=lambda column: column.endswith(("_labels", "size")))]  # those come last
+        summary = summary[
+            sorted(summary, key=lambda column: column.endswith(("_labels", "run_size")))
+        ]  # those come last
         self.data(name, summary if is_text else summary.rename(columns={"method": "scenario"}))
 
         counts = values(summary["runs"] + summary["diverged"])
         caption = f"Accuracy in percent: mean ± standard deviation. Runs in a cell: {counts}."
         if table:
             caption += " The paper's figure is quoted in parentheses."
-        is_mixed = average is not None and runs["size"].nunique() > 1
+        is_mixed = average is not None and runs["run_size"].nunique() > 1
         averaged = average if is_mixed else bool(is_text)
         parts = {caption: tables.scores_table(runs, table, averaged)}
         usual = {f"{title(each)} − {title(baseline)}": (each, baseline) for each in methods if each != baseline}

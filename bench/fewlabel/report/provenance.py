@@ -132,10 +132,10 @@ def set_up(runs: pd.DataFrame) -> str:
     for (kind, dataset), part in runs.groupby(["kind", "dataset"], sort=False):
         if kind == "text":
             for encoder, own in part.groupby("encoder", sort=False):
-                layers = f"layers fine-tuned: {values(own['trainable_layers'].astype(str).str.removesuffix('.0'))}"
-                said.setdefault(f"{str(encoder).split('/')[-1]}, {layers}", [])
+                layers = values(own["trainable_layers"].astype(str).str.removesuffix(".0"))
+                said.setdefault(f"We fine-tune {layers} of the layers of {str(encoder).split('/')[-1]}", [])
         elif kind == "image":
             size = "short runs" if part["steps_per_epoch"].any() else "full-length runs"
             size = "a frozen backbone" if "backbone" in part and part["backbone"].any() else size
-            said.setdefault(values(part["size"]) if "size" in part else size, []).append(title(str(dataset)))
+            said.setdefault(values(part["run_size"]) if "run_size" in part else size, []).append(title(str(dataset)))
     return " ".join(f"{' and '.join(sets)}: {size}." if sets else f"{size}." for size, sets in said.items())

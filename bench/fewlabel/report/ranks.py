@@ -82,7 +82,7 @@ def diagrams(runs: pd.DataFrame) -> tuple[Figure, dict[str, Any]]:
         ranked = shared_seeds(part)
         lines = [in_a_plot(titles[str(dataset)]), counted(ranked["seed"].nunique(), "seed")]
         lines[1] += " that all methods share" if len(ranked) < len(part) else ""
-        lines[1] = f"{part['size'].iloc[0]}, {lines[1]}" if "size" in part else lines[1]
+        lines[1] = f"{part['run_size'].iloc[0]}, {lines[1]}" if "run_size" in part else lines[1]
         if diverged := (ranked["status"] == "diverged").sum():
             lines.append(f"{diverged} diverged and ranked last")
         try:
@@ -129,7 +129,7 @@ def show_ranks(report: Report, name: str, runs: pd.DataFrame, verdicts: dict[tup
     ]
     for column, field in (("friedman_p", "pvalue"), ("critical_difference", "cd")):
         summary[column] = summary["dataset"].map({dataset: getattr(each, field) for dataset, each in results.items()})
-    for column in sorted({"size", "profile"} & set(runs)):
+    for column in sorted({"run_size", "run_profile"} & set(runs)):
         summary[column] = summary["dataset"].map(runs.groupby("dataset")[column].first())
     report.data(name, summary.rename(columns={"method": "scenario"}))
 

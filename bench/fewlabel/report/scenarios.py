@@ -64,7 +64,7 @@ def draw_runs(report: Report, table: str, runs: pd.DataFrame) -> None:
         if hidden := (part["accuracy"] < lowest).sum():
             axis.set_xlim(left=lowest)
             label += f"\n({counted(hidden, 'run')} of exclude further left)"
-        heading = f"{title(str(dataset))}\n{part['size'].iloc[0]}"
+        heading = f"{title(str(dataset))}\n{part['run_size'].iloc[0]}"
         axis.set(title=heading, xlabel=label, ylabel="", ylim=(len(order) - 0.5, -0.5))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     report.figure(table, figure, runs, "The test accuracy of each seed and the mean, by scenario", slide=True)
@@ -92,7 +92,7 @@ def show_settings(runs: pd.DataFrame) -> None:
 def show_shorter(report: Report, table: str, sizes: Sizes, baseline: str, pairs: dict[str, tuple[str, str]]) -> None:
     """The runs that a larger size has replaced. They get no verdict, and stand beside no published figure."""
     for runs in sizes.shorter:
-        profile = runs.iloc[0].get("profile", report.study.name)
+        profile = runs.iloc[0].get("run_profile", report.study.name)
         report.comparison(f"{table}_shorter_{profile}", runs, baseline, pairs=pairs)
     if not sizes.shorter:
         say("There are none: the results above are the only ones of this page.")

@@ -65,7 +65,7 @@ def _row(claim: str, page: str, runs: pd.DataFrame, pair: tuple[str, str], contr
         "published_effect": published,
         **{"reading": reason, "control": control.finding, "control_passed": control.passed},
         **{"control_counts": control_counts, "page": page, "shown": str(effect), "size": size},
-        "profile": runs.iloc[0].get("profile"),
+        "run_profile": runs.iloc[0].get("run_profile"),
     }
 
 

@@ -11,7 +11,7 @@ IN_A_SENTENCE = {  # the methods whose name in a table does not fit into a sente
     "supervised": "the baseline",
     "pretrained": "its first teacher",
     "self_training": "standard self-training",
-    "no_sampling": "self-training without any of its parts",
+    "no_sampling": "standard self-training (the last row)",
     "threshold": "the confidence threshold",
 }
 

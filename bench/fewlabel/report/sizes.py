@@ -15,7 +15,7 @@ AUTHORS_SIZE, WHOLE_MODEL = "the authors' size", "all of BERT, shorter training"
 
 
 class Sizes(NamedTuple):
-    """Each frame of runs has a column `size`. Runs that come from a larger profile name it in a column `profile`."""
+    """Each frame of runs has a column `run_size`. Runs from a larger profile name it in `run_profile`."""
 
     answer: pd.DataFrame  # each data set at its largest size
     whole: list[pd.DataFrame]  # the sizes that have all of the data sets, the largest first
@@ -54,12 +54,12 @@ def size_of(runs: pd.DataFrame) -> str:
 
 
 def _by_set(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    return {str(name): part.assign(size=size_of(part)) for name, part in runs.groupby("dataset", sort=False)}
+    return {str(name): part.assign(run_size=size_of(part)) for name, part in runs.groupby("dataset", sort=False)}
 
 
 def _rank(runs: pd.DataFrame) -> tuple[int, int]:
     """At one size, the most seeds count."""
-    return {AUTHORS_SIZE: 2, WHOLE_MODEL: 1}.get(runs["size"].iloc[0], 0), runs["seed"].nunique()
+    return {AUTHORS_SIZE: 2, WHOLE_MODEL: 1}.get(runs["run_size"].iloc[0], 0), runs["seed"].nunique()
 
 
 def largest(runs: pd.DataFrame, *larger: pd.DataFrame) -> Sizes:
@@ -72,7 +72,7 @@ def largest(runs: pd.DataFrame, *larger: pd.DataFrame) -> Sizes:
             if _rank(part) > _rank(before := best[name]):
                 best[name] = part
                 if _rank(part)[0] > _rank(before)[0]:
-                    replaced.setdefault(before.iloc[0].get("profile", ""), []).append(before)
+                    replaced.setdefault(before.iloc[0].get("run_profile", ""), []).append(before)
         if parts.keys() == best.keys() and _rank(together := pd.concat(map(parts.get, best))) > _rank(whole[0]):
             whole.insert(0, together)
     shorter = [pd.concat(parts, ignore_index=True) for parts in reversed(replaced.values())]
@@ -88,5 +88,5 @@ def by_size(study: Study, table: str, runs: pd.DataFrame, all_rows: bool = False
     is_changed = study.overrides or study.seeds or study.name not in ("laptop", "night", "paper")
     if is_changed or not at_papers_setting(runs, table):
         return largest(runs)
-    larger = [finished(study, table, profile).assign(profile=profile) for profile in ("night", "paper")]
+    larger = [finished(study, table, profile).assign(run_profile=profile) for profile in ("night", "paper")]
     return largest(runs, *(each if all_rows else each[each["method"].isin(runs["method"])] for each in larger))

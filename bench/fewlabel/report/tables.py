@@ -67,7 +67,7 @@ def columns_of(runs: pd.DataFrame, average: Averaged) -> dict[str, pd.DataFrame]
 
 def with_size(name: str, runs: pd.DataFrame) -> str:
     """Such as "MNIST (short runs)", if the runs have come through `report.sizes`."""
-    return f"{name} ({runs['size'].iloc[0]})" if "size" in runs else name
+    return f"{name} ({runs['run_size'].iloc[0]})" if "run_size" in runs else name
 
 
 def spread(runs: pd.DataFrame, method: str, score: str = "accuracy") -> str:

@@ -58,8 +58,8 @@ def test_each_claim_links_to_its_verdict_and_its_published_effect(browser, site,
     )
     claims = pd.read_csv(checkout / "results/laptop/tables/claims.csv")
     for (address, words), claim in zip(rows, claims.itertuples(), strict=True):
-        published, ours, verdict = words
-        assert claim.verdict in verdict and claim.shown == ours
+        published, ours, verdict, size = words
+        assert claim.size in size.replace("’", "'") and claim.verdict in verdict and claim.shown == ours
         assert published == ("no figure" if claim.page == "cest_figure4" else f"{claim.published_effect:+.2f}")
         tab.goto(address)
         assert set(words) <= set(tab.locator(f"#{urldefrag(address).fragment} td").all_text_contents()), address

@@ -24,7 +24,6 @@ PAPERS_SETTINGS: dict[str, Any] = {
     "mixed_pool": False,
     "scored_on": "test",
 }
-Averaged = bool | pd.DataFrame  # whether a table has a column for the average, or the other runs that it is taken over
 PAPERS_LABELS = {"mnist": 50, "fashion_mnist": 100, "cifar10": 3000}
 
 
@@ -57,8 +56,8 @@ def at_papers_setting(runs: pd.DataFrame, name: str) -> bool:
     return bool(has_papers_setting(runs, name).all())
 
 
-def columns_of(runs: pd.DataFrame, average: Averaged) -> dict[str, pd.DataFrame]:
-    """The runs behind each column of a table: one data set's, or those for the average."""
+def columns_of(runs: pd.DataFrame, average: bool | pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The runs behind each column of a table: one data set's, or the average's. `average` may hold other runs for that."""
     parts = {name: runs[runs["dataset"] == dataset] for dataset, name in set_titles(runs["dataset"].unique()).items()}
     if average is False or len(parts) < 2:
         return parts
@@ -82,7 +81,9 @@ def spread(runs: pd.DataFrame, method: str, score: str = "accuracy") -> str:
     return f"{text}, {diverged} diverged" if diverged else text
 
 
-def scores_table(runs: pd.DataFrame, paper: str | None, average: Averaged, score: str = "accuracy") -> pd.DataFrame:
+def scores_table(
+    runs: pd.DataFrame, paper: str | None, average: bool | pd.DataFrame, score: str = "accuracy"
+) -> pd.DataFrame:
     """Methods by data sets. The figure quoted from the table `paper` follows ours."""
     runs = labelled(runs)
     parts = columns_of(runs, average)
@@ -99,7 +100,7 @@ def scores_table(runs: pd.DataFrame, paper: str | None, average: Averaged, score
 
 
 def differences_table(
-    runs: pd.DataFrame, pairs: dict[str, tuple[str, str]], average: Averaged, score: str = "accuracy"
+    runs: pd.DataFrame, pairs: dict[str, tuple[str, str]], average: bool | pd.DataFrame, score: str = "accuracy"
 ) -> pd.DataFrame:
     """The paired difference of each named (method, baseline), by data set."""
     columns = {

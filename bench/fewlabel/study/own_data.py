@@ -16,7 +16,7 @@ from fewlabel.data import images as image_files
 from fewlabel.data import text as text_files
 from fewlabel.data.catalogue import SOURCES, Dataset, Source, own_folder
 from fewlabel.data.splits import fixed_sample
-from fewlabel.encoders.picture_files import files_in, names_a_picture, read_picture
+from fewlabel.encoders.picture_files import files_in, formats, read_picture
 from fewlabel.errors import FewlabelError, counted
 from fewlabel.runtime.cache import cache_folder
 from fewlabel.runtime.files import digest, write_text
@@ -94,7 +94,7 @@ def _read_folder(folder: Path) -> tuple[list[Image.Image], list[str], int]:
     pictures, labels, others = [], [], 0
     for file in files_in(folder):
         parts = file.relative_to(folder).parts
-        if len(parts) < 2 or not names_a_picture(file):
+        if len(parts) < 2 or file.suffix.lower() not in formats():
             others += 1
             continue
         picture = read_picture(file)

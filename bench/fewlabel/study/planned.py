@@ -3,7 +3,7 @@
 A page never trains them. It shows a data set once all of that set's planned runs are stored.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -74,7 +74,7 @@ def finished(study: Study, table: str, profile: str) -> pd.DataFrame:
 def first_look(study: Study) -> list[Run]:
     """Mean Teacher on Fashion-MNIST at the authors' size, with baselines of three lengths. It preceded the plan."""
 
-    def runs(rows: str, seeds: int, name: str = "{}", **changes: int) -> list[Run]:
+    def runs(rows: str, seeds: int, name: str = "{}", **changes: Any) -> list[Run]:
         return paper.image_runs("mean_teacher", rows, name=name, on="fashion_mnist", seeds=seeds, **changes)
 
     paper = study.at("paper")

@@ -260,11 +260,8 @@ class Study:
         """
         like, methods = (algorithm.like, [algorithm]) if isinstance(algorithm, ImageMethod) else (algorithm, [])
         check_choice("method", like, IMAGE_METHODS)
-        given = (
-            _of(ImageSpec.names(), self.overrides)
-            | _with_known(changes)
-            | {"scored_on": "validation" if tuning else "test"}
-        )
+        changes = _with_known(changes)
+        given = _of(ImageSpec.names(), self.overrides) | changes | {"scored_on": "validation" if tuning else "test"}
 
         def specify(dataset: str, scenario: str, row: str, given: Flat, own: Flat) -> Run:
             check_choice("scenario", scenario, IMAGE_ROWS)

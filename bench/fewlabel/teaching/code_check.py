@@ -61,7 +61,7 @@ def _shown(value: Any) -> str:
 def _described(exercise: CodeExercise, arguments: Arguments, in_full: bool = False) -> str:
     """Such as "`logits` of shape (6, 3), `tau` = 5"."""
     parts = []
-    for name, value in zip(inspect.signature(exercise.solution).parameters, arguments, strict=True):
+    for name, value in zip(inspect.signature(exercise.solution).parameters, arguments, strict=False):
         if in_full or isinstance(value, int | float):
             parts.append(f"`{name}` = {_shown(value)}")
         else:
@@ -95,7 +95,7 @@ def _gradients(exercise: CodeExercise, function: Function, arguments: Arguments)
         (value.flatten() * torch.linspace(1, 2, value.numel())).sum().backward()
     return {
         name: torch.zeros_like(each) if each.grad is None else each.grad
-        for name, each in zip(inspect.signature(exercise.solution).parameters, copies, strict=True)
+        for name, each in zip(inspect.signature(exercise.solution).parameters, copies, strict=False)
         if isinstance(each, Tensor) and each.requires_grad
     }
 

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from fewlabel.encoders import pictures
 from fewlabel.encoders.encoder import Encoder, Tuning, opened
+from fewlabel.encoders.picture_files import are_pictures
 from fewlabel.encoders.settings import FOR_PICTURES, EncoderSettings
 from fewlabel.encoders.stated import file_of
 from fewlabel.errors import BackendError, FewlabelError
@@ -24,7 +25,6 @@ from fewlabel.refine.recipe import Fitted
 from fewlabel.refine.tuning import MOST_TOKENS, TEXTS, Lesson, lesson, surer_guesses, tune
 from fewlabel.runtime.cpu import cores
 from fewlabel.runtime.devices import pick_device, seeded
-from fewlabel.userfiles.pictures import are_pictures
 
 TUNED = "encoder."  # starts the saved names of a `Tuning`'s changes
 PROBES = ["The film was good.", "A dull story, and bad: my card payment was declined twice in 2020!"]

@@ -40,12 +40,6 @@ def folder_rows(folder: Path, labelled: bool) -> Source:
     )
 
 
-def are_pictures(cells: Iterable[str]) -> bool:
-    """Whether most of a column's first filled cells end as the name of a picture does."""
-    names = [names_a_picture(cell.strip()[-20:]) for cell in islice(filter(str.strip, cells), 1000)]
-    return 2 * sum(names) > len(names)
-
-
 def located(cell: str, beside: Path) -> Path:
     """A relative path starts from the table's own folder or, if there is no such file, from the current one."""
     names = dict.fromkeys([cell, cell.strip(), cell.strip().replace("\\", "/")])

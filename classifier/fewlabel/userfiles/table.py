@@ -9,12 +9,13 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
+from fewlabel.encoders.picture_files import are_pictures
 from fewlabel.errors import FewlabelError, counted
 from fewlabel.spelling import is_blank, key, plain, tidy, usual_spellings
 from fewlabel.userfiles.delimited import MAX_CELL, SAMPLE
 from fewlabel.userfiles.formats import ReadOptions, open_rows
 from fewlabel.userfiles.header import LABEL_NAMES, TEXT_NAMES, Row, filled, find_header, looks_like_data
-from fewlabel.userfiles.pictures import are_pictures, folder_rows, located, usable_pictures
+from fewlabel.userfiles.pictures import folder_rows, located, usable_pictures
 
 MAX_ROWS = 10_000_000  # streamed
 MAX_ROWS_IN_MEMORY = 500_000

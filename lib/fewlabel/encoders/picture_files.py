@@ -1,8 +1,10 @@
 """Finding and opening people's pictures. The commands, the estimators and `image_set` all read them here."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 
@@ -30,6 +32,12 @@ def formats() -> dict[str, str]:
 def names_a_picture(name: str | PathLike) -> bool:
     suffix = Path(name).suffix.lower()
     return suffix in formats() or suffix in HEIC
+
+
+def are_pictures(cells: Iterable[str]) -> bool:
+    """Whether most of a column's first filled cells end as the name of a picture does."""
+    names = [names_a_picture(cell.strip()[-20:]) for cell in islice(filter(str.strip, cells), 1000)]
+    return 2 * sum(names) > len(names)
 
 
 def files_in(folder: Path) -> list[Path]:

@@ -57,7 +57,7 @@ def at_papers_setting(runs: pd.DataFrame, name: str) -> bool:
 
 
 def columns_of(runs: pd.DataFrame, average: bool | pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """The runs behind each column of a table: one data set's, or the average's. `average` may hold other runs for that."""
+    """The runs behind each column: one data set's, or the average's, for which `average` may hold other runs."""
     parts = {name: runs[runs["dataset"] == dataset] for dataset, name in set_titles(runs["dataset"].unique()).items()}
     if average is False or len(parts) < 2:
         return parts

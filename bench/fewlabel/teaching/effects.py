@@ -50,6 +50,7 @@ def report_effects(report: Report, name: str, effects: dict[str, Effect]) -> Non
         for seed, change in effect.changes.items()
     ]
     agreeing = min((effect.changes * effect.median > 0).sum() for effect in effects.values())
-    headline(f"Each of these effects appears on at least {agreeing} of the {SEEDS} seeds.")
+    share = "all" if agreeing == SEEDS else f"at least {agreeing} of the"
+    headline(f"Each of these effects appears on {share} {SEEDS} seeds.")
     report.data(name, pd.DataFrame(rows))
     report.figure(name, _dots(effects), None, f"The effect in each of this page's toys, on each of {SEEDS} seeds")

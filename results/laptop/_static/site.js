@@ -22,6 +22,8 @@ addEventListener("DOMContentLoaded", () => {
   for (const frame of document.querySelectorAll("article .picture")) {
     const cue = cueAbove(frame);
     cue.textContent = "Scroll the picture for more →";
-    new ResizeObserver(() => (cue.hidden = frame.scrollWidth <= frame.clientWidth + 1)).observe(frame);
+    const watcher = new ResizeObserver(() => (cue.hidden = frame.scrollWidth <= frame.clientWidth + 1));
+    watcher.observe(frame);
+    watcher.observe(frame.querySelector("img"));
   }
 });

@@ -44,8 +44,6 @@ NEUTRAL_FOR_THE_PLANE: Flat = {
 KEYED_IF_ABSENT = dict.fromkeys("encoder_dropout encoder_lr student_encoder_share weight_decay passes".split(), True)
 KEYED_IF_ABSENT |= dict.fromkeys("equal_reliability phce contrast k stopping".split(), True)
 
-FEW_LABELS_VERSION, PRECISION_VERSION = 4, 7  # of the classifier's runs with very few labels, and with an audit
-
 # A reader's own code is hashed with the names of ours that it uses. These modules are hashed under their first names.
 FIRST_MODULES = {
     **{f"fewlabel.training.{name}": "fewlabel.novel.loop" for name in ("method", "batch")},

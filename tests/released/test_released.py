@@ -8,7 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
+from scipy.special import expit, softmax
 from sklearn.base import clone
+from sklearn.preprocessing import normalize
 
 from fewlabel import CESTClassifier
 from fewlabel.sweep.records import Store
@@ -59,3 +62,15 @@ def test_a_record_opens_whole(tmp_path):
     shutil.copy(HERE / "aa11878/record.json", tmp_path / "runs/mnist/image-seed0-d9e2df88b6e7d6ff.json")
     (record,) = Store(tmp_path).everything("mnist", "image")
     assert (record["scores"], len(record["history"])) == ({"accuracy": 90.0175}, 50)
+
+
+@pytest.mark.parametrize("release", ["aa11878", "ff4e283", "7d351e6", "1357c1f", "e6ecd07"])
+def test_a_models_novelty_is_what_its_release_gave(release):
+    stored, x = HERE / release / "vectors", MADE["models"]()["vectors"][1]
+    weights = load_file(next(stored.glob("*.safetensors")))
+    mean, centres, clusters, usual = (weights[f"novelty.{name}"] for name in ("mean", "centres", "clusters", "usual"))
+    directions = normalize(x - mean)
+    around = softmax(20 * directions @ clusters.T, axis=1) @ (clusters @ centres.T).max(1)
+    expected = expit((usual[0] - ((directions @ centres.T).max(1) + around) / 2) / usual[1])
+    for opened in (CESTClassifier.load(stored), pickle.loads(stored.with_suffix(".pickle").read_bytes())):
+        assert np.allclose(opened.novelty(x), expected, atol=1e-4)

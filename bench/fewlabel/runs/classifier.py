@@ -16,13 +16,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, f1_score, roc_auc_score
 
 from fewlabel import keys
-from fewlabel.data.catalogue import GENERATED, SOURCES
+from fewlabel.data.catalogue import GENERATED
 from fewlabel.data.splits import shuffled
 from fewlabel.encoders.settings import folder_revision
 from fewlabel.errors import check_choice, check_number
 from fewlabel.estimators.cest import CESTClassifier
 from fewlabel.estimators.inputs import Encoded
-from fewlabel.refine.harm import FEW_LABELS
 from fewlabel.runs import classifier_audit, classifier_trust, peers, text_data, text_work
 from fewlabel.runs.classifier_data import ClassifierSpec, Part, Problem, problem, reads_texts
 from fewlabel.sweep.run import Kind, Outcome, Run, always, nothing
@@ -49,18 +48,7 @@ def specify(dataset: str, method: str, changes: dict[str, Any]) -> Run[Classifie
     settings |= {"num_iterations": 20, "batch_size": 16} if name == "setfit" else {}
     kept = {each: settings[each] for each in read if each in settings}
     whole = dataset != GENERATED and text_data.needs_whole_set(dataset, spec.setup.pool_size)
-    code = replace(KINDS[name], version=keys.FEW_LABELS_VERSION) if _has_few_labels(dataset, spec) else KINDS[name]
-    if spec.case.precision:
-        code = replace(code, version=keys.PRECISION_VERSION)
-    return Run(code, dataset, method, 0, kept, whole=whole)
-
-
-def _has_few_labels(dataset: str, spec: ClassifierSpec) -> bool:
-    """Whether the fit's guards for very few labels can act. They have a version of their own."""
-    classes, each = spec.case.kept_classes or SOURCES[dataset].classes, spec.labels_per_class
-    if dataset == GENERATED:
-        classes, each = spec.cell.classes, max(spec.cell.labels, spec.cell.first_labels)
-    return spec.case.estimator in ("safe", "plain") and (each == 1 or 0 < classes * each < FEW_LABELS)
+    return Run(KINDS[name], dataset, method, 0, kept, whole=whole)
 
 
 def _estimator(run: Run[ClassifierSpec], pool: np.ndarray) -> Any:
@@ -162,7 +150,7 @@ def source_files(run: Run) -> list[str]:
 
 KIND = Kind(
     "pool",
-    3,
+    8,
     train,
     prepare=problem,
     neutral=keys.NEUTRAL_FOR_THE_CLASSIFIER,
@@ -176,7 +164,7 @@ KINDS = {
     "labelling": replace(KIND, name="labelling"),
     "names": replace(KIND, name="names"),
     "grid": replace(KIND, name="grid", neutral={}, prepare=nothing),
-    "audit": Kind("audit", keys.PRECISION_VERSION, classifier_audit.train, spec=ClassifierSpec, sources=source_files),
+    "audit": Kind("audit", 7, classifier_audit.train, spec=ClassifierSpec, sources=source_files),
     "tuned": replace(KIND, name="tuned", fills_a_gpu=always),
     "setfit": replace(KIND, name="setfit", version=1, fills_a_gpu=always, packages=("setfit",)),
 }

@@ -63,5 +63,5 @@ def source_files(run: Run) -> list[str]:
 
 
 KIND = Kind(
-    "estimators", 1, train, prepare=image.prepare, spec=EstimatorSpec, sources=source_files, models=("backbone",)
+    "estimators", 2, train, prepare=image.prepare, spec=EstimatorSpec, sources=source_files, models=("backbone",)
 )

@@ -26,7 +26,6 @@ from fewlabel.refine.audit_plan import first_sample, plan, rehearsal
 from fewlabel.refine.held_out import HeldOut, doubt
 from fewlabel.refine.picking import STRATEGIES, pick
 from fewlabel.refine.recipe import FOREIGN, HARMFUL, Fitted, Labels, fit_vectors
-from fewlabel.refine.vector_model import VectorModel
 from fewlabel.runtime.cpu import threads
 from fewlabel.runtime.devices import seeded
 from fewlabel.spelling import plain, worded
@@ -60,7 +59,7 @@ class CESTClassifier(WithEncoder):
     iterations
         Rounds of self-training; 0 trains on the labels alone.
     novel_safe
-        Weight down the unlabelled texts that look like none of the labelled classes.
+        Set aside the unlabelled texts that look like none of the labelled classes.
     class_weight
         None expects classes as common as in the pool; "balanced" treats all as equally common; a dict
         multiplies each class's probability.
@@ -438,7 +437,7 @@ class CESTClassifier(WithEncoder):
         self._restore_encoder(facts, tensors)
         self._labelled = frozenset(facts["labelled"]) if "labelled" in facts else None
         own = {name: part for name, part in tensors.items() if not name.startswith(("evidence.", "reference."))}
-        self.model_, self.fallback_ = VectorModel.restore(own).double(), facts.get("fallback", "")
+        self.model_, self.fallback_ = upgrade.model(own), facts.get("fallback", "")
         self._evidence, self._reference = None, upgrade.reference(self.model_, tensors)
         if "evidence.rows" in tensors:
             held_out = HeldOut(*(tensors[f"evidence.{name}"] for name in HeldOut._fields))

@@ -19,7 +19,7 @@ from fewlabel.runtime.cache import lock
 from fewlabel.runtime.files import atomic, bytes_digest, check_writable, digest, file_digest, write_text
 from fewlabel.userfiles.written import replacing
 
-FORMAT = 6
+FORMAT = 7
 WEIGHTS, HASHES = f"weights-{'[0-9a-f]' * 16}.safetensors", "hashes.json"
 
 

@@ -24,6 +24,7 @@ for _name, _module in {
     sys.modules[f"fewlabel.{_name}"] = _module
 vars(calibration)["Precisions"] = namedtuple("Precisions", "thresholds shares expected belief")
 
+FORMER_FOCUS = 20  # `novelty.CLUSTER_FOCUS` before format 7
 LATER_ATTRIBUTES: dict[str, Any] = {"class_weight": None, "prefix": "auto", "fallback_": "", "_holds_encoder": False}
 LATER_ATTRIBUTES |= {"_evidence": None, "_probes": None, "_labelled": None}
 
@@ -32,19 +33,31 @@ def pickled_classifier(state: dict[str, Any]) -> dict[str, Any]:
     """The attributes of a `CESTClassifier` that was pickled whole."""
     state = LATER_ATTRIBUTES | state
     if "model_" in state:
-        state["model_"] = vector_model.VectorModel.restore(state["model_"].state_dict()).double()
+        state["model_"] = model(state["model_"].state_dict())
         state["_reader"] = state["_reader"] and reader(vars(state["_reader"]))
         state["_evidence"] = state["_evidence"] and state["_evidence"][:2]
         state["_reference"] = reference(state["model_"], {})
     return state
 
 
-def reference(model: vector_model.VectorModel, tensors: dict[str, torch.Tensor]) -> ranking.Reference:
+def model(state: dict[str, torch.Tensor]) -> vector_model.VectorModel:
+    """Before format 7, a cluster's reach was its cosine to the nearest class, and familiarity was half as large."""
+    if "novelty.reach" not in state:
+        clusters, centres, usual = (state[f"novelty.{name}"] for name in ("clusters", "centres", "usual"))
+        state = state | {
+            "novelty.reach": (clusters @ centres.T).amax(1),
+            "novelty.clusters": clusters * FORMER_FOCUS / novelty.CLUSTER_FOCUS,
+            "novelty.usual": 2 * usual,
+        }
+    return vector_model.VectorModel.restore(state).double()
+
+
+def reference(fitted: vector_model.VectorModel, tensors: dict[str, torch.Tensor]) -> ranking.Reference:
     """Format 5 has two more rows of quantiles. Earlier ones have none, and an audit then ranks by confidence alone."""
     if "reference.quantiles" in tensors:
         means, noise, quantiles = (tensors[f"reference.{name}"] for name in ranking.Reference._fields)
         return ranking.Reference(means, noise, quantiles[:3])
-    return ranking.Reference(torch.zeros(1, len(model.centre)).double(), torch.zeros(1), torch.full((3, 1), torch.inf))
+    return ranking.Reference(torch.zeros(1, len(fitted.centre)).double(), torch.zeros(1), torch.full((3, 1), torch.inf))
 
 
 def reader(settings: dict[str, Any]) -> EncoderSettings:

@@ -4,24 +4,21 @@ CEST's head needs a strong weight decay to learn from few labels, and so reads l
 of guesses allow more: to discount the directions in which texts vary within a class.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from fewlabel.refine.shares import contrasts, sharpness, with_shares
+from fewlabel.refine.spreading import Spreading
 
 LABEL_WEIGHT = 5.0  # a labelled text counts as this many unlabelled ones
 RIDGES = 5.0, 0.7  # in the first and the last round, as multiples of the mean variance of a coordinate
 HELD, FREE = 7, 5  # rounds in which the class shares are held at their first estimate, and then follow the guesses
-NEIGHBOURS = 5  # whose scores a text's are mixed with,
-MIXINGS = 5  # so many times. Each halves what is left to change
+NEIGHBOURS, FLOW, MIXINGS = 5, 0.5, 5  # a text's scores are mixed with its neighbours', half and half, so many times
 SMALL_POOL = 200  # at this many texts the ridge is doubled, since few texts give a noisy covariance
 TEXTS_A_PAIR, WIDTH_A_CLASS = 0.2, 3  # the least, for each pair of classes and each class, to learn a covariance
 PRIOR_TEXTS = 5  # for each class: what the first estimate of the shares is worth beside the guesses
-
-Smoother = Callable[[Tensor], Tensor]
 
 
 class Affine(NamedTuple):
@@ -86,23 +83,6 @@ def round_classes(scores: Tensor, members: Tensor) -> Affine:
     return Affine(sharpness(scores @ axes.T) * axes.T, torch.zeros(len(axes)))
 
 
-def smoother(x: Tensor) -> Smoother:
-    """A function that mixes each row's values, half and half, with those of its neighbours, and of theirs."""
-    nearest = (x @ x.T).fill_diagonal_(-torch.inf).topk(NEIGHBOURS).indices.ravel()
-    rows = torch.arange(len(x)).repeat_interleave(NEIGHBOURS)
-    ends = torch.stack([torch.cat([rows, nearest]), torch.cat([nearest, rows])])
-    weights = ends[0].bincount(minlength=len(x))[ends].prod(0).rsqrt()
-    graph = torch.sparse_coo_tensor(ends, weights, (len(x), len(x)), check_invariants=False).coalesce()
-
-    def smooth(values: Tensor) -> Tensor:
-        mixed = values
-        for _ in range(MIXINGS):
-            mixed = (values + graph @ mixed) / 2
-        return mixed
-
-    return smooth
-
-
 class Found(NamedTuple):
     logits: Affine  # vectors to log-likelihoods, up to a constant
     shares: Tensor
@@ -112,15 +92,17 @@ class Found(NamedTuple):
 class Discriminant:
     """The costly part, a decomposition of the vectors, is done once and serves every fold of the labels."""
 
-    def __init__(self, labelled: Tensor, weights: Tensor, pool: Tensor, trust: Tensor, smooth: Smoother) -> None:
+    def __init__(self, labelled: Tensor, weights: Tensor, pool: Tensor, placed: Tensor) -> None:
+        """The labelled rows have `weights`. The pool's vectors as `placed` decide which texts are neighbours."""
         x, self.count = torch.cat([labelled, pool]), len(labelled)
-        self.weights, self.trust, self.smooth = torch.cat([LABEL_WEIGHT * weights, trust]), trust, smooth
+        self.weights = torch.cat([LABEL_WEIGHT * weights, torch.ones(len(pool))])
+        self.smooth = Spreading(placed, NEIGHBOURS, FLOW, MIXINGS)
         self.ridge = Ridge(x, self.weights)
         self.unit = float(self.ridge.variances.sum()) / x.shape[1] * (1 + SMALL_POOL / len(x)) + 1e-9
 
     def fit(self, known: Tensor, guesses: Tensor, shares: Tensor) -> Found:
         """`known` (n, C) is one-hot, or all 0 for a label that is held out. `guesses` (m, C) are where to start."""
-        ridge, count, trust, classes = self.ridge, self.count, self.trust, len(shares)
+        ridge, count, classes = self.ridge, self.count, len(shares)
         axes, prior = contrasts(classes).float(), PRIOR_TEXTS * classes * shares
         is_ample = len(self.weights) >= TEXTS_A_PAIR * classes**2 and len(ridge.mean) >= WIDTH_A_CLASS * classes
         reading = gaussian_classes if is_ample else round_classes
@@ -128,7 +110,7 @@ class Discriminant:
         def state(guesses: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             """How much each row counts toward each class, the regression's targets, and the class shares."""
             chances = torch.cat([known, guesses])
-            members, sizes = chances * self.weights[:, None], trust @ guesses + prior
+            members, sizes = chances * self.weights[:, None], guesses.sum(0) + prior
             return members, chances / members.sum(0) * members.sum() @ axes / classes, sizes / sizes.sum()
 
         first, last = RIDGES
@@ -139,7 +121,7 @@ class Discriminant:
                 guesses = (reading(scores, members)(scores[count:]) + found.log()).softmax(1)
                 members, _, shares = state(guesses)
             scores[count:] = self.smooth(scores[count:])
-            guesses = with_shares(reading(scores, members)(scores[count:]), shares, trust)
+            guesses = with_shares(reading(scores, members)(scores[count:]), shares)
 
         members, targets, shares = state(guesses)
         project, scores = ridge.fit(targets, self.unit * last), ridge.left_out(targets, self.unit * last)

@@ -1,4 +1,4 @@
-"""CEST's loop on frozen vectors, made safe for many classes, unequal ones, and ones that nobody labelled."""
+"""CEST's loop on frozen vectors, made safe for many classes and for unequal ones."""
 
 import copy
 import math
@@ -13,7 +13,6 @@ from fewlabel.cest.loop import Steps, self_train
 from fewlabel.cest.model import Head, Inputs, Labelled, TextModel
 from fewlabel.cest.selection import Selection, annotate
 from fewlabel.cest.settings import Selecting, Settings
-from fewlabel.refine.novelty import novelty_weights
 from fewlabel.refine.problem import Problem, evenly_drawn, usual_count
 from fewlabel.refine.shares import class_means, sharpness, shift_to_shares
 from fewlabel.refine.vector_model import VectorModel
@@ -74,23 +73,22 @@ def _adapted(settings: Settings, labels: Tensor, pool: int) -> Settings:
 def train_head(problem: Problem, kept: Tensor, settings: Settings) -> VectorModel:
     """A model with a head alone, from the pool and those of the labels that are `kept`."""
     model, pool = copy.deepcopy(problem.blank), problem.pool
-    inputs, labels, classes = model.inputs(problem.labelled[kept]), problem.labels[kept], len(model.shares)
+    inputs, labels = model.inputs(problem.labelled[kept]), problem.labels[kept]
     seen = torch.cat([inputs[evenly_drawn(labels)], model.inputs(problem.sample)])
 
     def annotate_with_shares(teacher: TextModel, unlabelled: Inputs, settings: Selecting, among: Tensor) -> Selection:
-        """CEST's S, labelled with the class shares in mind. Novel texts count for less, and each class alike."""
+        """CEST's S, labelled with the class shares in mind. Each class counts alike."""
         chosen = annotate(teacher, unlabelled, settings, among=among)
-        drawn = pool[chosen.rows]
-        guesses, weights = model(drawn).argmax(1), novelty_weights(model.strangeness(drawn), problem.suspected)
-        weights = weights / (guesses.bincount(weights, minlength=classes)[guesses] + PRIOR_COUNT)
+        guesses = model(pool[chosen.rows]).argmax(1)
+        weights = 1 / (guesses.bincount()[guesses] + PRIOR_COUNT)
         return chosen._replace(labels=guesses, weights=weights / weights.mean())
 
     def rescale(network: TextModel) -> None:
         """Make the guesses keep to the class shares. Left alone, a slight lead of one class feeds on itself."""
         logits = network.read(seen)[0]
         model.sharpness = sharpness(logits)
-        firm = FIRMNESS * model.sharpness * logits[-len(problem.trust) :]
-        model.bias = shift_to_shares(firm, model.shares, problem.trust) / FIRMNESS - model.shares.log()
+        firm = FIRMNESS * model.sharpness * logits[-len(problem.sample) :]
+        model.bias = shift_to_shares(firm, model.shares) / FIRMNESS - model.shares.log()
 
     start_at(model.network.head, FIRST_SCALE * normalize(class_means(inputs, labels)) / model.length)
     known, settings = equally_many(inputs, labels), _adapted(settings, labels, len(pool))

@@ -1,23 +1,34 @@
-"""Paper 2's idea for texts: how far a vector lies from the known classes, and the weight that follows from that.
+"""Paper 2's idea for texts and pictures: how far a vector lies from the known classes, and which ones to set aside.
 
-The paper measures to the nearest labelled example. The nearest class centre is less noisy. And since a novel class is
-a cluster, a text is judged half by itself and half by the clusters of the pool that it lies in.
+The paper measures straight to the nearest labelled example. But a novel class may lie close by, and still be cut off
+from the known one by a gap in the pool. So the labels spread from neighbour to neighbour, and we see where they arrive.
 """
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, one_hot
 
+from fewlabel.refine.held_out import folds
+from fewlabel.refine.shares import class_means
+from fewlabel.refine.spreading import Spreading
+
+# These were chosen on hidden labels of training texts and pictures, with seeds from 100.
+NEIGHBOURS, FLOW, SPREADING_ROUNDS = 10, 0.8, 15
+CLASS_OVER_NEIGHBOURS = 5  # in a small pool there are fewer neighbours, so that a class is this many times larger
+ALLOWANCE = 1.5  # a class with n labels spreads 1 + ALLOWANCE / n times as much as one with very many
+LEAST_ARRIVING = 0.04  # is added before a logarithm. If the labels spread evenly, about 1 arrives everywhere
+REACH_WEIGHT = 0.4  # of that logarithm, beside a cosine
 CLUSTERS = 64  # at the most,
 CLUSTER_SIZE = 10  # and no smaller than this on average
 ROUNDS = 8  # of k-means. Rough clusters serve as well as settled ones
-CLUSTER_FOCUS = 20  # a text belongs to clusters by the softmax of this times its cosines
-LEAST_DEVIATION = 0.02  # keeps two or three labels that happen to agree from making every other text look strange
-LEAST_LABELS = 4  # in classes that have two or more
-SUSPECT_AT, SUSPICION_SLOPE = 2, 2  # standard errors by which a pool is stranger than the labels; and per error
-NOVEL_AT, WEIGHT_SLOPE = 1.2, 4  # the strangeness at which a text has lost half of what it can; and per deviation
+CLUSTER_FOCUS = 15  # a text belongs to clusters by the softmax of this times its cosines
+LEAST_DEVIATION = 0.04  # keeps two or three labels that happen to agree from making every other text look strange
+LEAST_LABELS, ENOUGH_LABELS = 4, 200  # that are held out, to see how familiar a text of a known class is
+SUSPECT_AT = 0, 2  # as a pool is stranger than the labels by so many standard errors,
+NOVEL_AT = 4, 1.6  # the strangeness at which a text is set aside falls from the first of these to the second
 
 
 def spherical_k_means(directions: Tensor, count: int) -> Tensor:
@@ -32,48 +43,52 @@ def spherical_k_means(directions: Tensor, count: int) -> Tensor:
     return centres
 
 
-def _allowance(sums: Tensor, counts: Tensor) -> Tensor:
-    """A factor on the cosines to each class's centre. With few labels that is noisy, and its own texts seem far off.
-
-    If two texts of a class have a cosine of r, the mean of n has sqrt(n r / (1 + (n - 1) r)) to the true centre.
-    """
-    pairs = (counts * (counts - 1)).sum().clamp(min=1)
-    r = ((sums.square().sum() - counts.sum()) / pairs).clamp(LEAST_DEVIATION, 1)
-    closeness = (counts * r / (1 + (counts - 1) * r)).sqrt()
-    return closeness.max() / closeness
+def _membership(directions: Tensor, clusters: Tensor) -> Tensor:
+    return (CLUSTER_FOCUS * directions @ clusters.T).softmax(1)
 
 
 class Novelty(nn.Module):
-    """Vectors to their strangeness: 0 for a typical held-out labelled text, in their standard deviations."""
+    """Vectors to their strangeness: 0 for a typical held-out labelled text, in their standard deviations.
+
+    A text's *familiarity* has two parts. Its cosine to the nearest class's centre is low if the fit never saw its like.
+    The *reach* of the clusters that it lies in is low if little of any label spreads there.
+    """
 
     mean: Tensor
     centres: Tensor
     clusters: Tensor
-    usual: Tensor
+    reach: Tensor
+    usual: Tensor  # the mean familiarity of held-out labelled texts, and its standard deviation
 
-    def __init__(self, mean: Tensor, centres: Tensor, clusters: Tensor, usual: Tensor) -> None:
+    def __init__(self, mean: Tensor, centres: Tensor, clusters: Tensor, reach: Tensor) -> None:
         super().__init__()
-        for name, value in (("mean", mean), ("centres", centres), ("clusters", clusters), ("usual", usual)):
+        for name, value in (("mean", mean), ("centres", centres), ("clusters", clusters), ("reach", reach)):
             self.register_buffer(name, value)
+        self.register_buffer("usual", torch.tensor([0, torch.inf], dtype=mean.dtype))
 
     @classmethod
     def fit(cls, labelled: Tensor, labels: Tensor, pool: Tensor) -> "Novelty":
-        everything = torch.cat([labelled, pool])
-        mean = everything.mean(0)
-        directions = normalize(labelled - mean)
-        sums = one_hot(labels).float().T @ directions
-        clusters = spherical_k_means(normalize(everything - mean), min(CLUSTERS, len(everything) // CLUSTER_SIZE + 1))
-        fitted = cls(
-            mean, normalize(sums) * _allowance(sums, labels.bincount())[:, None], clusters, torch.tensor([0, torch.inf])
-        )
+        everything, count = torch.cat([labelled, pool]), len(labels)
+        guesses = torch.cdist(pool, class_means(labelled, labels)).argmin(1)
+        mean = class_means(everything, torch.cat([labels, guesses])).mean(0)  # the pool's may lie in a common class
+        directions, known = normalize(everything - mean), one_hot(labels).float()
+        clusters = spherical_k_means(directions, min(CLUSTERS, len(everything) // CLUSTER_SIZE + 1))
+        members = _membership(directions[count:], clusters)
+        neighbours = min(NEIGHBOURS, len(everything) // known.shape[1] // CLASS_OVER_NEIGHBOURS + 1)
+        spread = Spreading(directions, neighbours, FLOW, SPREADING_ROUNDS)
 
-        # A labelled text is measured as any other would be: against a centre of its class that it has no part in.
-        without, own = normalize(sums[labels] - directions), one_hot(labels).bool()
-        itself = (directions @ fitted.centres.T).where(~own, (directions * without).sum(1, keepdim=True))
-        best, nearest = (clusters @ fitted.centres.T).topk(2)
-        other_classes = torch.where(nearest[:, 0] == labels[:, None], best[:, 1], best[:, 0])
-        familiar = fitted._familiarity(directions, itself, torch.maximum(other_classes, without @ clusters.T))
-        familiar = familiar[labels.bincount()[labels] > 1]  # a class's only text has no such centre
+        def without(held: Tensor) -> Novelty:
+            sources = torch.cat([known * ~held[:, None], torch.zeros(len(pool), known.shape[1])])
+            allowance = 1 + ALLOWANCE / sources.sum(0)  # fewer labels cover their class less evenly
+            arriving = spread(allowance * sources / sources.mean(0))
+            arriving[:count][held] = 0  # like a new text, a held-out one has no part in the centres
+            reach = members.T @ (arriving[count:].amax(1) + LEAST_ARRIVING).log() / (members.sum(0) + 1)
+            return cls(mean, normalize(arriving.T @ directions), clusters, REACH_WEIGHT * reach)
+
+        fitted, familiar = without(torch.zeros(count, dtype=torch.bool)), torch.zeros(0)
+        for held in folds(labelled[:, None], labels, torch.ones(count, dtype=torch.bool)):
+            if len(familiar) < ENOUGH_LABELS:
+                familiar = torch.cat([familiar, without(held).familiarity(labelled[held])])
         if len(familiar) >= LEAST_LABELS:
             fitted.usual = torch.stack([familiar.mean(), familiar.std().clamp(min=LEAST_DEVIATION)])
         return fitted
@@ -83,28 +98,19 @@ class Novelty(nn.Module):
         """If not, too few labels show how far a known class strays, and every text's strangeness is 0."""
         return bool(self.usual.isfinite().all())
 
-    def _familiarity(self, directions: Tensor, to_classes: Tensor, of_clusters: Tensor) -> Tensor:
-        """From each text's cosines to the class centres, and each cluster's cosine to its nearest one."""
-        around = ((CLUSTER_FOCUS * directions @ self.clusters.T).softmax(1) * of_clusters).sum(1)
-        return (to_classes.amax(1) + around) / 2
+    def familiarity(self, vectors: Tensor) -> Tensor:
+        directions = normalize(vectors - self.mean)
+        return (directions @ self.centres.T).amax(1) + _membership(directions, self.clusters) @ self.reach
 
     def forward(self, vectors: Tensor) -> Tensor:
-        directions = normalize(vectors - self.mean)
-        familiar = self._familiarity(directions, directions @ self.centres.T, (self.clusters @ self.centres.T).amax(1))
-        return (self.usual[0] - familiar) / self.usual[1]
+        return (self.usual[0] - self.familiarity(vectors)) / self.usual[1]
 
 
-def suspicion(strangeness: Tensor, labelled: int) -> float:
-    """From 0 to 1: how clearly a pool is stranger than the labelled texts. It is 0.5 at two standard errors.
+def looks_novel(strangeness: Tensor, labelled: int) -> Tensor:
+    """Which texts of a pool to set aside, if there are so many labels.
 
-    In a clean pool the strange texts are the hard ones of known classes, which teach the most.
+    In a clean pool the strange texts are the hard ones of known classes, which teach the most. So the bar is high,
+    unless the whole pool is clearly stranger than the labelled texts.
     """
-    if not len(strangeness):
-        return 0.0
-    errors = strangeness.mean() / math.sqrt(1 / labelled + 1 / len(strangeness))
-    return float(torch.sigmoid(SUSPICION_SLOPE * (errors - SUSPECT_AT)))
-
-
-def novelty_weights(strangeness: Tensor, suspected: float) -> Tensor:
-    """Near 1 within the labelled texts' own range, and falling to 1 - `suspected` beyond it."""
-    return (1 - suspected * torch.sigmoid(WEIGHT_SLOPE * (strangeness - NOVEL_AT))).clamp(min=1e-4)
+    error = math.sqrt(1 / min(labelled, ENOUGH_LABELS) + 1 / max(len(strangeness), 1))
+    return strangeness > np.interp(float(strangeness.mean()) / error, SUSPECT_AT, NOVEL_AT)

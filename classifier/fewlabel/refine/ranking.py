@@ -48,7 +48,7 @@ class Reference(NamedTuple):
     @classmethod
     def of(cls, model: VectorModel, problem: Problem, tested: Tensor) -> "Reference":
         """From the labelled texts that are `tested`, and the sample of the pool."""
-        labels, pool = problem.labels, problem.sample
+        labels, pool = problem.labels, problem.unsifted
         units, sizes = normalize(problem.labelled[:, 0].double()), labels.bincount()
         means, own = class_means(units, labels), one_hot(labels).bool()
         squares = torch.cdist(units, means).square()

@@ -11,7 +11,7 @@ from torch.nn.functional import one_hot
 from fewlabel.cest.settings import Settings
 from fewlabel.later.shares import shift_to_guess_shares
 from fewlabel.refine.calibration import PRIOR_SPREAD, beliefs, likeliest_factor
-from fewlabel.refine.discriminant import Affine, Discriminant, smoother
+from fewlabel.refine.discriminant import Affine, Discriminant
 from fewlabel.refine.harm import FEW_LABELS, costs_accuracy, is_foreign, shares_near_the_labels, stand_apart
 from fewlabel.refine.head import train_head
 from fewlabel.refine.held_out import HeldOut, folds
@@ -61,7 +61,7 @@ class Weights(NamedTuple):
 def _weights_of_models(problem: Problem, belief: float) -> Weights:
     """The regression's weight grows with the labelled share of all texts, and so is 1 as the pool vanishes."""
     labels = float(evened(problem.labels).sum())
-    plain = float(np.interp(labels / (labels + float(problem.trust.sum())), (0, 1), (LEAST_REGRESSION_WEIGHT, 1)))
+    plain = float(np.interp(labels / (labels + len(problem.sample)), (0, 1), (LEAST_REGRESSION_WEIGHT, 1)))
     taught = (1 - plain) / OVERCONFIDENCE / len(problem.blank.shares) ** (1 / 3)
     discriminant = DISCRIMINANT_WEIGHT * belief
     shares = taught if len(problem.blank.shares) > MANY_CLASSES else taught + plain  # so many shares are mostly noise
@@ -86,8 +86,8 @@ def _self_trained(
         return regression(of_labelled[rows, :width], labels[rows], balanced=True)
 
     model = train_head(problem, every, settings)
-    logits, smooth = model(sample), smoother(blank.inputs(sample))
-    discriminant = Discriminant(of_labelled, evened(labels), of_sample, problem.trust, smooth)
+    logits = model(sample)
+    discriminant = Discriminant(of_labelled, evened(labels), of_sample, blank.inputs(sample))
     found = discriminant.fit(known, logits.softmax(1), blank.shares)
     kappa = agreement(logits.argmax(1), (found.logits(of_sample) + found.shares.log()).argmax(1))
     belief = 1.0 if len(blank.shares) > MANY_CLASSES else float(np.interp(kappa, AGREEMENT, (0, 1)))
@@ -130,9 +130,10 @@ def _plain_held_out(problem: Problem, held: list[Tensor], balanced: bool) -> Ten
     return held_out
 
 
-def _reason_to_ignore(labels: Labels, sample: Tensor, novel_safe: bool) -> str:
-    if len(sample) < max(LEAST_POOL, 2 * len(labels.classes.unique())):
-        return NO_POOL
+def _reason_to_ignore(labels: Labels, problem: Problem, novel_safe: bool) -> str:
+    sample, least = problem.unsifted, max(LEAST_POOL, 2 * len(labels.classes.unique()))
+    if len(problem.sample) < least:
+        return NO_POOL if len(sample) < 2 * least else FOREIGN
     vectors, classes = labels.vectors[labels.is_sample, 0], labels.classes[labels.is_sample]
     if not novel_safe or len(classes) < 2:
         return ""
@@ -176,7 +177,7 @@ def _fit(
         shares = torch.ones(count) if balanced else model.shares
         return (class_weights * shares / truth.bincount(minlength=count))[truth]
 
-    fallback = _reason_to_ignore(labels, problem.sample, novel_safe)
+    fallback = _reason_to_ignore(labels, problem, novel_safe)
     learns = settings.iterations > 0 and not fallback
     if learns:
         model, held_out = _self_trained(problem, held, settings, balanced)

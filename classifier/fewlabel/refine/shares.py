@@ -27,17 +27,17 @@ def contrasts(classes: int) -> Tensor:
     return torch.linalg.svd(torch.eye(classes).double() - 1 / classes).U[:, :-1]
 
 
-def shift_to_shares(logits: Tensor, shares: Tensor, weights: Tensor) -> Tensor:
-    """What to add to each class's logits (n, C), so that the weighted mean of their softmax is near `shares`."""
+def shift_to_shares(logits: Tensor, shares: Tensor) -> Tensor:
+    """What to add to each class's logits (n, C), so that the mean of their softmax is near `shares`."""
     shift = shares.log()
     for _ in range(SHIFTS):
-        shift = shift + (shares * weights.sum() / (weights @ (logits + shift).softmax(1) + 1e-8)).log()
+        shift = shift + (shares * len(logits) / ((logits + shift).softmax(1).sum(0) + 1e-8)).log()
     return shift
 
 
-def with_shares(logits: Tensor, shares: Tensor, weights: Tensor) -> Tensor:
-    """Probabilities (n, C) whose weighted mean is near `shares`."""
-    return (logits + shift_to_shares(logits, shares, weights)).softmax(1)
+def with_shares(logits: Tensor, shares: Tensor) -> Tensor:
+    """Probabilities (n, C) whose mean is near `shares`."""
+    return (logits + shift_to_shares(logits, shares)).softmax(1)
 
 
 def estimate_shares(labelled: Tensor, labels: Tensor, pool: Tensor, pool_mean: Tensor) -> Tensor:

@@ -37,7 +37,7 @@ class VectorModel(nn.Module):
     @classmethod
     def restore(cls, state: dict[str, Tensor]) -> "VectorModel":
         """A state with no discriminant gives the head alone."""
-        novelty = Novelty(*(state[f"novelty.{name}"] for name in ("mean", "centres", "clusters", "usual")))
+        novelty = Novelty(*(state[f"novelty.{name}"] for name in ("mean", "centres", "clusters", "reach")))
         hidden, layers = len(state["network.head.features.1.weight"]), 1 + len(state.get("inner_centre", ()))
         model = cls(novelty, Settings(hidden=hidden), layers)
         model.load_state_dict({name: getattr(model, name) for name in ("inner_centre", "weight", "bias")} | state)

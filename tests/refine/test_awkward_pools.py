@@ -98,3 +98,11 @@ def test_real_news_with_a_pool_of_banking_questions(checkout):
         model.fit([*news["text"], *pool["text"]], [*news["label"], *[-1] * 200])
     with_the_pool = model.predict(pool["text"][:50])
     assert np.array_equal(with_the_pool, model.fit(news["text"], news["label"]).predict(pool["text"][:50]))
+
+
+def test_the_model_says_how_many_rows_it_set_aside(tmp_path):
+    cell = {"labels": 10, "apart": 0.4, "pool": 400}
+    assert fitted(**cell)[0].n_set_aside_ < 10
+    assert fitted(0, {"novel_safe": False}, foreign=0.5, **cell)[0].n_set_aside_ == 0
+    fitted(foreign=0.5, **cell)[0].save(tmp_path)
+    assert 190 <= CESTClassifier.load(tmp_path).n_set_aside_ < 230

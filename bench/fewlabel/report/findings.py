@@ -3,25 +3,23 @@
 import pandas as pd
 
 from fewlabel.report import tables
+from fewlabel.report.claims import REAL_WEIGHT
 from fewlabel.report.sizes import AUTHORS_SIZE
 from fewlabel.report.stats import Difference, paired
 from fewlabel.study.planned import MEAN_TEACHER, PSEUDO_LABEL
 from fewlabel.study.titles import title
 
-NEARLY_OFF = 0.1  # a mean weight
-
 
 def _points(effect: Difference, published: float | None = None) -> str:
     """Such as "1.7 points (paper: 2.4)", or "0.3 points (not significant)"."""
-    notes = [] if effect.low > 0 or effect.high < 0 else ["not significant"]
+    notes = [] if effect.is_significant else ["not significant"]
     notes += [] if published is None or pd.isna(published) else [f"paper: {published:.1f}"]
     number = f"{effect.mean:.{2 if abs(effect.mean) < 0.1 else 1}f}".replace("-", "−")
     return f"{number} points" + (f" ({'; '.join(notes)})" if notes else "")
 
 
 def _beside_the_paper(runs: pd.DataFrame, table: str, first: str, second: str) -> str:
-    theirs = tables.quoted(table, list(runs["dataset"].unique())).mean(axis=1)
-    published = theirs[first] - theirs[second] if tables.at_papers_setting(runs, table) else None
+    published = tables.quoted_effect(table, runs, first, second) if tables.at_papers_setting(runs, table) else None
     return _points(paired(runs, first, second), published)
 
 
@@ -65,7 +63,7 @@ def of_weights(pseudo_label: pd.DataFrame, mean_teacher: pd.DataFrame) -> str:
         f"{_points(paired(pseudo_label, weighted, dirty))} for Pseudo-Label"
     )
     kept = pseudo_label.query("method == @weighted").reindex(columns=["known_weight"])["known_weight"].mean()
-    said += ", but it nearly switches the unlabelled images off.**" if kept < NEARLY_OFF else ".**"
+    said += ", but it nearly switches the unlabelled images off.**" if kept < REAL_WEIGHT else ".**"
     if pd.notna(kept):
         said += f" Even those of known classes keep a mean weight of {kept:.2f}, out of 1."
     if constant in set(pseudo_label["method"]):

@@ -75,10 +75,9 @@ def _save(figure: Figure, stem: Path, alt: str, **options: Any) -> None:
 
 
 def _facts(runs: pd.DataFrame) -> dict[str, Any]:
-    """Of a row of a CSV file: its numbers of labels, and which size it has."""
+    """Of a row of a CSV file: its numbers of labels."""
     counts = {"training_labels": "labelled", "validation_labels": "validation_labels"}
-    sizes = {name: runs[name].iloc[0] for name in ("run_size", "run_profile") if name in runs}
-    return {name: runs[column].max() for name, column in counts.items() if column in runs} | sizes
+    return {name: runs[column].max() for name, column in counts.items() if column in runs}
 
 
 class Report:
@@ -114,6 +113,7 @@ class Report:
     def data(self, name: str, table: pd.DataFrame) -> None:
         """Save the `table` as `tables/<name>.csv`."""
         table = table.assign(profile=self._profiles(table).to_numpy()).drop(columns="run_profile", errors="ignore")
+        table = table[sorted(table, key=lambda column: column in ("run_size", "profile"))]  # those come last
         table = table.rename(columns={"run_size": "size"})
         table = table.round(12).rename(columns=lambda name: guard(str(name)))
         table = table.map(lambda cell: guard(cell) if isinstance(cell, str) and not FIGURES.fullmatch(cell) else cell)
@@ -182,9 +182,7 @@ class Report:
             theirs = tables.quoted(table, list(runs["dataset"].unique())).stack()
             summary["published"] = [theirs.get(key) for key in zip(summary["method"], summary["dataset"], strict=True)]
             summary["published_for"] = summary["dataset"].map(tables.published_key)
-        summary = summary[
-            sorted(summary, key=lambda column: column.endswith(("_labels", "run_size")))
-        ]  # those come last
+        summary = summary[sorted(summary, key=lambda column: column.endswith("_labels"))]  # those come last
         self.data(name, summary if is_text else summary.rename(columns={"method": "scenario"}))
 
         counts = values(summary["runs"] + summary["diverged"])

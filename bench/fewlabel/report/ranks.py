@@ -129,8 +129,6 @@ def show_ranks(report: Report, name: str, runs: pd.DataFrame, verdicts: dict[tup
     ]
     for column, field in (("friedman_p", "pvalue"), ("critical_difference", "cd")):
         summary[column] = summary["dataset"].map({dataset: getattr(each, field) for dataset, each in results.items()})
-    for column in sorted({"run_size", "run_profile"} & set(runs)):
-        summary[column] = summary["dataset"].map(runs.groupby("dataset")[column].first())
     report.data(name, summary.rename(columns={"method": "scenario"}))
 
     def ours(dataset: str, first: str, second: str) -> str:

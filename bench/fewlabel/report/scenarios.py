@@ -6,7 +6,6 @@ import seaborn as sns
 from fewlabel.errors import counted
 from fewlabel.report import tables
 from fewlabel.report.output import Report, finding, say
-from fewlabel.report.sizes import Sizes
 from fewlabel.report.stats import paired_by_value
 from fewlabel.report.style import BLACK, BLUE, RED, panels
 from fewlabel.report.sweeps import labelled
@@ -87,12 +86,3 @@ def show_settings(runs: pd.DataFrame) -> None:
         )
         shown = means.map(lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}").replace("nan", "")
         say(tables.markdown(shown.rename(columns=SETTINGS).rename_axis(tables.with_size(name, part))))
-
-
-def show_shorter(report: Report, table: str, sizes: Sizes, baseline: str, pairs: dict[str, tuple[str, str]]) -> None:
-    """The runs that a larger size has replaced. They get no verdict, and stand beside no published figure."""
-    for runs in sizes.shorter:
-        profile = runs.iloc[0].get("run_profile", report.study.name)
-        report.comparison(f"{table}_shorter_{profile}", runs, baseline, pairs=pairs)
-    if not sizes.shorter:
-        say("There are none: the results above are the only ones of this page.")

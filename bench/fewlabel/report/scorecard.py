@@ -48,8 +48,7 @@ def _row(claim: str, page: str, runs: pd.DataFrame, pair: tuple[str, str], contr
     if page == "cest_figure4":
         effect = paired(runs.assign(drops=drops(runs)), *pair, "drops")
     else:
-        effect, theirs = paired(runs, *pair), tables.quoted(page, list(runs["dataset"].unique())).mean(axis=1)
-        published = theirs[pair[0]] - theirs[pair[1]] if theirs.notna().any() else None
+        effect, published = paired(runs, *pair), tables.quoted_effect(page, runs, *pair)
     size, dataset = size_of(runs), runs["dataset"].iloc[0]
     scope = "" if size == AUTHORS_SIZE else size  # how these runs fall short of the authors' own
     control = control if scope else claims.AUTHORS_SIZE

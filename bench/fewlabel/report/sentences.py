@@ -24,7 +24,7 @@ def _size(difference: Difference) -> str:
 def _significance(difference: Difference) -> str:
     if difference.pairs < 2:
         return "on a single seed"
-    return "which is significant" if difference.low > 0 or difference.high < 0 else "which is not significant"
+    return "which is significant" if difference.is_significant else "which is not significant"
 
 
 def _measured(runs: pd.DataFrame, method: str, baseline: str, score: str) -> dict[str, Difference]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from fewlabel.data.catalogue import SOURCES
+from fewlabel.report.output import Report, say
 from fewlabel.report.tables import at_papers_setting
 from fewlabel.runs.image_settings import SCENARIOS
 from fewlabel.study.planned import finished
@@ -90,3 +91,12 @@ def by_size(study: Study, table: str, runs: pd.DataFrame, all_rows: bool = False
         return largest(runs)
     larger = [finished(study, table, profile).assign(run_profile=profile) for profile in ("night", "paper")]
     return largest(runs, *(each if all_rows else each[each["method"].isin(runs["method"])] for each in larger))
+
+
+def show_shorter(report: Report, table: str, sizes: Sizes, baseline: str, pairs: dict[str, tuple[str, str]]) -> None:
+    """The runs that a larger size has replaced. They get no verdict, and stand beside no published figure."""
+    for runs in sizes.shorter:
+        profile = runs.iloc[0].get("run_profile", report.study.name)
+        report.comparison(f"{table}_shorter_{profile}", runs, baseline, pairs=pairs)
+    if not sizes.shorter:
+        say("There are none: the results above are the only ones of this page.")

@@ -26,6 +26,10 @@ class Difference(NamedTuple):
         return f"{self.mean:+.2f} [{self.low:+.2f}, {self.high:+.2f}]"
 
     @property
+    def is_significant(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+    @property
     def verdict(self) -> str:
         """What the interval allows one to say."""
         if self.pairs < 2:
@@ -94,7 +98,7 @@ def summarise(
 ) -> pd.DataFrame:
     """One row a data set, method and swept value. `runs` counts those that finished, and `diverged` the rest.
 
-    `further` gives more columns from the runs of a row.
+    `further` gives more columns from the runs of a row. Runs from `sizes.by_size` also keep their size and profile.
     """
     check_choice("score", score, runs.select_dtypes("number").columns if score not in runs else [score])
     rows, swept = [], [described(each) for each in swept_values(runs)]
@@ -102,6 +106,7 @@ def summarise(
         values, diverged = group[score].astype(float), int((group["status"] == "diverged").sum())
         row = {"dataset": dataset, "method": method, "mean": values.mean(), "std": values.std()}
         row |= {"runs": len(group) - diverged, "diverged": diverged} | further(group)
+        row |= group.iloc[0].filter(["run_size", "run_profile"]).to_dict()
         others = runs[(runs["dataset"] == dataset) & (runs["method"] == baseline) & (method != baseline)]
         for part in each_value(pd.concat([group, others])).values():
             if {method, baseline} == set(part["method"]) and method != baseline and "baseline" not in row:

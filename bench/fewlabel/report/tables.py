@@ -39,6 +39,12 @@ def quoted(name: str, datasets: list[str]) -> pd.DataFrame:
     return table.reindex(columns=[published_key(each) for each in datasets]).set_axis(datasets, axis=1)
 
 
+def quoted_effect(table: str, runs: pd.DataFrame, first: str, second: str) -> float | None:
+    """The paper's `first` minus its `second`, averaged over the data sets of the `runs`, if it has any of them."""
+    theirs = quoted(table, list(runs["dataset"].unique())).mean(axis=1)
+    return theirs[first] - theirs[second] if theirs.notna().any() else None
+
+
 def has_papers_setting(runs: pd.DataFrame, name: str) -> pd.Series:
     """Which runs have the labels, the pool and the constants that the published table `name` was made with."""
     stated = PAPERS_SETTINGS | {"labels_per_class": 10 if name == "cest_table4" else 30}

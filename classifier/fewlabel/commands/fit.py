@@ -5,7 +5,7 @@ from collections import Counter
 
 from fewlabel.commands.gather import Gathered, gather
 from fewlabel.commands.outputs import check_output, shown
-from fewlabel.errors import check_number, short_warnings
+from fewlabel.errors import check_number, counted, short_warnings
 from fewlabel.spelling import worded
 from fewlabel.userfiles.written import check_replaceable, is_ours
 
@@ -50,6 +50,9 @@ def _fit(options: Namespace, found: Gathered, warned: list[str]) -> None:
         scores = {"CEST": assessment.accuracy()} | scores
         notes.append("CEST, the saved model, also learns from the unlabelled texts. The baseline does not.")
         notes.append(assessment.what_the_pool_did())
+    if model.n_set_aside_:
+        unlike = counted(model.n_set_aside_, "unlabelled text")
+        notes.append(f"Set aside as unlike every labelled class, and not learnt from: {unlike}.")
     if options.encoder_steps:
         notes.append("These are for the frozen encoder. Fine-tuning used every label, so none is left to test it.")
     if picked := sum(is_picked and bool(name) for is_picked, name in zip(found.picked, found.labels, strict=True)):

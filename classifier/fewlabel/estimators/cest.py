@@ -82,6 +82,8 @@ class CESTClassifier(WithEncoder):
         The estimated share of each class in the pool; with a fallback, among the labels.
     fallback_
         "", or why the model rests on the labels alone: "foreign", "harmful" or "no pool".
+    n_set_aside_
+        How many unlabelled rows were left out of the training because they look novel. Copies count once.
     """
 
     _evidence: tuple[Tensor, HeldOut] | None  # the first holds the labelled rows' places in X
@@ -169,6 +171,7 @@ class CESTClassifier(WithEncoder):
         else:
             fitted = self._fit_texts(rows, known, classes[:count], fit_to)
         self.model_, self.fallback_, self._reference = fitted.model.double(), fitted.fallback, fitted.reference
+        self.n_set_aside_ = fitted.set_aside
         self._evidence = known.nonzero()[:, 0], HeldOut(*(each[:count] for each in fitted.held_out))
         self._warn_of_the_pool()
         return self
@@ -431,13 +434,15 @@ class CESTClassifier(WithEncoder):
             rows, held_out = self._evidence
             tensors |= {f"evidence.{name}": part for name, part in ({"rows": rows} | held_out._asdict()).items()}
         tensors |= {f"reference.{name}": part for name, part in self._reference._asdict().items()}
-        return facts | {"fallback": self.fallback_}, self.model_.state_dict() | tensors
+        facts |= {"fallback": self.fallback_, "set_aside": self.n_set_aside_}
+        return facts, self.model_.state_dict() | tensors
 
     def _restore(self, facts: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         self._restore_encoder(facts, tensors)
         self._labelled = frozenset(facts["labelled"]) if "labelled" in facts else None
         own = {name: part for name, part in tensors.items() if not name.startswith(("evidence.", "reference."))}
         self.model_, self.fallback_ = upgrade.model(own), facts.get("fallback", "")
+        self.n_set_aside_ = facts.get("set_aside", 0)
         self._evidence, self._reference = None, upgrade.reference(self.model_, tensors)
         if "evidence.rows" in tensors:
             held_out = HeldOut(*(tensors[f"evidence.{name}"] for name in HeldOut._fields))

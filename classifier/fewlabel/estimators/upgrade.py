@@ -26,7 +26,7 @@ vars(calibration)["Precisions"] = namedtuple("Precisions", "thresholds shares ex
 
 FORMER_FOCUS = 20  # `novelty.CLUSTER_FOCUS` before format 7
 LATER_ATTRIBUTES: dict[str, Any] = {"class_weight": None, "prefix": "auto", "fallback_": "", "_holds_encoder": False}
-LATER_ATTRIBUTES |= {"_evidence": None, "_probes": None, "_labelled": None}
+LATER_ATTRIBUTES |= {"_evidence": None, "_probes": None, "_labelled": None, "n_set_aside_": 0}
 
 
 def pickled_classifier(state: dict[str, Any]) -> dict[str, Any]:

@@ -26,6 +26,7 @@ class Problem(NamedTuple):
     pool: Tensor  # without the texts that look novel
     sample: Tensor  # of that pool
     unsifted: Tensor  # a sample of the pool as it was given
+    set_aside: int  # how many texts look novel
     blank: VectorModel  # with its novelty, centre and shares, and nothing trained
 
 
@@ -58,7 +59,8 @@ def _sample_of(pool: Tensor) -> Tensor:
 
 def prepare(labelled: Tensor, labels: Tensor, pool: Tensor, settings: Settings, novel_safe: bool) -> Problem:
     pool = without_copies(pool)
-    sample = unsifted = _sample_of(pool)
+    given, unsifted = len(pool), _sample_of(pool)
+    sample = unsifted
     few = evenly_drawn(labels, max(MOST_LABELS / len(labels.unique()), LEAST_EACH))
     model = VectorModel(Novelty.fit(labelled[few, 0], labels[few], sample[:, 0]), settings, labelled.shape[1])
     if novel_safe and (is_novel := looks_novel(model.strangeness(pool), len(few))).any():
@@ -76,4 +78,4 @@ def prepare(labelled: Tensor, labels: Tensor, pool: Tensor, settings: Settings, 
     directions = normalize(seen[:: len(seen) // DIRECTION_SAMPLE + 1, 0] - model.centre)
     strongest = torch.linalg.matrix_norm(directions, 2) ** 2
     model.length = (E5_MAIN_VARIANCE * len(directions) / strongest).clamp(max=E5_WIDTH).sqrt()
-    return Problem(labelled, labels, pool, sample, unsifted, model)
+    return Problem(labelled, labels, pool, sample, unsifted, given - len(pool), model)

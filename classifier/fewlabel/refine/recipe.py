@@ -44,6 +44,7 @@ class Fitted(NamedTuple):
     fallback: str  # "" if the model has learnt from the pool
     held_out: HeldOut
     reference: Reference
+    set_aside: int  # how many texts of the pool were not learnt from, because they look novel
 
 
 def agreement(first: Tensor, second: Tensor) -> float:
@@ -192,5 +193,5 @@ def _fit(
     spread = PRIOR_SPREAD if learns else 2 * PRIOR_SPREAD  # a regression's logits have no natural scale
     belief, slip = beliefs(held_out[tested], truth, weights(model), spread)
     model.scale(factor := likeliest_factor(belief))
-    reference = Reference.of(model, problem, tested)
-    return Fitted(model, fallback, HeldOut.of(factor * held_out, plain, classes, tested, slip), reference)
+    evidence = HeldOut.of(factor * held_out, plain, classes, tested, slip)
+    return Fitted(model, fallback, evidence, Reference.of(model, problem, tested), problem.set_aside if learns else 0)

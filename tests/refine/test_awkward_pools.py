@@ -106,3 +106,18 @@ def test_the_model_says_how_many_rows_it_set_aside(tmp_path):
     assert fitted(0, {"novel_safe": False}, foreign=0.5, **cell)[0].n_set_aside_ == 0
     fitted(foreign=0.5, **cell)[0].save(tmp_path)
     assert 190 <= CESTClassifier.load(tmp_path).n_set_aside_ < 230
+
+
+@pytest.mark.parametrize("cell", [{}, {"foreign": 0.5}, {"classes": 2, "skew": 9}, {"classes": 40, "apart": 0.4}])
+def test_one_label_for_each_class_gains_from_the_pool(cell):
+    gains = []
+    for seed in range(100, 105):
+        model, drawn = fitted(seed, **{"labels": 1, "apart": 0.25, "pool": 600} | cell)
+        gains.append(model.score(drawn.test_x, drawn.test_y) - plain(drawn).score(drawn.test_x, drawn.test_y))
+    assert np.mean(gains) > 0.1 and min(gains) > -0.05
+
+
+def test_one_label_for_each_class_may_come_in_any_order():
+    _, drawn = fitted(100, labels=1, apart=0.4, pool=300)
+    model = CESTClassifier(random_state=0).fit(drawn.x[::-1], drawn.y[::-1])
+    assert not model.fallback_ and model.score(drawn.test_x, drawn.test_y) > 0.95

@@ -12,7 +12,7 @@ LEAST_KINDRED_UNTESTED = 0.5  # in its place if each class has one label, so tha
 # What we expect a pool to add to the accuracy. It helps where classes are clusters, and those are easy to tell apart:
 SKILLS, GAINS, GAIN_SPREAD = (0.2, 0.6), (-0.02, 0.03), 0.02  # so it rises with the skill, from 0 at chance to 1
 USUAL_SKILL, PRIOR_LABELS = 0.7, 8  # what we take that skill to be before any label, and how many labels that is worth
-NEIGHBOURS, LEAST_RANK = 5, 0.42  # for `stand_apart`. With five labels, that also gives up one sound pool in four
+NEIGHBOURS, LEAST_RANK = 5, 0.35  # for `stand_apart`. With five labels, that also gives up one sound pool in eight
 FEW_LABELS = 10  # with fewer in all, held-out labels cannot show that the shares have drifted
 CLEAR_LOSS = 2.5  # standard errors, at which a loss is believed whatever we expected
 

@@ -13,11 +13,9 @@ from torch.nn.functional import normalize, one_hot
 
 from fewlabel.refine.held_out import folds
 from fewlabel.refine.shares import class_means
-from fewlabel.refine.spreading import Spreading
+from fewlabel.refine.spreading import label_spreading
 
 # These were chosen on hidden labels of training texts and pictures, with seeds from 100.
-NEIGHBOURS, FLOW, SPREADING_ROUNDS = 10, 0.8, 15
-CLASS_OVER_NEIGHBOURS = 5  # in a small pool there are fewer neighbours, so that a class is this many times larger
 ALLOWANCE = 1.5  # a class with n labels spreads 1 + ALLOWANCE / n times as much as one with very many
 LEAST_ARRIVING = 0.04  # is added before a logarithm. If the labels spread evenly, about 1 arrives everywhere
 REACH_WEIGHT = 0.4  # of that logarithm, beside a cosine
@@ -74,8 +72,7 @@ class Novelty(nn.Module):
         directions, known = normalize(everything - mean), one_hot(labels).float()
         clusters = spherical_k_means(directions, min(CLUSTERS, len(everything) // CLUSTER_SIZE + 1))
         members = _membership(directions[count:], clusters)
-        neighbours = min(NEIGHBOURS, len(everything) // known.shape[1] // CLASS_OVER_NEIGHBOURS + 1)
-        spread = Spreading(directions, neighbours, FLOW, SPREADING_ROUNDS)
+        spread = label_spreading(directions, known.shape[1])
 
         def without(held: Tensor) -> Novelty:
             sources = torch.cat([known * ~held[:, None], torch.zeros(len(pool), known.shape[1])])

@@ -15,6 +15,7 @@ from fewlabel.refine.discriminant import Affine, Discriminant
 from fewlabel.refine.harm import FEW_LABELS, costs_accuracy, is_foreign, shares_near_the_labels, stand_apart
 from fewlabel.refine.head import train_head
 from fewlabel.refine.held_out import HeldOut, folds
+from fewlabel.refine.one_label import spread_model
 from fewlabel.refine.plain import plain_model, regression
 from fewlabel.refine.problem import Problem, evened, evenly_drawn, prepare
 from fewlabel.refine.ranking import Reference
@@ -180,7 +181,9 @@ def _fit(
 
     fallback = _reason_to_ignore(labels, problem, novel_safe)
     learns = settings.iterations > 0 and not fallback
-    if learns:
+    if learns and len(classes) == count and labels.is_text.all():
+        model, held_out = spread_model(problem), plain
+    elif learns:
         model, held_out = _self_trained(problem, held, settings, balanced)
         if len(classes) < FEW_LABELS and labels.is_text.all():  # the classes' names would be a second anchor
             held_out = held_out + _hold_shares(model, problem, balanced)

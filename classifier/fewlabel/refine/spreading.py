@@ -3,6 +3,10 @@
 import torch
 from torch import Tensor
 
+# These were chosen on hidden labels of training texts and pictures, with seeds from 100.
+NEIGHBOURS, FLOW, ROUNDS = 10, 0.8, 15
+CLASS_OVER_NEIGHBOURS = 5  # in a small pool there are fewer neighbours, so that a class is this many times larger
+
 
 class Spreading:
     """In each round, a row mixes its first values with its neighbours' latest, which get the share `flow`.
@@ -23,3 +27,9 @@ class Spreading:
         for _ in range(self.rounds):
             spread = values.lerp(self.graph @ spread, self.flow)
         return spread
+
+
+def label_spreading(directions: Tensor, classes: int) -> Spreading:
+    """Wide enough for a few labels to reach most of their classes."""
+    neighbours = min(NEIGHBOURS, len(directions) // classes // CLASS_OVER_NEIGHBOURS + 1)
+    return Spreading(directions, neighbours, FLOW, ROUNDS)

@@ -33,7 +33,7 @@ def tiny_runs(results: str) -> list[Run]:
     runs += texts.pool_runs(["safe"])  # its rounds are those of labelling
     pools = Study("smoke", results, 1, "rotten_tomatoes", {name: TEXTS[name] for name in TEXTS if name != "rounds"})
     runs += pools.pool_runs(["safe", "plain", "alone", *PEERS]) + pools.pool_runs(["safe"], sets="synthetic")
-    runs += pools.pool_runs(["safe"], precision=0.7, audits=2)
+    runs += pools.pool_runs(["safe"], precision=0.7, audits=2) + pools.pool_runs(["safe"], sets="synthetic", labels=1)
 
     images = Study("smoke", results, 1, "mnist_mini", IMAGES | {"confidence": 0.25})
     for method in IMAGE_METHODS:

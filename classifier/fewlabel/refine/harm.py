@@ -12,7 +12,7 @@ LEAST_KINDRED_UNTESTED = 0.5  # in its place if each class has one label, so tha
 # What we expect a pool to add to the accuracy. It helps where classes are clusters, and those are easy to tell apart:
 SKILLS, GAINS, GAIN_SPREAD = (0.2, 0.6), (-0.02, 0.03), 0.02  # so it rises with the skill, from 0 at chance to 1
 USUAL_SKILL, PRIOR_LABELS = 0.7, 8  # what we take that skill to be before any label, and how many labels that is worth
-NEIGHBOURS, LEAST_RANK = 5, 0.35  # for `stand_apart`. With five labels, that also gives up one sound pool in eight
+NEIGHBOURS, LEAST_RANK = 5, 0.3  # for `density_rank`. With five labels, that also gives up one sound pool in fifteen
 FEW_LABELS = 10  # with fewer in all, held-out labels cannot show that the shares have drifted
 CLEAR_LOSS = 2.5  # standard errors, at which a loss is believed whatever we expected
 
@@ -32,15 +32,15 @@ def is_foreign(labelled: Tensor, labels: Tensor, pool: Tensor) -> bool:
     )
 
 
-def stand_apart(labelled: Tensor, pool: Tensor) -> bool:
-    """Whether the labelled texts have more distant neighbours in the pool than most of its own texts have.
+def density_rank(labelled: Tensor, pool: Tensor) -> float:
+    """The share of the pool's texts whose neighbours are more distant than a labelled text's are, on average.
 
-    Texts that are like the pool's would rank in the middle. Unlike `is_foreign`, this sees a pool of kindred classes.
+    It is about 0.5 if the labelled texts are like the pool's. Unlike `is_foreign`, it sees a pool of kindred classes.
     """
     labelled, pool = (normalize(each - pool.mean(0)) for each in (labelled, pool))
     own = (pool @ pool.T).fill_diagonal_(-1).topk(NEIGHBOURS).values.mean(1)
     theirs = (labelled @ pool.T).topk(NEIGHBOURS).values.mean(1)
-    return bool((own <= theirs[:, None]).float().mean() < LEAST_RANK)
+    return float((own <= theirs[:, None]).float().mean())
 
 
 def shares_near_the_labels(ours: Tensor, plain: Tensor, labels: Tensor) -> Tensor:

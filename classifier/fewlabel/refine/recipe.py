@@ -12,7 +12,14 @@ from fewlabel.cest.settings import Settings
 from fewlabel.later.shares import shift_to_guess_shares
 from fewlabel.refine.calibration import PRIOR_SPREAD, beliefs, likeliest_factor
 from fewlabel.refine.discriminant import Affine, Discriminant
-from fewlabel.refine.harm import FEW_LABELS, costs_accuracy, is_foreign, shares_near_the_labels, stand_apart
+from fewlabel.refine.harm import (
+    FEW_LABELS,
+    LEAST_RANK,
+    costs_accuracy,
+    density_rank,
+    is_foreign,
+    shares_near_the_labels,
+)
 from fewlabel.refine.head import train_head
 from fewlabel.refine.held_out import HeldOut, folds
 from fewlabel.refine.one_label import spread_model
@@ -141,8 +148,8 @@ def _reason_to_ignore(labels: Labels, problem: Problem, novel_safe: bool) -> str
         return ""
     classes = classes.unique(return_inverse=True)[1]
     even = evenly_drawn(classes)
-    if classes.bincount().max() == 1 and stand_apart(vectors, sample[:, 0]):  # no held-out label could show the harm
-        return FOREIGN
+    if classes.bincount().max() == 1 and density_rank(vectors, sample[:, 0]) < LEAST_RANK:
+        return FOREIGN  # no held-out label could show the harm
     return FOREIGN if is_foreign(vectors[even], classes[even], sample[:, 0]) else ""
 
 

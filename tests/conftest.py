@@ -74,12 +74,12 @@ def checkout():
 
 @pytest.fixture(scope="session")
 def reviews():
-    """Makes `count` different toy reviews, whose words give their label away."""
+    """Makes `count` different toy reviews, each with so many `clues`: words that give its label away."""
 
-    def make(count, seed=0):
+    def make(count, seed=0, clues=3):
         random = np.random.RandomState(seed)
         labels = np.arange(count) % 2
-        words = [[*random.choice(WORDS[y], 3), *random.choice(FILLER, random.randint(4, 9))] for y in labels]
+        words = [[*random.choice(WORDS[y], clues), *random.choice(FILLER, random.randint(4, 9))] for y in labels]
         return pd.DataFrame({"text": [" ".join(random.permutation(each)) for each in words], "label": labels})
 
     return make

@@ -119,13 +119,14 @@ def test_a_model_keeps_its_pooling_when_the_encoders_files_say_another(tiny_enco
 
 
 def test_wrong_and_joined_labels_are_named(run, reviews):
-    rows = reviews(200).assign(label=lambda rows: rows["label"].map({0: "bad", 1: "good"}).mask(rows.index >= 100))
+    rows = reviews(200, clues=40)  # with few, an encoder with random weights makes more mistakes than the labels do
+    rows["label"] = rows["label"].map({0: "bad", 1: "good"}).mask(rows.index >= 100)
     rows.loc[[0, 2, 4, 6], "label"] = "good"
     rows.to_csv("tickets.csv", index=False)
     said = run("fit tickets.csv -o model --encoder encoder")
     assert "tickets.csv: utf-8" in said and "Warning" not in said
     listed = re.findall(r"tickets.csv, row (\d+): good, or bad", said)
-    assert len(set(listed) & {"2", "4", "6", "8"}) >= max(len(listed) - 1, 2) and "good -> bad" in said
+    assert len(set(listed) & {"2", "4", "6", "8"}) >= max(len(listed) - 1, 3) and "good -> bad" in said
     rows.loc[1, "label"] = "good; bad"
     rows.to_csv("tickets.csv", index=False)
     assert "One text has one class" in run("fit tickets.csv -o model --encoder nowhere/", 2)

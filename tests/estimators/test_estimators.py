@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import torch
 from scipy.linalg import hadamard
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -208,6 +209,26 @@ def test_a_novel_class_is_found_and_weighted_down():
     advised = safe.suggest(x[:300], 10)
     assert len(set(advised)) == 10
     assert safe.predict_proba(x[advised]).max(1).mean() < safe.predict_proba(x[:300]).max(1).mean()
+
+
+def test_novel_rows_do_not_fill_the_suggestions():
+    x, truth, y = blobs([150, 150, 300], gap=8)
+    y[truth == 2] = -1
+    model = CESTClassifier(iterations=1, random_state=0).fit(x, y)
+    least_sure = model.predict_proba(x).max(1).argsort()[:20]
+    assert (truth[least_sure] == 2).sum() >= 18
+    for strategy in ("spread_margin", "margin"):
+        picks = model.suggest(x, 20, strategy)
+        assert len(set(picks)) == 20 and (truth[picks] == 2).sum() == 5
+    assert (truth[model.suggest(x, 100, "random")] == 2).sum() > 35
+    mostly_novel = x[298:]  # which has two rows of a known class
+    assert len(picks := set(model.suggest(mostly_novel, 20))) == 20 and picks & {0, 1}
+
+
+@pytest.mark.parametrize("method", ["encode", "unreadable", "was_labelled", "suggest", "novelty", "audit"])
+def test_a_method_says_that_it_needs_a_fit(method):
+    with pytest.raises(NotFittedError):
+        getattr(CESTClassifier(), method)(["a text"])
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

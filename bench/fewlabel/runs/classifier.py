@@ -161,7 +161,7 @@ KIND = Kind(
 )
 KINDS = {
     "pool": KIND,
-    "labelling": replace(KIND, name="labelling"),
+    "labelling": replace(KIND, name="labelling", version=9),
     "names": replace(KIND, name="names"),
     "grid": replace(KIND, name="grid", neutral={}, prepare=nothing),
     "audit": Kind("audit", 7, classifier_audit.train, spec=ClassifierSpec, sources=source_files),

@@ -353,6 +353,7 @@ class CESTClassifier(WithEncoder):
 
         The `strategy` "margin" takes the rows whose two likeliest classes are closest, and "spread_margin" spreads such
         rows over clusters. "bald" goes by the disagreement among passes with dropout, and "random" is a control.
+        With any other, at most a quarter of the rows look novel, unless X has too few that do not.
         """
         check_is_fitted(self, "model_")
         check_number("count", count, 1, whole=True)
@@ -361,8 +362,9 @@ class CESTClassifier(WithEncoder):
         rows = [row for row in range(len(vectors)) if texts is None or not self.was_labelled(texts[row])]
         if len(rows) < len(vectors):  # a large pool is not copied without need
             vectors = vectors[rows]
+        labelled = len(self._evidence[0]) if self._evidence else 0
         with seeded(self._seed()):
-            return [rows[place] for place in pick(self.model_, vectors, count, strategy)] if rows else []
+            return [rows[place] for place in pick(self.model_, vectors, count, strategy, labelled)] if rows else []
 
     def _identity(self, example: Any) -> str:
         """Equal for copies of a text, or of a picture."""
@@ -370,6 +372,7 @@ class CESTClassifier(WithEncoder):
 
     def was_labelled(self, text: Any) -> bool:
         """Whether the fit had a label for this example. A model that travelled without its hashes cannot tell."""
+        check_is_fitted(self, "model_")
         if self._labelled is None:
             warnings.warn(
                 "This model has come without MODEL.hashes.json, so the texts that it was trained on cannot be left "

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 import torch
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from fewlabel.encoders import pictures
@@ -179,6 +180,7 @@ class WithEncoder(FewLabelClassifier):
         self._take_up(tune(encoder.model(), encoder.pooling, tokens, taught, title))
 
     def _opened(self, tuned: bool) -> Any:
+        check_is_fitted(self, "_reader")
         if self._reader is None:
             raise FewlabelError("This model was fitted on embeddings, so it cannot read texts. Pass embeddings.")
         if self._reads_pictures:

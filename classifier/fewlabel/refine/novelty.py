@@ -109,5 +109,5 @@ def looks_novel(strangeness: Tensor, labelled: int) -> Tensor:
     In a clean pool the strange texts are the hard ones of known classes, which teach the most. So the bar is high,
     unless the whole pool is clearly stranger than the labelled texts.
     """
-    error = math.sqrt(1 / min(labelled, ENOUGH_LABELS) + 1 / max(len(strangeness), 1))
+    error = math.sqrt(1 / np.clip(labelled, 1, ENOUGH_LABELS) + 1 / max(len(strangeness), 1))
     return strangeness > np.interp(float(strangeness.mean()) / error, SUSPECT_AT, NOVEL_AT)

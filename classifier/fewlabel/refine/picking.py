@@ -10,13 +10,14 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from fewlabel.cest.certainty import bald
-from fewlabel.refine.novelty import spherical_k_means
+from fewlabel.refine.novelty import looks_novel, spherical_k_means
 from fewlabel.refine.vector_model import VectorModel
 from fewlabel.runtime.batching import in_blocks
 from fewlabel.runtime.devices import seeded
 
 STRATEGIES = ("spread_margin", "margin", "bald", "random")  # the first is the default
 CANDIDATES = {"spread_margin": 3, "bald": 10}  # for each pick, when the picks are spread over clusters
+MOST_NOVEL = 0.25  # the share of the picks that may look novel
 PASSES = 20  # of dropout, for BALD
 STRANGE = 2.0  # a group's middle text must be this many deviations out from the labelled texts, and two errors more
 LEAST_GROUP = 5
@@ -31,15 +32,14 @@ def _worth(model: VectorModel, vectors: Tensor, strategy: str) -> Tensor:
     return second - first
 
 
-def pick(model: VectorModel, vectors: Tensor, count: int, strategy: str = STRATEGIES[0]) -> list[int]:
-    """Up to `count` rows, no two of them copies, the most useful first.
+def _best(model: VectorModel, vectors: Tensor, order: Tensor, count: int, strategy: str) -> list[int]:
+    """Up to `count` rows from the front of `order`, no two of them copies.
 
     The margin is the lead of the likeliest class over the next. Texts with a small one tend to be alike, so a strategy
     with CANDIDATES clusters the best texts, and takes the best of each cluster.
     """
-    (worth,) = in_blocks(lambda block: (_worth(model, block, strategy),), vectors)
     distinct: dict[bytes, int] = {}
-    for row in worth.argsort(descending=True, stable=True).tolist():
+    for row in order.tolist():
         distinct.setdefault(vectors[row, 0].numpy().tobytes(), row)
         if len(distinct) == CANDIDATES.get(strategy, 1) * count:
             break
@@ -48,6 +48,21 @@ def pick(model: VectorModel, vectors: Tensor, count: int, strategy: str = STRATE
         return ranked.tolist()
     groups = KMeans(count, n_init=1, random_state=0).fit_predict(model.inputs(vectors[ranked]).numpy())
     return ranked[np.sort(np.unique(groups, return_index=True)[1])].tolist()
+
+
+def pick(model: VectorModel, vectors: Tensor, count: int, strategy: str, labelled: int) -> list[int]:
+    """Up to `count` rows, the most useful first, for a model that has learnt from so many `labelled` texts.
+
+    A model is least sure of texts that fit none of its classes, so they would take nearly every pick. A few of them are
+    enough to show that a class is missing, so they get more than MOST_NOVEL only if the other texts run out.
+    """
+    worth, strangeness = in_blocks(lambda block: (_worth(model, block, strategy), model.strangeness(block)), vectors)
+    order, is_novel = worth.argsort(descending=True, stable=True), looks_novel(strangeness, labelled)
+    rows, most = _best(model, vectors, order, count, strategy), int(MOST_NOVEL * count)
+    novel = [row for row in rows if is_novel[row]]
+    if len(novel) <= most or strategy == "random":
+        return rows
+    return [*_best(model, vectors, order[~is_novel[order]], count - most, strategy), *novel][:count]
 
 
 def strange_groups(model: VectorModel, vectors: Tensor) -> list[list[int]]:

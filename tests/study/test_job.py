@@ -5,6 +5,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import time
 import zipfile
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from fewlabel import FewlabelError, cli
 from fewlabel.gallery.notebooks import find
 from fewlabel.job import cargo, contents, start
 from fewlabel.job.contents import Job, Stage
+from fewlabel.job.work import say_what_fits
 from fewlabel.report.scorecard import verdicts
 from fewlabel.report.sizes import AUTHORS_SIZE, WHOLE_MODEL, by_size
 from fewlabel.study import planned
@@ -24,6 +26,7 @@ from fewlabel.study.planned import Part
 from fewlabel.study.profile import OURS
 from fewlabel.study.study import Study
 from fewlabel.study.trials import best_values
+from fewlabel.sweep.estimate import Estimate
 from fewlabel.sweep.records import AGAIN, Store
 from fewlabel.sweep.run import Kind, Outcome, Run
 
@@ -284,3 +287,10 @@ def test_merged_runs_of_the_plan_reach_the_pages_once_their_seeds_are_all_there(
     sizes = by_size(home, "cest_table2", home.collect(home.text_runs(["supervised", "cest"])))
     assert set(sizes.answer.query("run_size == 'last layer trained'")["dataset"]) == {"dbpedia_14"}
     assert verdicts("cest_table2", sizes)["scope"].tolist() == ["last layer trained"]
+
+
+@pytest.mark.parametrize(("seconds", "said"), [(0, "no estimate of the time"), (30, "at least 30 seconds")])
+def test_runs_that_cannot_be_timed_are_not_said_to_take_no_time(seconds, said, capsys):
+    stage = Stage("Pictures", [None, None], {})
+    say_what_fits([stage], lambda runs: Estimate({"training": seconds}, unknown=1), time.time() + 600, True)
+    assert capsys.readouterr().out == f"  Pictures: 2 runs, {said}. It may fit.\nIn all: {said}.\n"

@@ -60,6 +60,12 @@ def waiting(job: Job, store: JobStore) -> Iterator[Stage]:
             yield Stage(stage.title, missing, {} if chosen else stage.only_if)
 
 
+def how_long(seconds: float, is_sure: bool) -> str:
+    if is_sure:
+        return f"about {duration(seconds)}"
+    return f"at least {duration(seconds)}" if seconds else "no estimate of the time"
+
+
 def say_what_fits(stages: list[Stage], estimator: Estimator, deadline: float, every_stage: bool) -> None:
     """Timing uses up the slot too, so it ends at the first stage that does not fit."""
     needed, is_sure = 0.0, True
@@ -67,7 +73,7 @@ def say_what_fits(stages: list[Stage], estimator: Estimator, deadline: float, ev
         expected = estimator(stage.runs)
         left, needed = deadline - time.time() - needed, needed + expected.total
         is_sure = is_sure and not expected.unknown
-        length = f"{'at least' if expected.unknown else 'about'} {duration(expected.total)}"
+        length = how_long(expected.total, not expected.unknown)
         if left >= expected.total:
             verdict = "It fits." if is_sure else "It may fit."
         else:
@@ -75,7 +81,7 @@ def say_what_fits(stages: list[Stage], estimator: Estimator, deadline: float, ev
         print(f"  {stage.title}: {counted(len(stage.runs), 'run')}, {length}. {verdict}", flush=True)
         if left < expected.total and not every_stage and stages[place + 1 :]:
             return print(f"  Then: {'; '.join(each.title for each in stages[place + 1 :])}.", flush=True)
-    print(f"In all: {'about' if is_sure else 'at least'} {duration(needed)}.", flush=True)
+    print(f"In all: {how_long(needed, is_sure)}.", flush=True)
 
 
 def work(jobs: int | None, dry_run: bool) -> int:
